@@ -1,0 +1,91 @@
+"""The base of every part of a model, and how a part declares its parameters."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+
+import equinox as eqx
+from jax import Array
+
+if TYPE_CHECKING:
+    from bayes_freezein.physics.model import Model
+
+Scalar: TypeAlias = float | Array
+
+
+class Parameter(NamedTuple):
+    """What is known about a number in a model, apart from its value."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    closed: bool = False
+    """Whether `low` itself is allowed. `high` never is."""
+    unit: str = ""
+    label: str = ""
+    """LaTeX, without dollar signs."""
+    typical: float = 1.0
+    """Where a search for its value starts when the card gives none."""
+    power: float | None = None
+    """For a coupling: the rate is proportional to value^power if `low` is 0, else to exp(power value)."""
+
+    @property
+    def positive(self) -> bool:
+        """Whether it is a scale, best moved in its logarithm."""
+        return self.low == 0 and self.high == math.inf and not self.closed
+
+    def allows(self, value: Any) -> Any:
+        """Whether a value, or each of an array's, lies in the domain."""
+        return ((value >= self.low) if self.closed else (value > self.low)) & (value < self.high)
+
+    def domain(self) -> str:
+        """The domain in words."""
+        limits = [f"{'at least' if self.closed else 'above'} {self.low:g}"] * (self.low > -math.inf)
+        limits += [f"below {self.high:g}"] * (self.high < math.inf)
+        return "positive and finite" if self.positive else " and ".join(limits) or "finite"
+
+
+def real(default: Any = dataclasses.MISSING, *, kw_only: bool = False, **facts: Any) -> Any:
+    """Declare a field that holds a number. `facts` are those of `Parameter`."""
+    return eqx.field(default=default, kw_only=kw_only, metadata={"parameter": Parameter(**facts)})
+
+
+def positive(default: Any = dataclasses.MISSING, **facts: Any) -> Any:
+    """Declare a field that holds a positive number."""
+    return real(default, low=0.0, **facts)
+
+
+def choice(*options: Any, default: Any = dataclasses.MISSING) -> Any:
+    """Declare a field that selects a formula. It is not traced, so it takes no prior and no grid."""
+    return eqx.field(default=default, static=True, metadata={"options": options})
+
+
+class Requirement(NamedTuple):
+    """A relation between parameters. `holds` is traced, so scans and samplers can check it point by point."""
+
+    holds: Any
+    message: str
+
+
+class Component(eqx.Module):
+    """A part of a model. Its fields are the keys of its table in a run card."""
+
+    alternatives: ClassVar[tuple[str, ...]] = ()
+    """Fields of which exactly one is given, such as `x_t` and `T_t`."""
+
+    @classmethod
+    def parameters(cls) -> dict[str, Parameter]:
+        """The fields that hold numbers: those declared so, and those simply annotated `float`."""
+        return {
+            field.name: field.metadata.get("parameter", Parameter())
+            for field in dataclasses.fields(cls)
+            if "parameter" in field.metadata or field.type in (float, "float", Scalar, "Scalar")
+        }
+
+    def requirements(self, model: "Model") -> Sequence[Requirement]:
+        """What must hold between its parameters and the rest of the model."""
+        return ()
+
+    def derived(self, model: "Model") -> dict[str, Scalar]:
+        """Quantities to report beside the parameters."""
+        return {}

@@ -1,0 +1,13 @@
+"""Constants, in GeV."""
+
+PLANCK_MASS = 1.22091e19
+OMEGA_H2_PER_MASS_YIELD = 2.74385e8
+"""s_0/(rho_crit/h^2) in 1/GeV, so that omega_h2 is this times m Y."""
+
+HBAR_C = 1.973269804e-14  # GeV cm
+ENTROPY_DENSITY_TODAY = 2891.2 * HBAR_C**3
+CMB_TEMPERATURE = 2.7255 * 8.617333262e-14
+ZETA_3 = 1.2020569031595942
+
+LOG_ZERO = -1e30
+"""Stands for ln 0, so that sums and gradients stay finite."""

@@ -1,0 +1,59 @@
+"""What Lyman-alpha forests and nucleosynthesis see of a model."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.physics.component import Scalar
+from bayes_freezein.physics.constants import ENTROPY_DENSITY_TODAY, OMEGA_H2_PER_MASS_YIELD, ZETA_3
+from bayes_freezein.physics.history import History
+from bayes_freezein.physics.model import Model
+
+WARM_RELIC_OMEGA_H2 = 0.12
+FERMI_DIRAC_RMS = np.sqrt(15 * 1.0369277551433699 / ZETA_3)  # rms p/T = sqrt(15 zeta(5)/zeta(3)) = 3.597
+
+
+class Limits(NamedTuple):
+    """The 95% limits behind the `lyman_alpha` and `bbn` flags."""
+
+    wdm_mass_keV: float = 5.3
+    T_min: float = 5.96e-3
+    delta_N_eff: float = 0.4
+
+
+def log_redshift(model: Model, history: History) -> Array:
+    """ln(a/a_today) at each of the history's points."""
+    log_s = jax.vmap(lambda T: model.eos(T).log_s)(history.T)
+    log_later_growth = history.log_dilution - history.terms.expansion.log_entropy
+    return (np.log(ENTROPY_DENSITY_TODAY) - log_s - log_later_growth) / 3
+
+
+def rms_velocity(model: Model, history: History) -> Array | None:
+    """The rms of p/m today, without back-reaction. None if a channel defines no spectrum."""
+    weights, total = history.channel_shares(), jnp.zeros(())
+    for channel, weight in zip(model.channels, weights, strict=True):
+        p2 = jax.vmap(channel.mean_square_momentum, (0, None))(history.T, model)
+        if p2 is None:
+            return None
+        total += jnp.sum(weight * p2 * jnp.exp(2 * log_redshift(model, history)))
+    return jnp.sqrt(total / sum(weight.sum() for weight in weights)) / model.mass
+
+
+def wdm_mass_keV(velocity: Scalar) -> Scalar:
+    """The mass of the thermal warm relic, a two-component fermion with omega_h2 = 0.12, of this rms velocity."""
+    mass_T_cubed = WARM_RELIC_OMEGA_H2 / OMEGA_H2_PER_MASS_YIELD * ENTROPY_DENSITY_TODAY * np.pi**2 / (1.5 * ZETA_3)
+    return 1e6 * mass_T_cubed**0.25 * (FERMI_DIRAC_RMS / velocity) ** 0.75
+
+
+def delta_N_eff(history: History) -> Array:
+    """The neutrino species that would change H at 1 MeV as much: (43/7)((H/H_standard)^2 - 1)."""
+    return 43 / 7 * jnp.expm1(jnp.minimum(2 * history.log_hubble_ratio_at_bbn, 600.0))
+
+
+def violates_bbn(model: Model, history: History, limits: Limits) -> Array:
+    """Whether the plasma was reheated too late, or expanded too fast or too slowly at 1 MeV."""
+    too_cold = [T < limits.T_min for T in model.cosmology.bbn_temperatures().values()]
+    return jnp.any(jnp.array([*too_cold, jnp.abs(delta_N_eff(history)) > limits.delta_N_eff]))

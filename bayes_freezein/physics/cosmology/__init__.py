@@ -1,0 +1,1 @@
+"""Expansion histories, one kind to a file."""

@@ -1,0 +1,72 @@
+"""Early matter domination: a heavy field that decays into the plasma and injects entropy."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bayes_freezein.physics.component import Requirement, Scalar, positive
+from bayes_freezein.physics.cosmology.base import Cosmology, Expansion, around
+from bayes_freezein.physics.model import Model
+
+
+class EarlyMatter(Cosmology):
+    """The coupled Friedmann system, with Gamma = H_standard(T_end) and rho_phi/rho = density_ratio at T_reheat:
+
+        d rho_phi/dt = -(3H + Gamma) rho_phi,   ds/dt = -3Hs + Gamma rho_phi/T,   H^2 = 8 pi (rho + rho_phi)/(3M^2)
+
+    The first equation integrates to rho_phi a^3 ~ exp(-Gamma t). The state is (ln S/S_initial, ln t/t_initial),
+    with S = s a^3 and t_initial = 1/(2H); both parts are nearly linear in ln T between the eras.
+    """
+
+    T_end: Scalar = positive(unit="GeV", label=r"T_\mathrm{end}")
+    density_ratio: Scalar = positive(label=r"\rho_\phi/\rho", typical=0.01)
+    T_reheat: Scalar = positive(kw_only=True, unit="GeV", label=r"T_\mathrm{reheat}", typical=1e4)
+
+    def initial_state(self, model: Model) -> Array:
+        return jnp.zeros(2)
+
+    def log_hubble_ratio(self, T: Array, model: Model) -> Scalar:
+        raise TypeError("with entropy injection H depends on the state too; use `expansion`.")
+
+    def _field(self, T: Scalar, state: Array, model: Model) -> tuple[Array, Array, Array]:
+        """ln(H/H_standard), ln(Ht), and the heating Gamma rho_phi/(3HsT), which is 1 where T stops falling."""
+        now, first = model.eos(T), model.eos(self.T_reheat)
+        log_entropy, log_time = state
+        log_width = model.log_standard_hubble(self.T_end)
+        log_t_initial = -model.log_standard_hubble(self.T_reheat) - jnp.log(4 + 4 * self.density_ratio) / 2
+        lifetimes = jnp.exp(log_width + log_t_initial) * jnp.expm1(log_time)
+        log_a3 = log_entropy + first.log_s - now.log_s
+        log_rho_phi = jnp.log(self.density_ratio) + first.log_rho - log_a3 - lifetimes
+        log_ratio = jax.nn.softplus(log_rho_phi - now.log_rho) / 2
+        log_H = model.log_standard_hubble(T) + log_ratio
+        heating = jnp.exp(log_width + log_rho_phi - log_H - now.log_s - jnp.log(3 * T))
+        return log_ratio, log_H + log_t_initial + log_time, heating
+
+    def expansion(self, T: Array, state: Array, model: Model) -> Expansion:
+        log_ratio, log_Ht, heating = self._field(T, state, model)
+        # No solution reaches the clip; it keeps a solver's trial states finite.
+        heating = jnp.minimum(heating, 0.999)
+        e_folds = model.eos(T).cooling / (1 - heating)
+        flow = e_folds * jnp.stack([3 * heating, jnp.exp(-log_Ht)])
+        return Expansion(log_ratio, jnp.log(e_folds), state[0], flow)
+
+    def T_settled(self, model: Model) -> Scalar:
+        return self.T_end / 12
+
+    def features(self, model: Model) -> tuple[Scalar, ...]:
+        T_equality = self.T_reheat * self.density_ratio
+        T_heating = self.T_end * (T_equality / self.T_end) ** 0.2
+        return (*around(self.T_end / 1.5, 10.0), T_heating / 2, T_heating * 1.5, T_equality)
+
+    def bbn_temperatures(self) -> dict[str, Scalar]:
+        return super().bbn_temperatures() | {"T_end": self.T_end}
+
+    def requirements(self, model: Model) -> list[Requirement]:
+        return [
+            Requirement(self.T_end < self.T_reheat, "T_end must lie below T_reheat."),
+            Requirement(
+                self._field(self.T_reheat, self.initial_state(model), model)[2] < 0.95,
+                "the field's decay would heat the plasma above T_reheat, which must be the hottest temperature; "
+                "lower density_ratio or raise T_reheat.",
+            ),
+        ]

@@ -1,0 +1,23 @@
+"""A species that redshifts faster than radiation."""
+
+import jax
+from jax import Array
+
+from bayes_freezein.physics.component import Scalar, positive
+from bayes_freezein.physics.cosmology.base import Cosmology, around
+from bayes_freezein.physics.model import Model
+
+
+class FastExpansion(Cosmology):
+    """An extra density that falls as a^-(4 + n) and equals the radiation's at T_t. n = 2 is kination."""
+
+    T_t: Scalar = positive(unit="GeV", label="T_t", typical=10.0)
+    n: Scalar = positive(label="n", typical=2.0)
+
+    def log_hubble_ratio(self, T: Array, model: Model) -> Array:
+        now, equality = model.eos(T), model.eos(self.T_t)
+        log_extra = equality.log_rho + (4 + self.n) / 3 * (now.log_s - equality.log_s)
+        return jax.nn.softplus(log_extra - now.log_rho) / 2
+
+    def features(self, model: Model) -> tuple[Scalar, ...]:
+        return around(self.T_t, self.n)

@@ -1,0 +1,37 @@
+"""The paper's power-law cosmology."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bayes_freezein.physics.component import Scalar, positive, real
+from bayes_freezein.physics.cosmology.base import Cosmology, around
+from bayes_freezein.physics.model import Model
+
+
+class PowerLaw(Cosmology):
+    """H/H_standard = (T/T_t)^gamma above T_t: with a switch (Eqs. 5, 16), or smoothly given `beta` (Eq. 31)."""
+
+    gamma: Scalar = real(label=r"\gamma", typical=2 / 3)
+    x_t: Scalar | None = positive(None, label="x_t", typical=10.0)
+    T_t: Scalar | None = positive(None, unit="GeV", label="T_t", typical=10.0)
+    beta: Scalar | None = positive(None, label=r"\beta", typical=2.0)
+
+    alternatives = ("x_t", "T_t")
+
+    def transition(self, model: Model) -> Scalar:
+        """T_t, whichever way it was given."""
+        return model.mass / jnp.asarray(self.x_t) if self.T_t is None else self.T_t
+
+    def log_hubble_ratio(self, T: Array, model: Model) -> Array:
+        above = jnp.log(T) - jnp.log(self.transition(model))  # z_t - z
+        if self.beta is None:
+            return self.gamma * jax.nn.relu(above)
+        return self.gamma * jax.nn.softplus(self.beta * above) / self.beta
+
+    def features(self, model: Model) -> tuple[Scalar, ...]:
+        T_t = self.transition(model)
+        return (T_t,) if self.beta is None else around(T_t, self.beta)
+
+    def derived(self, model: Model) -> dict[str, Scalar]:
+        return {"T_t": self.transition(model)} if self.T_t is None else {"x_t": model.mass / self.T_t}

@@ -1,0 +1,66 @@
+"""A model's identity as flat, plain data, to store beside a result and to compare with later."""
+
+import dataclasses
+import hashlib
+import inspect
+from collections.abc import Collection, Mapping
+from numbers import Real
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from bayes_freezein.physics.model import Model
+
+
+def fingerprint(model: Model, without: Collection[str] = ()) -> dict[str, Any]:
+    """Each part's class and each field's value, except the named ones. Tables and functions appear as digests."""
+    facts: dict[str, Any] = {}
+    for prefix, part in model.parts():
+        role = next(base for base in type(part).__mro__ if base.__base__.__name__ == "Component")  # type: ignore[union-attr]
+        facts[f"{prefix}{role.__name__.lower()}"] = _class_identity(type(part))
+        for field in dataclasses.fields(part):
+            value = model.eos if field.name == "eos" else getattr(part, field.name)
+            if value is not None and prefix + field.name not in without:
+                facts[prefix + field.name] = _plain(value)
+    return facts
+
+
+def difference(stored: Mapping[str, Any], current: Mapping[str, Any]) -> str:
+    """What changed between two flat descriptions, in words; empty if nothing did."""
+    return "; ".join(
+        f"{key} was {stored.get(key, 'absent')} and is now {current.get(key, 'absent')}"
+        for key in sorted(stored.keys() | current.keys())
+        if stored.get(key) != current.get(key)
+    )
+
+
+def digest(value: Any) -> str:
+    """A short identity of a pytree of arrays or of a function. Rounded, so that machines agree on it."""
+    if inspect.isfunction(value) or inspect.isclass(value):
+        content = _source(value)
+    else:
+        leaves = (np.asarray(leaf, dtype=float) for leaf in jax.tree.leaves(value))
+        content = " ".join(f"{leaf.shape}{np.abs(leaf).sum():.7e}{np.abs(leaf.cumsum()).sum():.7e}" for leaf in leaves)
+    return "#" + hashlib.sha256(content.encode()).hexdigest()[:12]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Real) or (eqx.is_array(value) and value.ndim == 0):
+        return float(value)
+    return digest(value)
+
+
+def _class_identity(cls: type) -> str:
+    built_in = cls.__module__.startswith("bayes_freezein.")
+    return cls.__name__ if built_in else cls.__name__ + digest(cls)
+
+
+def _source(code: Any) -> str:
+    try:
+        return inspect.getsource(code)
+    except (OSError, TypeError):  # typed at a prompt
+        return code.__qualname__

@@ -1,0 +1,1 @@
+"""Production rates, one kind to a file."""

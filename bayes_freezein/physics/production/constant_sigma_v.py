@@ -1,0 +1,27 @@
+"""Pair production with a constant thermally averaged cross section."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from bayes_freezein.physics.bessel import k1e, k2e
+from bayes_freezein.physics.component import Scalar, positive
+from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production.base import Production
+
+
+class ConstantSigmaV(Production):
+    """R = sigma_v n_eq^2, with the exact n_eq. The yield grows with T_reheat."""
+
+    sigma_v: Scalar = positive(unit="GeV^-2", label=r"\langle\sigma v\rangle", typical=1e-30, power=1.0)
+
+    @property
+    def inverse_order(self) -> int:
+        return 2
+
+    def log_rate(self, T: Array, model: Model) -> Array:
+        return jnp.log(self.sigma_v) + 2 * model.dark_matter.log_equilibrium_density(T)
+
+    def mean_square_momentum(self, T: Array, model: Model) -> Array:
+        """The particles are born with a Boltzmann spectrum, so <p^2> = 3 m T K3/K2."""
+        x = model.mass / T
+        return T**2 * (12 + 3 * x * k1e(x) / k2e(x))

@@ -1,0 +1,63 @@
+"""Piecewise cubics that JAX can trace and differentiate."""
+
+from typing import Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.physics.component import Scalar
+
+
+class Spline(eqx.Module):
+    """A C1 piecewise cubic of one variable. Beyond its ends the end values hold."""
+
+    knots: Array | NDArray
+    coefficients: Array | NDArray
+    """Shape (intervals, 4, ...), constant term first, in the distance from the interval's left knot."""
+    uniform: bool = eqx.field(static=True)
+
+    @classmethod
+    def hermite(cls, x: Array | NDArray, y: Array | NDArray, slope: Array | NDArray, uniform: bool) -> Self:
+        """The cubic with the given values and slopes, from NumPy or from traced arrays."""
+        xp = y.__array_namespace__()
+        step = (x[1:] - x[:-1]).reshape(-1, *[1] * (y.ndim - 1))
+        secant = (y[1:] - y[:-1]) / step
+        cubic = (slope[:-1] + slope[1:] - 2 * secant) / step**2
+        quadratic = (secant - slope[:-1]) / step - cubic * step
+        return cls(x, xp.stack([y[:-1], slope[:-1], quadratic, cubic], axis=1), uniform)
+
+    @classmethod
+    def sampled(cls, x: NDArray, y: NDArray) -> Self:
+        """Through samples of a smooth function on a fine, evenly spaced grid, to fourth order."""
+        slope = np.gradient(y, x[1] - x[0], axis=0, edge_order=2)
+        slope[1:-1] -= np.diff(slope, 2, axis=0) / 6
+        return cls.hermite(x, y, slope, uniform=True)
+
+    @classmethod
+    def monotone(cls, x: NDArray, y: NDArray) -> Self:
+        """Through a table's rows, without overshooting between them."""
+        from scipy.interpolate import PchipInterpolator
+
+        return cls.hermite(x, y, PchipInterpolator(x, y)(x, 1), uniform=False)
+
+    def __call__(self, x: Scalar) -> Array:
+        """The value at one point."""
+        return self.with_slope(x)[0]
+
+    def with_slope(self, x: Scalar) -> tuple[Array, Array]:
+        """The value and the derivative at one point."""
+        knots, last = jnp.asarray(self.knots), len(self.knots) - 2
+        within = (x >= knots[0]) & (x <= knots[-1])
+        x = jnp.where(within, x, jnp.clip(x, knots[0], knots[-1]))
+        if self.uniform:
+            step = (knots[-1] - knots[0]) / (last + 1)
+            index = jnp.clip(((x - knots[0]) / step).astype(jnp.int32), 0, last)
+            t = x - knots[0] - index * step
+        else:
+            index = jnp.clip(jnp.searchsorted(knots, x, method="scan_unrolled") - 1, 0, last)
+            t = x - knots[index]
+        a, b, c, d = jnp.asarray(self.coefficients).at[index].get(mode="promise_in_bounds")
+        return a + t * (b + t * (c + t * d)), jnp.where(within, b + t * (2 * c + 3 * t * d), 0.0)

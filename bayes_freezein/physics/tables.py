@@ -1,0 +1,3 @@
+"""The one reader of users' tables."""
+def read_table(path, wanted, columns=None, key="columns"):
+    raise NotImplementedError

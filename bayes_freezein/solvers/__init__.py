@@ -1,0 +1,1 @@
+"""Classical solvers of the Boltzmann equation, and root finding on top of them."""

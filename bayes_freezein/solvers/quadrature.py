@@ -1,0 +1,92 @@
+"""The yield as integrals over Gauss-Kronrod panels: fast, and differentiable in both modes."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.physics import boltzmann
+from bayes_freezein.physics.history import BBN_TEMPERATURE, History
+from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers import kronrod
+from bayes_freezein.solvers.background import background
+from bayes_freezein.solvers.solution import Solution, solution
+
+LEVELS = range(6)
+"""Each level halves the panels. A new level compiles anew; a new parameter value never does."""
+
+
+@partial(jax.jit, static_argnames="level")
+def quadrature(model: Model, level: int = 0) -> Solution:
+    """Today's yield. The error is large where back-reaction is too strong for this method."""
+    return integrate(sample(model, level), level)
+
+
+def sample(model: Model, level: int = 0) -> History:
+    """The model's history on the quadrature's points, which ascend in z."""
+    edges, parts = boltzmann.edges(model), 1 << level
+    widths = jnp.diff(edges)[:, None]
+    z = (edges[:-1, None] + widths * ((np.arange(parts)[:, None] + kronrod.NODES) / parts).ravel()).ravel()
+    dz = (widths * np.tile(kronrod.WEIGHTS / parts, parts)).ravel()
+    landmarks = jnp.stack([edges[-1], boltzmann.clock(model, BBN_TEMPERATURE)])
+    states, background_error = background(model, jnp.concatenate([z, landmarks]), level)
+    terms = jax.vmap(boltzmann.terms, (None, 0, 0))(model, z, states[:-2])
+    start = boltzmann.initial(model)
+    return History(
+        z=z,
+        T=boltzmann.temperature(model, z),
+        dz=dz,
+        terms=terms,
+        start=start,
+        log_peak=jax.lax.stop_gradient(jnp.maximum(terms.log_source.max(), start.W)),
+        log_dilution=-boltzmann.log_yield_today(model, 0.0, states[-2]),
+        log_hubble_ratio_at_bbn=jnp.asarray(
+            model.cosmology.expansion(jnp.asarray(BBN_TEMPERATURE), states[-1], model).log_hubble_ratio
+        ),
+        background_error=background_error,
+    )
+
+
+def integrate(history: History, level: int = 0) -> Solution:
+    """The yield of a sampled history, with back-reaction.
+
+    Y = p/q turns dY/dz = source - single Y - pair Y^2 into the linear system p' = source q and
+    q' = single q + pair p. Iterating its integrals sums a series of positive terms, which converges like
+    that of exp(optical depth): at once for freeze-in, and too slowly to use deep in equilibrium.
+    """
+    terms, shape = history.terms, (-1, len(kronrod.NODES))
+    widths = history.dz.reshape(shape)[:, :1] / kronrod.WEIGHTS[0]
+    source = widths * history.source().reshape(shape)
+    if terms.log_single is None and terms.log_pair is None:
+        return solution(history.log_free_yield(), _error(source) / history.total() + history.background_error)
+
+    def coefficient(log: Array | None, log_unit: Array | float) -> Array | float:
+        return 0.0 if log is None else widths * jnp.exp(jnp.minimum(log + log_unit, 50.0)).reshape(shape)
+
+    single, pair = coefficient(terms.log_single, 0.0), coefficient(terms.log_pair, history.log_peak)
+    p_start = jnp.exp(history.start.W - history.log_peak)
+
+    def iterate(q: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+        p, p_end = _running(source * q, p_start)
+        loss = single * q + pair * p
+        q_new, q_end = _running(loss, 1.0)
+        return q_new, (jnp.stack([p_end, q_end]), _error(source * q) / p_end + _error(loss) / q_end)
+
+    _, (ends, errors) = jax.lax.scan(iterate, jnp.ones_like(source), length=3 << level)
+    log_p, log_q = jnp.log(ends[-1])
+    error = errors[-1] + jnp.abs(jnp.log(ends[-1] / ends[-2])).sum() + history.background_error
+    return solution(history.log_peak + log_p - log_q - history.log_dilution, error)
+
+
+def _running(integrand: Array, start: Array | float) -> tuple[Array, Array]:
+    """The integral up to each point, and to the end, of values that carry their panel's width."""
+    panels = integrand @ kronrod.WEIGHTS
+    index = jnp.arange(len(panels))
+    before = jnp.sum(jnp.where(index < index[:, None], panels, 0.0), axis=1)
+    return start + before[:, None] + integrand @ kronrod.RUNNING, start + panels.sum()
+
+
+def _error(integrand: Array) -> Array:
+    return jnp.abs(jnp.sum(integrand * kronrod.NULL, axis=1)).sum()
