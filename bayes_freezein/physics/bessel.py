@@ -33,10 +33,10 @@ def _large_argument(order: int) -> NDArray:
 _LARGE = _large_argument(0), _large_argument(1)
 
 
-def horner(coefficients: NDArray, x: Array) -> Array:
+def horner(coefficients: NDArray | Array, x: Array) -> Array:
     """A polynomial, constant term first, unrolled so that the compiler fuses it."""
-    total = jnp.full_like(x, coefficients[-1])
-    for coefficient in coefficients[-2::-1].tolist():
+    total = jnp.zeros_like(x) + coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
 

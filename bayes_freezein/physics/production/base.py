@@ -68,3 +68,7 @@ class Production(Component):
     def mean_square_momentum(self, T: Array, model: "Model") -> Array | None:
         """The mean p^2 of the particles made at this temperature, or None if the kind defines no spectrum."""
         return None
+
+    def momentum_distribution(self, p: Array, T: Array, model: "Model") -> Array | None:
+        """The share per unit ln p of the particles made at this temperature, at one momentum p; or None."""
+        return None

@@ -25,3 +25,8 @@ class ConstantSigmaV(Production):
         """The particles are born with a Boltzmann spectrum, so <p^2> = 3 m T K3/K2."""
         x = model.mass / T
         return T**2 * (12 + 3 * x * k1e(x) / k2e(x))
+
+    def momentum_distribution(self, p: Array, T: Array, model: Model) -> Array:
+        """p^3 exp(-E/T), over its integral m^2 T K2(m/T)."""
+        m = model.mass
+        return p**3 * jnp.exp(-(p**2) / (T * (jnp.hypot(p, m) + m))) / (m**2 * T * k2e(m / T))

@@ -5,11 +5,11 @@ from jax import Array
 
 from bayes_freezein.physics.component import Requirement, Scalar, choice, positive, real
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.production.base import Production
-from bayes_freezein.physics.thermal import STATISTICS, log_parent_density, parent_mean_square_momentum
+from bayes_freezein.physics.production.parents import FromParents, Parents
+from bayes_freezein.physics.thermal import STATISTICS, Equilibrium
 
 
-class Decay(Production):
+class Decay(FromParents):
     """R = multiplicity g_B m_B^2 Gamma T K1(m_B/T)/(2 pi^2), with K1 generalised to the parent's statistics.
 
     `width` is the partial width into dark matter, of which each decay makes `multiplicity` particles.
@@ -30,18 +30,14 @@ class Decay(Production):
         """The other daughter's mass: by default zero, or the dark matter's when a decay makes two."""
         return (self.multiplicity - 1) * model.mass if self.daughter_mass is None else self.daughter_mass
 
-    def log_rate(self, T: Array, model: Model) -> Array:
-        strength = self.multiplicity * self.parent_dof * self.parent_mass * self.width / (2 * jnp.pi**2)
-        return jnp.log(strength) + 2 * jnp.log(T) + log_parent_density(self.parent_mass / T, self.statistics)
+    def parents(self, T: Array, model: Model) -> list[Parents]:
+        M, m, other = jnp.asarray(self.parent_mass), model.mass, self.other_mass(model)
+        momentum = jnp.sqrt((M - m - other) * (M + m + other) * (M - m + other) * (M + m - other)) / (2 * M)
+        strength = self.multiplicity * self.parent_dof * M / (2 * jnp.pi**2)
+        return [Parents(Equilibrium(self.statistics), M, momentum, strength, jnp.log(self.width))]
 
     def threshold(self, model: Model) -> Scalar:
         return self.parent_mass
-
-    def mean_square_momentum(self, T: Array, model: Model) -> Array:
-        """Boost the rest-frame momentum p* by the parent's: <p^2> = p*^2 + <p_B^2>(E*^2 + p*^2/3)/m_B^2."""
-        M, m, other = self.parent_mass, model.mass, self.other_mass(model)
-        rest = (M - m - other) * (M + m + other) * (M - m + other) * (M + m - other) / (2 * M) ** 2
-        return rest + (T / M) ** 2 * parent_mean_square_momentum(M / T, self.statistics) * (m**2 + 4 * rest / 3)
 
     def requirements(self, model: Model) -> list[Requirement]:
         other = self.other_mass(model)

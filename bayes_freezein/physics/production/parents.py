@@ -1,0 +1,79 @@
+"""Production as the two-body decay of parents, which may be particles or colliding pairs."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bayes_freezein.physics.component import Scalar
+from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production.base import Production
+from bayes_freezein.physics.thermal import Equilibrium, Pairs
+
+
+class Parents(NamedTuple):
+    """Parents of several masses. Each adds strength exp(log_scale) T^2 e^z int p n dE to R, with z = mass/T.
+
+    So `log_scale` holds the Boltzmann factor, and whatever else could overflow. The arrays broadcast.
+    """
+
+    gas: Equilibrium | Pairs
+    mass: Array
+    momentum: Array
+    """The dark matter's momentum p* in the parent's rest frame, where it is isotropic."""
+    strength: Scalar
+    log_scale: Array
+
+
+class FromParents(Production):
+    """A channel whose rate and spectrum follow from its `parents`."""
+
+    @abstractmethod
+    def parents(self, T: Array, model: Model) -> Sequence[Parents]:
+        """The parents that decay at this temperature. `log_scale` leaves out their common -threshold/T."""
+
+    def weighted_parents(self, T: Array, model: Model) -> tuple[Array, list[tuple[Parents, Array]]]:
+        """The logarithm of a unit, and the parents with their weights in that unit."""
+        groups = self.parents(T, model)
+        log_unit = jax.lax.stop_gradient(jnp.max(jnp.array([group.log_scale.max() for group in groups])))
+        return log_unit, [(group, group.strength * jnp.exp(group.log_scale - log_unit)) for group in groups]
+
+    def log_rate(self, T: Array, model: Model) -> Array:
+        log_unit, groups = self.weighted_parents(T, model)
+        return jnp.log(total(groups, T)) + 2 * jnp.log(T) + log_unit - self.threshold(model) / T
+
+    def mean_square_momentum(self, T: Array, model: Model) -> Array:
+        """Boost p* by the parent's momentum P: <p^2> = p*^2 + <P^2>(m^2 + 4 p*^2/3)/M^2."""
+
+        def moment(parents: Parents) -> Array:
+            density, P2 = parents.gas.moments(parents.mass / T)
+            rest = parents.momentum**2
+            return density * (rest + (T / parents.mass) ** 2 * P2 * (model.mass**2 + 4 * rest / 3))
+
+        _, groups = self.weighted_parents(T, model)
+        return sum(jnp.sum(weight * moment(parents)) for parents, weight in groups) / total(groups, T)
+
+    def momentum_distribution(self, p: Array, T: Array, model: Model) -> Array:
+        """A parent of momentum P spreads the daughter's energy evenly over a range 2 p* P/M.
+
+        A daughter of rapidity y comes from parents of energy M cosh(y - y*) to M cosh(y + y*).
+        """
+        m = model.mass
+
+        def density(parents: Parents) -> Array:
+            z, rest = parents.mass / T, parents.momentum
+            low = 2 * z * jnp.sinh((jnp.arcsinh(p / m) - jnp.arcsinh(rest / m)) / 2) ** 2
+            return parents.gas.between(z, low, 2 * z * p * rest / m**2) * z / (2 * rest)
+
+        _, groups = self.weighted_parents(T, model)
+        per_energy = sum(jnp.sum(weight * density(parents)) for parents, weight in groups)
+        return per_energy * p**2 / jnp.hypot(p, m) / total(groups, T)
+
+
+def total(groups: Sequence[tuple[Parents, Array]], T: Array) -> Array:
+    """The sum of the weighted parents' rates."""
+    rates = (weight * parents.gas.moments(parents.mass / T)[0] for parents, weight in groups)
+    return jnp.array([rate.sum() for rate in rates]).sum()

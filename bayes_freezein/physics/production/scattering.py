@@ -1,0 +1,66 @@
+"""What the 2 -> 2 kinds share: a colliding pair is a parent of mass sqrt(s) that decays to dark matter."""
+
+from functools import cache
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.physics.component import Scalar
+from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production.parents import FromParents, Parents
+from bayes_freezein.physics.thermal import Equilibrium, Pairs
+
+
+class Energies(NamedTuple):
+    """Points that integrate over sqrt(s) = start + excess. Kept apart, they hold at any start/T."""
+
+    start: Scalar
+    excess: Array
+    weight: Array
+
+    @property
+    def sqrt_s(self) -> Array:
+        """The energy in the centre of mass."""
+        return self.start + self.excess
+
+    def velocity(self, mass: Scalar) -> Array:
+        """sqrt(1 - 4 mass^2/s), for a pair whose threshold is not above `start`."""
+        return jnp.sqrt((self.start - 2 * mass + self.excess) * (self.sqrt_s + 2 * mass)) / self.sqrt_s
+
+
+class Scattering(FromParents):
+    """R = T/(32 pi^4) int G sqrt(s) K1(sqrt(s)/T) ds, with G = dof^2 sigma (s - 4m^2) for annihilation."""
+
+    @property
+    def inverse_order(self) -> int:
+        return 2
+
+
+def colliding(gas: Equilibrium | Pairs, at: Energies, G: Scalar, log_scale: Array, model: Model) -> Parents:
+    """The parents that sum to `Scattering`'s integral, with G exp(log_scale) for G exp(-sqrt(s)/T)."""
+    momentum = at.sqrt_s * at.velocity(model.mass) / 2
+    return Parents(gas, at.sqrt_s, momentum, G * at.sqrt_s * at.weight / (16 * np.pi**4), log_scale)
+
+
+def thermal_energies(start: Scalar, T: Array, points: int) -> Energies:
+    """From a threshold upwards, for a smooth G. The weights include exp(-excess/T)."""
+    t, weight = _maxwell_rule(points)
+    return Energies(start, T * t, T * weight)
+
+
+@cache
+def _maxwell_rule(points: int) -> tuple[NDArray, NDArray]:
+    """Gauss's rule for int e^-t dt in the variable sqrt(t), in which a threshold's square root is smooth."""
+    x, w = np.polynomial.legendre.leggauss(200)
+    root = 7.5 * (x + 1)
+    measure = 15 * w * root * np.exp(-(root**2))
+    basis = [np.sqrt(measure)]
+    for _ in range(points - 1):  # the orthonormal polynomials, times the measure's square root
+        known, new = np.array(basis), root * basis[-1]
+        new -= known.T @ (known @ new)
+        basis.append(new / np.linalg.norm(new))
+    nodes, vectors = np.linalg.eigh(np.array(basis) * root @ np.array(basis).T)
+    return nodes**2, vectors[0] ** 2
