@@ -1,1 +1,67 @@
+"""Probabilistic inference on freeze-in dark matter in standard and alternative cosmologies.
 
+Importing this package switches JAX to float64, here and nowhere else: yields span hundreds of orders of
+magnitude, and the tolerances lie below float32's resolution. Everything else loads on first use.
+"""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+if "jax" in sys.modules:
+    sys.modules["jax"].config.update("jax_enable_x64", True)
+else:
+    os.environ["JAX_ENABLE_X64"] = "1"
+
+_EXPORTS = {
+    "cache": ["enable_cache"],
+    "cards": ["Card", "load_card"],
+    "errors": ["FreezeInError", "InputError", "NoResultError"],
+    "physics.bessel": ["k1e", "k2e"],
+    "physics.component": ["Requirement", "positive", "real"],
+    "physics.cosmology.base": ["Cosmology", "Standard"],
+    "physics.cosmology.braneworld": ["GaussBonnet", "RandallSundrum"],
+    "physics.cosmology.custom": ["Custom"],
+    "physics.cosmology.early_matter": ["EarlyMatter"],
+    "physics.cosmology.fast_expansion": ["FastExpansion"],
+    "physics.cosmology.power_law": ["PowerLaw"],
+    "physics.eos": ["read_eos"],
+    "physics.model": ["DarkMatter", "Model"],
+    "physics.production.base": ["Production"],
+    "physics.production.constant_sigma_v": ["ConstantSigmaV"],
+    "physics.production.cross_section": ["CrossSection"],
+    "physics.production.decay": ["Decay"],
+    "physics.production.higgs_portal": ["HiggsPortal"],
+    "physics.production.paper": ["Paper"],
+    "physics.production.rate": ["Rate"],
+    "physics.production.uv": ["UV"],
+    "solvers.closed_forms": ["paper_omega_h2", "paper_yield"],
+    "pinn": ["Network"],
+    "bayes.results": ["Comparison", "Run", "load_run"],
+    "verbs.compare": ["compare"],
+    "verbs.density": ["relic_density"],
+    "verbs.infer": ["infer"],
+    "verbs.init": ["init"],
+    "verbs.relic": ["relic", "solve"],
+    "verbs.scan": ["scan"],
+    "verbs.spectrum": ["spectrum"],
+    "verbs.train": ["train"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = [*sorted(_HOMES), "report"]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("bayes-freezein")
+    if name in ("report", "pinn"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -80,9 +80,9 @@ def growth(terms: Terms, W: Scalar) -> Array:
     """dW/dz."""
     losses = [loss + n * W for n, loss in enumerate((terms.log_single, terms.log_pair)) if loss is not None]
     if not losses:
-        return jnp.exp(terms.log_source - W)
+        return _exp(terms.log_source - W)
     slowdown = jnp.maximum(terms.log_source - terms.log_equilibrium - np.log(TIGHT_COUPLING), 0)
-    return jnp.exp(terms.log_source - W - slowdown) - sum(jnp.exp(loss - slowdown) for loss in losses)
+    return _exp(terms.log_source - W - slowdown) - sum(_exp(loss - slowdown) for loss in losses)
 
 
 def span(model: Model) -> tuple[Array, Array]:
@@ -122,6 +122,8 @@ class Start(NamedTuple):
     W: Array
     state: Array
     log_source: Array
+    given: Array
+    """Whether W is a constant of the model, rather than what the source made earlier."""
     converges: Array
     """False if the history has no T_reheat and the yield grows without limit towards its beginning."""
 
@@ -139,12 +141,17 @@ def initial(model: Model) -> Start:
         W = log_source - jnp.log(jnp.maximum(slope, LEAST_CONVERGENT_SLOPE))
     else:  # Y = 0 has no logarithm, so start from a seed that no tolerance can see
         W = jnp.minimum(log_source - jnp.log(_steepness(model, z)), first.log_equilibrium[0]) + np.log(1e-11)
-    return Start(W, state, log_source, converges)
+    return Start(W, state, log_source, jnp.asarray(window is not None), converges)
 
 
 def log_yield_today(model: Model, W: Scalar, state: Array) -> Array:
     """ln(n/s) today, from the unknowns at the last z."""
     return W - model.cosmology.expansion(temperature(model, span(model)[1]), state, model).log_entropy
+
+
+def _exp(x: Array) -> Array:
+    """No solution reaches the clip; it keeps a solver's trial steps, and their gradients, finite."""
+    return jnp.exp(jnp.minimum(x, 300.0))
 
 
 def _threshold(model: Model) -> Array:

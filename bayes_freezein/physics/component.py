@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import equinox as eqx
+import numpy as np
 from jax import Array
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ class Parameter(NamedTuple):
     """LaTeX, without dollar signs."""
     typical: float = 1.0
     """Where a search for its value starts when the card gives none."""
+    spread: float = 1.0
+    """How far from `typical`, in the free coordinate, a random start lies."""
     power: float | None = None
     """For a coupling: the rate is proportional to value^power if `low` is 0, else to exp(power value)."""
 
@@ -33,6 +36,19 @@ class Parameter(NamedTuple):
     def positive(self) -> bool:
         """Whether it is a scale, best moved in its logarithm."""
         return self.low == 0 and self.high == math.inf and not self.closed
+
+    def free(self, value: Any, xp: Any = np) -> Any:
+        """A coordinate that covers the domain as it runs over all reals. Pass `jax.numpy` to trace it."""
+        if self.low == -math.inf:
+            return value
+        above = xp.maximum(value - self.low, 1e-300)
+        return xp.log(above if self.high == math.inf else above / (self.high - value))
+
+    def value(self, free: Any, xp: Any = np) -> Any:
+        """The inverse of `free`."""
+        if self.low == -math.inf:
+            return free
+        return self.low + (xp.exp(free) if self.high == math.inf else (self.high - self.low) / (1 + xp.exp(-free)))
 
     def allows(self, value: Any) -> Any:
         """Whether a value, or each of an array's, lies in the domain."""

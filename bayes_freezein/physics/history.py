@@ -1,7 +1,8 @@
 """A production history: the equation's coefficients on points that integrate them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -39,6 +40,23 @@ class History(NamedTuple):
         """Today's ln Y without back-reaction."""
         return self.log_peak + jnp.log(self.total()) - self.log_dilution
 
+    def boosted(self, log_factor: Array) -> "History":
+        """The history with every rate multiplied by a factor, as a change of coupling does, at no cost."""
+
+        def scale(logs: Any) -> Any:
+            return jax.tree.map(lambda log: log + log_factor, logs)
+
+        rates = ("log_source", "log_single", "log_pair", "log_channel_sources")
+        terms = self.terms._replace(**{name: scale(getattr(self.terms, name)) for name in rates})
+        W = self.start.W + jnp.where(self.start.given, 0.0, log_factor)
+        start = self.start._replace(W=W, log_source=scale(self.start.log_source))
+        return self._replace(terms=terms, start=start, log_peak=peak(terms, start))
+
     def channel_shares(self) -> list[Array]:
         """For each channel, the share of the yield that it makes at each point."""
         return [self.dz * jnp.exp(s - self.log_peak) / self.total() for s in self.terms.log_channel_sources]
+
+
+def peak(terms: Terms, start: Start) -> Array:
+    """A history's `log_peak`. It is only a unit, so no gradient flows through it."""
+    return jax.lax.stop_gradient(jnp.maximum(terms.log_source.max(), start.W))

@@ -58,6 +58,15 @@ class Model(eqx.Module):
             return built_in_eos(eos)
         return eos if isinstance(eos, TabulatedEos) else ConstantEos(eos)
 
+    @property
+    def reversible(self) -> bool:
+        """Whether any channel has an inverse process, so that there can be back-reaction."""
+        return any(channel.inverse_order for channel in self.channels)
+
+    def with_eos(self, eos: Any) -> Self:
+        """A copy with another equation of state."""
+        return dataclasses.replace(self, cosmology=dataclasses.replace(self.cosmology, eos=eos))
+
     def log_standard_hubble(self, T: Scalar) -> Array:
         """ln H_standard, with H_standard^2 = 8 pi rho/(3 M^2)."""
         return (self.eos(T).log_rho + jnp.log(8 * jnp.pi / 3)) / 2 - jnp.log(self.conventions.planck_mass)

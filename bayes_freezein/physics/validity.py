@@ -19,7 +19,7 @@ FLAGS = {
     "uv_sensitive": "the yield depends on when the history starts: 1% or more per e-fold of T_reheat",
     "bbn": "the cosmology conflicts with nucleosynthesis",
     "lyman_alpha": "the dark matter is too warm for the Lyman-alpha forest",
-    "eos_range": "more than 1% of the yield is made beyond the equation of state's table",
+    "eos_range": "more than 1% of the yield is made beyond the table of the equation of state or of H(T)",
     "eft_cutoff": "the plasma or the dark matter pair is above the effective operator's scale",
     "second_solution": "another value also gives the observed density",
     "prior_dominated": "the data leave a parameter's posterior close to its prior",
@@ -40,11 +40,12 @@ def diagnose(model: Model, history: History, log_yield: Scalar, limits: Limits) 
     share = sum(history.channel_shares())
     thermalised = log_yield - history.log_free_yield() < np.log(0.9) - 1e-13 * jnp.abs(log_yield)
     at_start = jnp.exp(jnp.maximum(history.start.log_source, history.start.W) - history.log_peak) / history.total()
+    known = jax.vmap(lambda T: model.eos.covers(T) & model.cosmology.covers(T))(history.T)
     flags = {
         "thermalised": thermalised,
         "uv_sensitive": (at_start > NOTABLE_SHARE) & (log_yield - history.log_free_yield() > np.log(NOTABLE_SHARE)),
         "bbn": constraints.violates_bbn(model, history, limits),
-        "eos_range": jnp.sum(share * ~jax.vmap(model.eos.covers)(history.T)) > NOTABLE_SHARE,
+        "eos_range": jnp.sum(share * ~known) > NOTABLE_SHARE,
     }
     if cutoffs := [cutoff for channel in model.channels if (cutoff := channel.cutoff(model)) is not None]:
         cutoff, T_reheat = jnp.min(jnp.array(cutoffs)), model.cosmology.T_reheat
@@ -73,6 +74,10 @@ def input_requirements(model: Model, history: History) -> list[Requirement]:
         Requirement(
             history.start.converges,
             "the yield diverges as the history starts ever hotter; set T_reheat under [cosmology].",
+        ),
+        Requirement(
+            history.source()[-1] < 1e-6 * history.total(),
+            "production never ends: the rate must fall faster than s H at low temperature.",
         ),
         Requirement(history.log_peak > LOG_ZERO / 2, "the production rate is zero throughout the history."),
         Requirement(

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from bayes_freezein.physics import boltzmann
-from bayes_freezein.physics.history import BBN_TEMPERATURE, History
+from bayes_freezein.physics.history import BBN_TEMPERATURE, History, peak
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers import kronrod
 from bayes_freezein.solvers.background import background
@@ -40,7 +40,7 @@ def sample(model: Model, level: int = 0) -> History:
         dz=dz,
         terms=terms,
         start=start,
-        log_peak=jax.lax.stop_gradient(jnp.maximum(terms.log_source.max(), start.W)),
+        log_peak=peak(terms, start),
         log_dilution=-boltzmann.log_yield_today(model, 0.0, states[-2]),
         log_hubble_ratio_at_bbn=jnp.asarray(
             model.cosmology.expansion(jnp.asarray(BBN_TEMPERATURE), states[-1], model).log_hubble_ratio

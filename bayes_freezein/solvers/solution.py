@@ -19,7 +19,7 @@ class Solution(NamedTuple):
 
     def meets(self, tolerance: Scalar) -> Array:
         """Whether the error is within the tolerance, or within what float64 can hold of such a logarithm."""
-        return (self.error <= tolerance) | (self.error <= 2 * ROUNDING * abs(self.log_yield))
+        return (self.error <= tolerance) | (self.error < 2 * ROUNDING * abs(self.log_yield))
 
 
 def solution(log_yield: Scalar, error: Scalar) -> Solution:

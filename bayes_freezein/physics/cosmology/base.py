@@ -47,6 +47,10 @@ class Cosmology(Component):
         """The temperatures at and around which H changes shape. The solvers' panels end there."""
         return ()
 
+    def covers(self, T: Array) -> Array:
+        """Whether H is known at this temperature, rather than held from a table's end."""
+        return jnp.asarray(True)
+
     def bbn_temperatures(self) -> dict[str, Scalar]:
         """The temperatures, by name, that must lie above nucleosynthesis."""
         return {} if self.T_reheat is None else {"T_reheat": self.T_reheat}

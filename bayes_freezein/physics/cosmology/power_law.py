@@ -12,7 +12,7 @@ from bayes_freezein.physics.model import Model
 class PowerLaw(Cosmology):
     """H/H_standard = (T/T_t)^gamma above T_t: with a switch (Eqs. 5, 16), or smoothly given `beta` (Eq. 31)."""
 
-    gamma: Scalar = real(label=r"\gamma", typical=2 / 3)
+    gamma: Scalar = real(label=r"\gamma", typical=2 / 3, spread=2 / 3)
     x_t: Scalar | None = positive(None, label="x_t", typical=10.0)
     T_t: Scalar | None = positive(None, unit="GeV", label="T_t", typical=10.0)
     beta: Scalar | None = positive(None, label=r"\beta", typical=2.0)

@@ -1,0 +1,3 @@
+from bayes_freezein.cli import main
+
+main()

@@ -1,0 +1,94 @@
+"""A checked run card."""
+
+import hashlib
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from bayes_freezein.cards.schema import Data, Inference, Prior
+from bayes_freezein.errors import InputError
+from bayes_freezein.physics.fingerprint import fingerprint
+from bayes_freezein.physics.model import Model
+
+
+@dataclass(frozen=True)
+class Card:
+    """A model, what is to be varied in it, and the data. Make one with `load_card`."""
+
+    model: Model
+    """With a typical value in place of each prior and grid."""
+    priors: dict[str, Any]
+    """A `Prior` or a NumPyro distribution for each free parameter."""
+    grids: dict[str, NDArray]
+    data: Data
+    inference: Inference
+    document: dict[str, Any]
+    """The tables as given, after `set`, with absolute paths."""
+    label: str
+
+    @property
+    def log_observed(self) -> float:
+        """ln of the observed omega_h2."""
+        return math.log(self.data.omega_h2.value)
+
+    def require_fixed(self, verb: str, *, priors: bool = True, grids: bool = True, but: str | None = None) -> None:
+        """Refuse priors or grids, for a verb that would otherwise ignore them."""
+        for varied, refused, what, instead in (
+            (self.priors, priors, "a prior", "infer"),
+            (self.grids, grids, "a grid", "scan"),
+        ):
+            for name in varied if refused else ():
+                if name != but:
+                    raise InputError(
+                        f"{name} has {what}, which {verb} cannot use; fix it with --set {name}=VALUE, or run {instead}."
+                    )
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The least and greatest value of everything that varies."""
+        ranges = {name: (float(grid.min()), float(grid.max())) for name, grid in self.grids.items()}
+        for name, prior in self.priors.items():
+            low, high = (prior.low, prior.high) if isinstance(prior, Prior) else support(prior)
+            if low is None or high is None or not math.isfinite(high - low):
+                raise InputError(f"the prior on {name} is unbounded, so it gives no range; use one with low and high.")
+            ranges[name] = (low, high)
+        return {name: (low, high) for name, (low, high) in ranges.items() if low < high}
+
+    def fingerprint(self) -> dict[str, Any]:
+        """All that decides a result, as flat, plain data."""
+        priors = {name: prior.model_dump(exclude_none=True) if isinstance(prior, Prior) else prior for name, prior in self.priors.items()}
+        grids = {name: f"{len(grid)} values {hashlib.sha256(grid).hexdigest()[:8]}" for name, grid in self.grids.items()}
+        return fingerprint(self.model) | _writable(priors) | grids | self.data.model_dump() | {"order": [*priors, *grids]}
+
+    def toml(self) -> str:
+        """The card as text. What only Python can express, such as a function, appears by name."""
+        import tomli_w
+
+        return tomli_w.dumps(_writable(self.document))
+
+
+CardLike: TypeAlias = Card | Model | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def support(distribution: Any) -> tuple[float, float]:
+    """The ends of a NumPyro distribution's support."""
+    constraint = distribution.support
+    return float(getattr(constraint, "lower_bound", -math.inf)), float(getattr(constraint, "upper_bound", math.inf))
+
+
+def _writable(entry: Any) -> Any:
+    if isinstance(entry, Mapping):
+        return {key: _writable(value) for key, value in entry.items() if value is not None}
+    if hasattr(entry, "tolist"):
+        return entry.tolist()
+    if isinstance(entry, list | tuple | range):
+        return [_writable(value) for value in entry]
+    if isinstance(entry, str | int | float | os.PathLike):
+        return os.fspath(entry) if isinstance(entry, os.PathLike) else entry
+    if hasattr(entry, "log_prob"):
+        arguments = (f"{key}={_writable(getattr(entry, key, '?'))}" for key in entry.arg_constraints)
+        return f"python: {type(entry).__name__}({', '.join(arguments)})"
+    return f"python: {getattr(entry, '__name__', type(entry).__name__)}"

@@ -1,0 +1,173 @@
+"""A card as plain tables: read from TOML or taken from Python objects, then edited by `set`."""
+
+import dataclasses
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from bayes_freezein.cards.kinds import COSMOLOGIES, PRODUCTIONS
+from bayes_freezein.cards.schema import Data, Inference, LymanAlpha, Nucleosynthesis, Observation
+from bayes_freezein.errors import InputError, unknown
+from bayes_freezein.files import PathLike, read_text
+from bayes_freezein.physics.component import Component
+from bayes_freezein.physics.eos import BUILT_IN
+from bayes_freezein.physics.model import DarkMatter
+
+Document = dict[str, Any]
+SECTIONS = ("dark_matter", "production", "cosmology", "data", "inference")
+_KINDS: dict[str, Mapping[str, type[Component]]] = {"production": PRODUCTIONS, "cosmology": COSMOLOGIES}
+_DATA_TABLES = {"omega_h2": Observation, "lyman_alpha": LymanAlpha, "bbn": Nucleosynthesis}
+
+
+def read(path: PathLike) -> Any:
+    """The tables of a TOML file."""
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        number = re.search(r"line (\d+)", str(error))
+        line = f" in {text.split(chr(10))[int(number[1]) - 1].strip()[:70]!r}" if number else ""
+        raise InputError(
+            f"{path} is not valid TOML: {error}{line}. Write numbers as 0.5 or 1e-3, and words in plain quotes."
+        ) from None
+
+
+def normalise(tables: Mapping[str, Any], folder: Path) -> Document:
+    """A copy with every section present, components as tables, and paths absolute."""
+    for section, entry in tables.items():
+        if section not in SECTIONS:
+            if not isinstance(entry, Mapping | list | Component):
+                raise InputError(f"{section!r} stands outside any table; move it under its [table].")
+            raise unknown("table", section, SECTIONS)
+    for section in ("dark_matter", "production"):
+        if section not in tables:
+            raise InputError(f"the card has no [{section}] table.")
+    document: Document = {}
+    for section in SECTIONS:
+        entry = tables.get(section, {"kind": "standard"} if section == "cosmology" else {})
+        if section == "production" and isinstance(entry, Mapping) and _holds_channels(entry):
+            entry = [{"name": name} | _table(channel, section, folder) for name, channel in entry.items()]
+        if section == "production" and isinstance(entry, list | tuple):
+            document[section] = _channels([_table(channel, section, folder) for channel in entry])
+        else:
+            document[section] = _table(entry, section, folder)
+    return document
+
+
+def parts(document: Document) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Each table of the model, with its section and the prefix of its parameters."""
+    for section in SECTIONS[:3]:
+        for table in document[section] if isinstance(document[section], list) else [document[section]]:
+            yield section, f"{table['name']}." if isinstance(document[section], list) else "", table
+
+
+def component_class(section: str, table: Mapping[str, Any]) -> type[Component]:
+    """The class that a table describes."""
+    if section == "dark_matter":
+        return DarkMatter
+    if (kind := table.get("kind")) is None:
+        raise InputError(f"[{section}] needs a kind; choose from {', '.join(_KINDS[section])}.")
+    if isinstance(kind, type) and issubclass(kind, Component):
+        return kind
+    if not isinstance(kind, str) or kind not in _KINDS[section]:
+        raise unknown("kind", kind, _KINDS[section], f"[{section}]")
+    return _KINDS[section][kind]
+
+
+def keys(section: str, table: Mapping[str, Any]) -> list[str]:
+    """The keys that a user may write in a table, apart from `kind` and `name`."""
+    cls = component_class(section, table)
+    names = [
+        field.name for field in dataclasses.fields(cls) if field.name in cls.parameters() or "options" in field.metadata
+    ]
+    return names + ["eos_columns"] * ("eos" in names) + ["file", "columns"] * hasattr(cls, "read")
+
+
+def assign(document: Document, settings: Mapping[str, Any]) -> None:
+    """Apply `--set`. A name is bare, `channel.name`, or `table.name`; kinds go first, as they decide the keys."""
+    for name, value in sorted(settings.items(), key=lambda item: not item[0].endswith("kind")):
+        path = name.split(".")
+        if path[0] in SECTIONS and len(path) > 1:
+            path = path[1:] if path[1] != "kind" else path
+        if path[-1] == "kind":
+            _assign_kind(document, ".".join(path), value)
+        elif path[0] in Data.model_fields and len(path) <= 2:
+            _assign_data(document["data"], path, value)
+        elif owner := next((key for key, table in _DATA_TABLES.items() if path[0] in table.model_fields), None):
+            _assign_data(document["data"], [owner, path[0]], value)
+        elif ".".join(path) in Inference.model_fields:
+            document["inference"][path[0]] = value
+        else:
+            _assign_parameter(document, ".".join(path), value)
+
+
+def _assign_kind(document: Document, name: str, kind: Any) -> None:
+    section = "cosmology" if name == "cosmology.kind" or (name == "kind" and kind in COSMOLOGIES) else "production"
+    if isinstance(table := document[section], list):
+        raise InputError("with several channels, change a kind in the card itself.")
+    kept = keys(section, {"kind": kind})
+    document[section] = {"kind": kind} | {key: value for key, value in table.items() if key in kept}
+
+
+def _assign_data(data: dict[str, Any], path: list[str], value: Any) -> None:
+    if path == ["omega_h2"] and not isinstance(value, Mapping):
+        path = ["omega_h2", "value"]
+    if len(path) == 2:
+        old = data.get(path[0], {})
+        value = dict(old if isinstance(old, Mapping) else {} if isinstance(old, bool) else {"value": old}) | {path[1]: value}
+    data[path[0]] = value
+
+
+def _assign_parameter(document: Document, name: str, value: Any) -> None:
+    places = {
+        prefix + key: (section, table, key) for section, prefix, table in parts(document) for key in keys(section, table)
+    }
+    if name not in places:
+        raise unknown("parameter", name, [*places, *Data.model_fields, *Inference.model_fields])
+    section, table, key = places[name]
+    if key in (alternatives := component_class(section, table).alternatives):
+        for other in set(alternatives) - {key}:
+            table.pop(other, None)
+    table[key] = value
+    _resolve_paths(table, Path.cwd())
+
+
+def _holds_channels(entry: Mapping[str, Any]) -> bool:
+    return bool(entry) and all(
+        isinstance(value, Component) or (isinstance(value, Mapping) and "kind" in value) for value in entry.values()
+    )
+
+
+def _channels(tables: list[dict[str, Any]]) -> Any:
+    if len(tables) == 1 and "name" not in tables[0]:
+        return tables[0]
+    names = [table.get("name") for table in tables]
+    if not tables or not all(isinstance(name, str) and re.fullmatch(r"\w[\w +>()-]*", name) for name in names):
+        raise InputError("each [[production]] table needs a name that starts with a letter and has no dot, slash or quote.")
+    if len(set(names)) < len(names) or set(names) & {*SECTIONS, *Data.model_fields}:
+        raise InputError("each [[production]] table needs a name of its own, which is not a table's.")
+    return tables
+
+
+def _table(entry: Any, section: str, folder: Path) -> dict[str, Any]:
+    if isinstance(entry, Component):
+        names = {cls: name for name, cls in _KINDS.get(section, {}).items()}
+        fields = {field.name: getattr(entry, field.name) for field in dataclasses.fields(entry)}
+        kind = {} if section == "dark_matter" else {"kind": names.get(type(entry), type(entry))}
+        return kind | {key: value for key, value in fields.items() if value is not None}
+    if not isinstance(entry, Mapping):
+        raise InputError(f"[{section}] must be a single table.")
+    return _resolve_paths(dict(entry), folder)
+
+
+def _resolve_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    for key in ("file", "eos"):
+        if isinstance(value := table.get(key), str | os.PathLike) and not (key == "eos" and value in BUILT_IN):
+            path = folder / os.path.expanduser(value)  # noqa: PTH111 (pathlib's raises for an unknown user)
+            if key == "eos" and not path.suffix and not os.path.exists(path):  # noqa: PTH110 (never raises)
+                raise unknown("eos", value, BUILT_IN, "[cosmology]")
+            table[key] = str(path.absolute())
+    return table

@@ -1,0 +1,175 @@
+"""From a card's tables to a checked `Card`."""
+
+import dataclasses
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.cards import document as tables
+from bayes_freezein.cards.card import Card, CardLike, support
+from bayes_freezein.cards.schema import Data, Grid, Inference, Prior, validate
+from bayes_freezein.errors import InputError, unknown
+from bayes_freezein.physics.component import Component, Parameter
+from bayes_freezein.physics.eos import TabulatedEos, read_eos
+from bayes_freezein.physics.model import Model
+
+MAX_CHANNELS = 16
+
+
+def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_for: str | None = None) -> Card:
+    """A checked card from a TOML file, a dict of the same tables, a `Model` or another card.
+
+    `set` replaces values by name, as `--set` does. `solve_for` names a parameter that may be missing.
+    """
+    if isinstance(source, Card) and not set and solve_for in (None, *source.model.values()):
+        return source
+    folder, label = Path.cwd(), "model"
+    if isinstance(source, Card):
+        source, label = source.document, source.label
+    elif isinstance(source, Model):
+        source = {section: getattr(source, section) for section in tables.SECTIONS[:3]}
+    elif not isinstance(source, Mapping):
+        source, folder, label = tables.read(source), Path(source).parent, Path(source).stem
+    assert isinstance(source, Mapping)
+    document = tables.normalise(source, folder)
+    tables.assign(document, set or {})
+    if solve_for is not None:
+        _ensure_present(document, solve_for)
+
+    priors: dict[str, Any] = {}
+    grids: dict[str, NDArray] = {}
+    built = [(prefix, _component(section, prefix, table, priors, grids)) for section, prefix, table in tables.parts(document)]
+    data, inference = validate(Data, document["data"], "[data]"), validate(Inference, document["inference"], "[inference]")
+    return Card(_assemble(built), priors, grids, data, inference, document, label)
+
+
+def _ensure_present(document: tables.Document, name: str) -> None:
+    known = {
+        prefix + key: (facts, table.get(key))
+        for section, prefix, table in tables.parts(document)
+        for key, facts in tables.component_class(section, table).parameters().items()
+    }
+    if name not in known:
+        raise unknown("parameter", name, known)
+    facts, given = known[name]
+    if given is None or isinstance(given, str | TabulatedEos):
+        tables.assign(document, {name: facts.typical})
+
+
+def _component(
+    section: str, prefix: str, table: dict[str, Any], priors: dict[str, Any], grids: dict[str, NDArray]
+) -> Component:
+    """Build one part of the model, and move its priors and grids into the given dicts."""
+    cls, where = tables.component_class(section, table), f"[{section}]"
+    fields, parameters = {field.name: field for field in dataclasses.fields(cls)}, cls.parameters()
+    own = {"kind"} | ({"name"} if section == "production" else set()) if section != "dark_matter" else set()
+    entries, public = {key: value for key, value in table.items() if key not in own}, tables.keys(section, table)
+    for key, value in entries.items():
+        built_in_python = key in fields and (callable(value) or not isinstance(value, str | Real | list | dict))
+        if key not in public and not built_in_python and isinstance(table.get("kind", ""), str):
+            raise unknown("key", key, [*public, *sorted(own)], where)
+
+    columns = entries.pop("eos_columns", None)
+    if isinstance(entries.get("eos"), str) and Path(entries["eos"]).is_absolute():
+        entries["eos"] = read_eos(entries["eos"], columns)
+    elif columns is not None:
+        raise InputError("eos_columns names the columns of a file, but eos is not a file.")
+    for key, value in entries.items():
+        if key in parameters and not (key == "eos" and isinstance(value, str | TabulatedEos)):
+            entries[key] = _number(prefix + key, value, parameters[key], priors, grids)
+        elif key in fields and (options := fields[key].metadata.get("options")):
+            entries[key] = _option(prefix + key, value, options)
+
+    if cls.alternatives and len(entries.keys() & cls.alternatives) != 1:
+        raise InputError(f"{where} needs exactly one of {' and '.join(cls.alternatives)}.")
+    if (template := _from_file_or_function(cls, entries, where)) is not None:
+        return dataclasses.replace(template, **entries)
+    for key, field in fields.items():
+        if key not in entries and field.default is field.default_factory is dataclasses.MISSING:
+            options = field.metadata.get("options")
+            raise InputError(f"{where} needs {key}{f': one of {options}' if options else ''}.")
+    for key in entries.keys() - fields:
+        raise unknown("key", key, public, where)
+    return cls(**entries)
+
+
+def _from_file_or_function(cls: Any, entries: dict[str, Any], where: str) -> Any:
+    """For the kinds that hold a user's curve: the component made from it, unless it is there already."""
+    if "file" in entries:
+        if not isinstance(path := entries.pop("file"), str):
+            raise InputError(f"{where} file must be a path in quotes.")
+        return cls.read(path, entries.pop("columns", None))
+    if hasattr(cls, "read") and cls.__module__.startswith("bayes_freezein."):
+        given = entries.keys() - cls.parameters()
+        if given == {"function"}:
+            return cls.from_function(entries.pop("function"))
+        if not given - {"columns"}:
+            raise InputError(f"{where} needs a file, or a function through the Python API.")
+    return None
+
+
+def _option(name: str, value: Any, options: tuple[Any, ...]) -> Any:
+    if isinstance(value, bool) or not isinstance(value, str | Real) or value not in options:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r:.60}.")
+    return options[options.index(value)]
+
+
+def _number(name: str, entry: Any, facts: Parameter, priors: dict[str, Any], grids: dict[str, NDArray]) -> float:
+    """A parameter's value, or a typical one if it has a prior or a grid."""
+    ends: Any = ()
+    if hasattr(entry, "log_prob"):
+        if entry.shape() != () or entry.is_discrete:
+            raise InputError(f"the prior on {name} must be a continuous distribution of one number.")
+        low, high = support(priors.setdefault(name, entry))
+        value = (max(low, facts.low) + min(high, facts.high)) / 2
+        value = value if np.isfinite(value) else float(np.clip(facts.typical, low, high))
+    elif isinstance(entry, Mapping) and "grid" not in entry:
+        prior = priors[name] = validate(Prior, entry, f"the prior on {name}:")
+        value, ends = prior.typical, [end for end in (prior.low, prior.high) if end is not None]
+    elif isinstance(entry, Mapping | list | tuple | range) or np.ndim(entry) == 1:
+        grid = validate(Grid, entry, f"the grid of {name}:").values() if isinstance(entry, Mapping) else entry
+        if len(grid) == 0:
+            raise InputError(f"the grid of {name} is empty.")
+        grids[name] = grid if isinstance(entry, Mapping) else np.array([_float(name, value) for value in grid])
+        value = float(grids[name][np.argmin(facts.allows(grids[name]))])
+    else:
+        value = _float(name, entry)
+    for end in ends:
+        if not facts.low <= end <= facts.high:
+            raise InputError(f"{name} must be {facts.domain()}, but its prior reaches {end:g}.")
+    if not facts.allows(value):
+        raise InputError(f"{name} must be {facts.domain()}, not {value:g}.")
+    return value
+
+
+def _float(name: str, entry: Any) -> float:
+    entry = entry.item() if getattr(entry, "ndim", None) == 0 else entry
+    if isinstance(entry, bool) or not isinstance(entry, Real):
+        raise InputError(f"{name} must be a number, a prior or a grid, with no quotes or units, not {entry!r:.60}.")
+    if abs(entry) > 1e150 or 0 < abs(entry) < 1e-150:  # type: ignore[operator]
+        raise InputError(f"{name} must be finite, and between 1e-150 and 1e150 in size.")
+    return float(entry)
+
+
+def _assemble(built: list[tuple[str, Any]]) -> Model:
+    (_, dark_matter), *channels, (_, cosmology) = built
+    if len(channels) > MAX_CHANNELS:
+        raise InputError(f"a card may have at most {MAX_CHANNELS} production channels.")
+    production = {prefix[:-1]: channel for prefix, channel in channels} if channels[0][0] else channels[0][1]
+    if any(channel.conventions.window for _, channel in channels):
+        if len(channels) > 1 or cosmology.eos is not None or cosmology.T_reheat is not None:
+            raise InputError(
+                'the "paper" rate fixes g_* = 100 and its own range of x, so it takes no eos, T_reheat, '
+                'early_matter or second channel; use kind = "constant_sigma_v" for those.'
+            )
+    elif cosmology.eos is None:  # as an argument, not a constant, so that one program serves every table
+        cosmology = dataclasses.replace(cosmology, eos=channels[0][1].conventions.eos)
+    model = Model(dark_matter, production, cosmology)
+    names = [prefix + name for prefix, part in built for name in part.parameters()]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"two parts of the model have a parameter {min(repeated)!r}; rename one.")
+    return model

@@ -1,0 +1,203 @@
+"""The tables of a card that are not part of the model: priors, grids, data and inference settings."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from bayes_freezein.errors import InputError, unknown
+from bayes_freezein.physics.constraints import Limits
+
+Positive = Annotated[float, Field(gt=0)]
+Method = Literal["bayesian-pinn", "svi", "nuts"]
+SolverName = Literal["auto", "quadrature", "ode", "bdf", "pinn"]
+METHODS: tuple[Method, ...] = get_args(Method)
+MAX_AXIS = 10_000_000
+MAX_DRAWS = 5_000_000
+
+_PRIOR_KEYS = {
+    "normal": ("loc", "scale"),
+    "log_normal": ("loc", "scale"),
+    "uniform": ("low", "high"),
+    "log_uniform": ("low", "high"),
+    "truncated_normal": ("loc", "scale", "low", "high"),
+}
+
+
+class Table(BaseModel):
+    """A table with a fixed set of keys, finite numbers, and no silent conversions."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+
+def _check_range(low: float, high: float, logarithmic: bool) -> None:
+    if not low < high:
+        raise ValueError(f"the range from low = {low:g} to high = {high:g} is empty")
+    if logarithmic and low <= 0:
+        raise ValueError("a logarithmic range needs low > 0")
+
+
+class Prior(Table):
+    """A prior. For `log_normal`, `loc` and `scale` are those of the natural logarithm."""
+
+    prior: Literal["normal", "log_normal", "uniform", "log_uniform", "truncated_normal"]
+    loc: float | None = None
+    scale: Positive | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        keys = _PRIOR_KEYS[self.prior]
+        if set(self.model_dump(exclude_none=True)) != {"prior", *keys}:
+            raise ValueError(f"a {self.prior} prior takes exactly {' and '.join(keys)}")
+        if self.low is not None and self.high is not None:
+            _check_range(self.low, self.high, self.logarithmic)
+        if self.prior == "log_normal" and abs(self.loc or 0) > 300:
+            raise ValueError("loc of a log_normal prior is the natural logarithm of the median")
+        return self
+
+    @property
+    def logarithmic(self) -> bool:
+        """Whether it is a prior on the logarithm."""
+        return self.prior.startswith("log_")
+
+    @property
+    def typical(self) -> float:
+        """A central value."""
+        if self.low is None or self.high is None:
+            assert self.loc is not None
+            return math.exp(self.loc) if self.logarithmic else self.loc
+        return math.sqrt(self.low) * math.sqrt(self.high) if self.logarithmic else (self.low + self.high) / 2
+
+
+class Grid(Table):
+    """Evenly spaced values, both ends included."""
+
+    grid: Literal["log", "linear"]
+    low: float
+    high: float
+    n: Annotated[int, Field(ge=2, le=MAX_AXIS)]
+
+    @field_validator("n", mode="before")
+    @classmethod
+    def _whole(cls, n: Any) -> Any:
+        return int(n) if isinstance(n, float) and n.is_integer() else n
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        _check_range(self.low, self.high, self.grid == "log")
+        return self
+
+    def values(self) -> NDArray:
+        """The grid's points."""
+        space: Any = np.geomspace if self.grid == "log" else np.linspace
+        return space(self.low, self.high, self.n)
+
+
+class Observation(Table):
+    """The observed omega_h2."""
+
+    value: Positive = 0.120
+    error: Positive = 0.001
+    theory_error: Annotated[float, Field(ge=0, le=1)] | Literal["eos"] = 0.0
+    """A share of `value`, added in quadrature. "eos" is the shift between the two built-in tables."""
+    upper_limit: bool = False
+
+
+class LymanAlpha(Table):
+    """The 95% lower limit on a thermal warm relic's mass."""
+
+    wdm_mass_keV: Positive = Limits().wdm_mass_keV
+
+
+class Nucleosynthesis(Table):
+    """The 95% limits on the lowest reheating temperature and on Delta N_eff."""
+
+    T_min: Positive = Limits().T_min
+    delta_N_eff: Positive = Limits().delta_N_eff
+
+
+class Data(Table):
+    """The [data] table."""
+
+    omega_h2: Observation = Observation()
+    lyman_alpha: LymanAlpha | None = None
+    bbn: Nucleosynthesis | None = None
+
+    @field_validator("lyman_alpha", "bbn", mode="before")
+    @classmethod
+    def _switch(cls, entry: Any) -> Any:
+        return ({} if entry else None) if isinstance(entry, bool) else entry
+
+    @field_validator("omega_h2", mode="before")
+    @classmethod
+    def _bare_value(cls, entry: Any) -> Any:
+        return entry if isinstance(entry, Mapping | Observation) else {"value": entry}
+
+    @property
+    def limits(self) -> Limits:
+        """The limits for the flags: the card's where it gives them, else the defaults."""
+        return Limits(**(self.lyman_alpha or LymanAlpha()).model_dump(), **(self.bbn or Nucleosynthesis()).model_dump())
+
+
+class Inference(Table):
+    """The [inference] table."""
+
+    methods: Annotated[list[Method], Field(min_length=1)] = ["nuts"]
+    solver: SolverName | None = None
+    chains: Annotated[int, Field(ge=2, le=1024)] = 4
+    draws: Annotated[int, Field(ge=10, le=MAX_DRAWS)] = 1000
+    """Per chain, at least."""
+    ess: Annotated[int, Field(ge=0, le=MAX_DRAWS)] = 4000
+    max_draws: Annotated[int, Field(ge=10, le=MAX_DRAWS)] = 50_000
+    """Per chain. Sampling gives up here, or at `draws` if that is more."""
+    lambda_kl: Positive = 0.01
+    joint: bool = False
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _listed(cls, entry: Any) -> Any:
+        names = [entry] if isinstance(entry, str) else entry
+        return list(dict.fromkeys(map(str, names))) if isinstance(names, list | tuple) else names
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if self.chains * self.draws > MAX_DRAWS:
+            raise ValueError(f"chains times draws is above the limit of {MAX_DRAWS:,}")
+        return self
+
+
+_Table = TypeVar("_Table", bound=Table)
+_NESTED = {"omega_h2": Observation, "lyman_alpha": LymanAlpha, "bbn": Nucleosynthesis}
+
+
+def validate(table: type[_Table], entries: Any, where: str) -> _Table:
+    """The checked table, or an InputError that says in one line what is wrong and where."""
+    if not isinstance(entries, Mapping):
+        raise InputError(f"{where} must be a table.")
+    try:
+        return table.model_validate(_plain(entries))
+    except ValidationError as failure:
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    path = [part for part in error["loc"] if isinstance(part, str)][:2]
+    if error["type"] == "extra_forbidden":
+        owner = _NESTED[path[0]] if len(path) > 1 else table
+        raise unknown("key", path[-1], owner.model_fields, " ".join([where, *path[:-1]]))
+    place = " ".join([where, ".".join(path)]).strip()
+    if error["type"] == "missing":
+        raise InputError(f"{place} is missing.")
+    if error["type"] == "value_error":
+        raise InputError(f"{place}: {error['ctx']['error']}.")
+    problem = "should be a table" if error["type"] == "model_type" else error["msg"].removeprefix("Input ")
+    raise InputError(f"{place} {problem[0].lower()}{problem[1:]}, not {error['input']!r:.60}.")
+
+
+def _plain(entry: Any) -> Any:
+    """With NumPy's numbers as Python's."""
+    if isinstance(entry, Mapping):
+        return {key: _plain(value) for key, value in entry.items()}
+    return entry.item() if getattr(entry, "ndim", None) == 0 else entry

@@ -1,0 +1,59 @@
+"""The folder in which a long job keeps its progress, so that running it again carries on."""
+
+import json
+import shutil
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.errors import InputError
+from bayes_freezein.files import atomic, write_text
+from bayes_freezein.physics.fingerprint import difference
+
+FORMAT_VERSION = 1
+
+
+class Checkpoint:
+    """Named sets of arrays that belong to one job. `job` describes it; another job may not take over."""
+
+    def __init__(self, folder: Path, job: Mapping[str, Any], overwrite: bool = False) -> None:
+        self.folder, manifest = folder, folder / "job.json"
+        job = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
+        try:
+            changes = difference(json.loads(manifest.read_bytes()), job) if manifest.exists() else ""
+        except ValueError:
+            changes = "its description is damaged"
+        if changes and not overwrite:
+            raise InputError(
+                f"{folder} holds an interrupted run that differs from this one: {changes}.\n"
+                "Undo the change to resume it, or pass --overwrite to start again."
+            )
+        if changes:
+            self.remove()
+        write_text(manifest, json.dumps(job, indent=1))
+
+    def has(self, name: str) -> bool:
+        """Whether arrays were saved under this name."""
+        return (self.folder / f"{name}.npz").exists()
+
+    def save(self, name: str, arrays: Mapping[str, Any]) -> None:
+        """Save atomically."""
+        with atomic(self.folder / f"{name}.npz") as scratch:
+            np.savez(scratch, allow_pickle=False, **arrays)
+
+    def load(self, name: str) -> dict[str, NDArray]:
+        """What was saved."""
+        path = self.folder / f"{name}.npz"
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            raise InputError(f"{path} is damaged; delete it and run again.") from None
+
+    def remove(self) -> None:
+        """Delete the folder, once its work is stored elsewhere."""
+        shutil.rmtree(self.folder, ignore_errors=True)

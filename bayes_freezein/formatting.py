@@ -1,0 +1,39 @@
+"""Numbers and tables as text, the same in a terminal, a notebook and a report."""
+
+import math
+from collections.abc import Iterable, Sequence
+from html import escape
+
+
+def from_log(log: float, digits: int = 7) -> str:
+    """exp(log), also where float64 cannot hold it."""
+    if abs(log) < 700:
+        return f"{math.exp(log):.{digits}g}"
+    return f"exp({log:.12g})"
+
+
+def rounded(value: float, error: float) -> str:
+    """A value to the third significant digit of its error."""
+    if not (error > 0 and math.isfinite(error) and value):
+        return f"{value:.6g}"
+    digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 3, 3), 12)
+    return f"{value:#.{digits}g}".rstrip(".")
+
+
+def aligned(rows: Iterable[Sequence[str]], right: bool = False) -> str:
+    """Rows as columns of text. The first column is always set to the left."""
+    rows = list(rows)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pad = str.rjust if right else str.ljust
+    lines = ([row[0].ljust(widths[0]), *map(pad, row[1:], widths[1:])] for row in rows)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+class Printable:
+    """A result whose `__str__` also serves at the prompt and in a notebook."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(str(self))}</pre>"

@@ -1,0 +1,32 @@
+"""Plots, tables and the HTML report.
+
+This package shares its name with the verb, so it can be called: `bayes_freezein.report(folder)`.
+"""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_EXPORTS = {
+    "page": ["write_report"],
+    "posterior_plots": ["plot_trace", "plot_rank", "plot_pair", "plot_methods", "plot_yield_band", "plot_history", "plot_constraints"],
+    "comparison_plots": ["plot_forest"],
+    "exports": ["summary_table", "to_csv", "to_latex", "to_getdist"],
+}
+
+
+class _Report(ModuleType):
+    def __call__(self, *arguments: Any, **options: Any) -> Path:
+        """See `write_report`."""
+        return self.write_report(*arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        for module, names in _EXPORTS.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+sys.modules[__name__].__class__ = _Report

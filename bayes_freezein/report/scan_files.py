@@ -1,0 +1,108 @@
+"""A scan's table as CSV or netCDF, written a chunk at a time."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.cards import Card
+from bayes_freezein.files import atomic
+from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.provenance import versions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+SUFFIXES = (".csv", ".nc")
+_FLAG_LISTS = np.array([";".join(f for bit, f in enumerate(FLAGS) if bits >> bit & 1) for bits in range(1 << len(FLAGS))])
+
+
+class Chunk(NamedTuple):
+    """Consecutive points of a scan. `flags` holds bits, and `reason` indices into `reasons`."""
+
+    parameters: dict[str, NDArray]
+    log_omega_h2: NDArray
+    error: NDArray
+    flags: NDArray
+    reason: NDArray
+    reasons: NDArray
+
+    def columns(self) -> dict[str, NDArray | tuple[NDArray, NDArray]]:
+        """The table's columns in order. Text is a pair: the possible entries, and each row's index into them."""
+        return {
+            **self.parameters,
+            "omega_h2": np.exp(self.log_omega_h2),
+            "error": self.error,
+            "flags": (_FLAG_LISTS, self.flags),
+            "log_omega_h2": self.log_omega_h2,
+            "reason": (self.reasons, self.reason),
+        }
+
+
+def write(path: Path, load: Callable[[int], Chunk], chunks: int, points: int, card: Card) -> int:
+    """Write the file atomically, and return the number of failed points."""
+    failed, widths = 0, {"flags": 1, "reason": 1}
+    for chunk in map(load, range(chunks)):
+        failed += np.count_nonzero(chunk.reason)
+        for name, column in chunk.columns().items():
+            if isinstance(column, tuple):
+                widths[name] = max(widths[name], int(np.char.str_len(np.char.encode(column[0]))[column[1]].max()))
+    with atomic(path) as scratch:
+        if path.suffix.lower() == ".csv":
+            _write_csv(scratch, map(load, range(chunks)))
+        else:
+            _write_netcdf(scratch, map(load, range(chunks)), points, widths, card)
+    return int(failed)
+
+
+def read(path: Path) -> "pd.DataFrame":
+    """A scan's table."""
+    import pandas as pd
+    import xarray as xr
+
+    if path.suffix.lower() == ".csv":
+        text = {"flags": str, "reason": str}
+        return pd.read_csv(path, converters=text, float_precision="round_trip")
+    return xr.load_dataset(path, engine="h5netcdf").to_dataframe().reset_index(drop=True)
+
+
+def _write_csv(path: Path, chunks: Iterator[Chunk]) -> None:
+    def cells(column: NDArray | tuple[NDArray, NDArray]) -> list[object]:
+        if isinstance(column, tuple):
+            return column[0].astype(object)[column[1]].tolist()
+        return np.where(np.isnan(column), None, column).tolist()  # type: ignore[call-overload]
+
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        for index, chunk in enumerate(chunks):
+            if index == 0:
+                writer.writerow(chunk.columns())
+            writer.writerows(zip(*map(cells, chunk.columns().values()), strict=True))
+
+
+def _write_netcdf(path: Path, chunks: Iterator[Chunk], points: int, widths: dict[str, int], card: Card) -> None:
+    import h5netcdf
+
+    with h5netcdf.File(path, "w") as file:
+        file.attrs.update(format_version=FORMAT_VERSION, card=card.toml(), versions=json.dumps(versions()))
+        file.dimensions = {"point": points} | {f"{name}_length": width for name, width in widths.items()}
+        start = 0
+        for chunk in chunks:
+            rows = slice(start, start := start + len(chunk.error))
+            for name, column in chunk.columns().items():
+                if not isinstance(column, tuple):
+                    if name not in file.variables:
+                        file.create_variable(name, ("point",), float)
+                    file[name][rows] = column
+                    continue
+                if name not in file.variables:
+                    block = (min(points, 4096), widths[name])
+                    text = file.create_variable(name, ("point", f"{name}_length"), "S1", chunks=block, compression="gzip", compression_opts=1)
+                    text.attrs["_Encoding"] = "utf-8"
+                entries = np.char.encode(column[0]).astype(f"S{widths[name]}")
+                file[name][rows] = entries[column[1]].view("S1").reshape(-1, widths[name])

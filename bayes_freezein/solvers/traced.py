@@ -1,0 +1,92 @@
+"""The solvers as functions that `jit`, `vmap` and `grad` pass through, for samplers and users' own models."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.physics.history import History
+from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers import quadrature
+from bayes_freezein.solvers.solution import Solution, solution
+
+
+class Engine(eqx.Module):
+    """A solver at a fixed effort."""
+
+    @abstractmethod
+    def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        """The yield of `model` with `values`, which alone carry derivatives. `history` is that model's."""
+
+
+class QuadratureEngine(Engine):
+    """Integrates the history, which was sampled at `level`."""
+
+    level: int = eqx.field(static=True)
+
+    def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        return quadrature.integrate(history, self.level)
+
+
+class OdeEngine(Engine):
+    """One adaptive solve. Its error is the tolerance asked for, not a measurement."""
+
+    tolerance: float
+    stiff: bool = eqx.field(static=True)
+
+    def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        from bayes_freezein.solvers import ode
+
+        def primal(bound: Any, vector: Array) -> Array:
+            return ode.log_yield(bound[0].replace(dict(zip(values, vector, strict=True))), bound[1], self.stiff)
+
+        def with_gradient(bound: Any, vector: Array) -> Array:
+            gradient, value = jax.jacfwd(lambda vector: (primal(bound, vector),) * 2, has_aux=True)(vector)
+            return jnp.append(value, gradient)
+
+        return _differentiable(primal, with_gradient, (model, self.tolerance), values, self.tolerance)
+
+
+class BdfEngine(Engine):
+    """One solve by SciPy through a callback, with gradients from the sensitivity equations."""
+
+    tolerance: float
+
+    def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        from bayes_freezein.solvers import bdf
+
+        def on_host(names: tuple[str, ...], bound: Any, vector: Any) -> Any:
+            model, tolerance = jax.tree.map(np.asarray, bound)
+            return bdf.log_yield(model.replace(dict(zip(values, np.asarray(vector), strict=True))), float(tolerance), names)
+
+        def call(names: tuple[str, ...], bound: Any, vector: Array) -> Array:
+            shape = jax.ShapeDtypeStruct((1 + len(names),), jnp.float64)
+            return jax.pure_callback(partial(on_host, names), shape, bound, vector, vmap_method="sequential")
+
+        return _differentiable(
+            lambda *inputs: call((), *inputs)[0], partial(call, tuple(values)), (model, self.tolerance), values, self.tolerance
+        )
+
+
+def _differentiable(
+    primal: Callable[[Any, Array], Array],
+    with_gradient: Callable[[Any, Array], Array],
+    bound: Any,
+    values: Mapping[str, Array],
+    tolerance: float,
+) -> Solution:
+    """A solve whose gradient is computed on the way forward, so that reverse mode works through it too."""
+    function = jax.custom_jvp(primal)
+
+    @function.defjvp
+    def derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        result = with_gradient(*primals)
+        return result[0], result[1:] @ tangents[1]
+
+    return solution(function(bound, jnp.array(list(values.values()), dtype=float)), tolerance / 2)

@@ -1,0 +1,47 @@
+"""Independent tasks, run here or on a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from itertools import islice
+from typing import Any, TypeVar
+
+from bayes_freezein.errors import InputError, NoResultError
+
+_Task, _Result = TypeVar("_Task"), TypeVar("_Result")
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 3600
+
+
+def run_tasks(
+    function: Callable[[_Task], _Result], tasks: Iterable[_Task], scheduler: str | None
+) -> Iterator[tuple[_Task, _Result]]:
+    """Each task with its result, as they finish. A cluster is sent only a few more than it has threads."""
+    if scheduler is None:
+        yield from ((task, function(task)) for task in tasks)
+        return
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError:
+        raise InputError('--scheduler needs Dask; install this package with the "dask" extra.') from None
+    try:
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+    with client:
+        waiting, running, sent = iter(tasks), as_completed(loop=client.loop), dict[Any, _Task]()
+
+        def top_up() -> None:
+            room = 2 * sum(client.nthreads().values()) + 1 - len(sent)
+            for task in islice(waiting, max(room, 0)):
+                future = client.submit(function, task, pure=False)
+                sent[future] = task
+                running.add(future)
+
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            top_up()
+            for future in running:
+                yield sent.pop(future), future.result()
+                top_up()
+        except (KilledWorker, OSError, CancelledError) as error:
+            raise NoResultError(f"the cluster failed ({error}); run again to resume.") from None

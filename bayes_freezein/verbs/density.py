@@ -1,0 +1,60 @@
+"""The relic density as a plain JAX function, for a user's own sampler or NumPyro model."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bayes_freezein.cards import CardLike, load_card
+from bayes_freezein.errors import unknown
+from bayes_freezein.physics import validity
+from bayes_freezein.physics.component import Scalar
+from bayes_freezein.solvers import quadrature
+from bayes_freezein.solvers.traced import BdfEngine, Engine, OdeEngine, QuadratureEngine
+from bayes_freezein.verbs import options
+from bayes_freezein.verbs.options import NetworkLike, Settings
+
+
+def relic_density(
+    card: CardLike,
+    *,
+    set: Settings = None,
+    solver: str = "quadrature",
+    network: NetworkLike = None,
+    tolerance: float | None = None,
+    level: int = 1,
+) -> Callable[..., Array]:
+    """A compiled function from parameters, given by keyword, to ln omega_h2.
+
+    `jit`, `vmap` and `grad` work through it. Compiled code cannot raise, so it returns NaN where the model is
+    invalid or the tolerance is missed. Each `level` doubles the quadrature's points; a species that
+    thermalises needs `solver="ode"`.
+    """
+    card = load_card(card, set)
+    model, stored = card.model, options.open_network(network, None)
+    accuracy = options.check_tolerance(tolerance, model, stored)
+    engines: dict[str, Engine] = {
+        "quadrature": QuadratureEngine(level),
+        "ode": OdeEngine(accuracy, stiff=model.reversible),
+        "bdf": BdfEngine(accuracy),
+    }
+    if solver not in engines:
+        raise unknown("solver", solver, engines)
+    if stored is not None:
+        stored.check(model, free=stored.ranges)
+
+    @jax.jit
+    def log_omega_h2(**values: Scalar) -> Array:
+        for name in (card.priors | card.grids).keys() - values.keys():
+            raise TypeError(f"{name} varies in the card, so it needs a value")
+        arrays = {name: jnp.asarray(value, dtype=float) for name, value in values.items()}
+        point = model.replace(arrays)
+        history = quadrature.sample(point, level)
+        solution = engines[solver](model, arrays, history) if stored is None else stored.solution(point)
+        requirements = [*validity.input_requirements(point, history), validity.stays_feeble(point, history)]
+        trusted = [solution.meets(accuracy), *(holds for holds, _ in requirements)]
+        trusted += [model.parameters()[name].allows(value) for name, value in arrays.items()]
+        return jnp.where(jnp.all(jnp.array(trusted)), point.log_omega_h2(solution.log_yield), jnp.nan)
+
+    return log_omega_h2

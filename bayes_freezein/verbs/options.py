@@ -1,0 +1,115 @@
+"""The options that several verbs share."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
+
+import numpy as np
+from jax.tree_util import Partial
+
+from bayes_freezein.cards import Card, CardLike, load_card
+from bayes_freezein.errors import InputError, unknown
+from bayes_freezein.files import PathLike, atomic, claim
+from bayes_freezein.physics.fingerprint import digest
+from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers.mapping import Values, map_points
+from bayes_freezein.solvers.points import CLASSICAL, Solver, one_by_one
+from bayes_freezein.solvers.solution import Solution
+from bayes_freezein.verbs.init import starter
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bayes_freezein.pinn import Network
+
+Settings: TypeAlias = Mapping[str, Any] | None
+NetworkLike: TypeAlias = Union["Network", PathLike, None]
+PRESETS = ("fast", "paper")
+NETWORK_TOLERANCE = 1e-5
+
+
+def card_or_paper(card: CardLike | None, set: Settings, solve_for: str | None = None) -> Card:
+    """The user's card, or with none the paper's problem."""
+    return load_card(starter("paper") if card is None else card, set, solve_for=solve_for)
+
+
+def check_tolerance(tolerance: float | None, model: Model, parametric: object = None) -> float:
+    """The tolerance on ln omega_h2: the user's, or the default for this model and, if given, a network."""
+    if tolerance is None:
+        return max(model.conventions.tolerance, NETWORK_TOLERANCE if parametric else 0)
+    if not isinstance(tolerance, Real) or not (math.isfinite(tolerance) and 1e-11 <= tolerance <= 0.1):
+        raise InputError(f"the tolerance must lie between 1e-11 and 0.1, not {tolerance!r}.")
+    return float(tolerance)
+
+
+def check_seed(seed: int) -> int:
+    """The seed, if it is one."""
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise InputError(f"the seed must be a whole number from 0 to 2^32 - 1, not {seed!r}.")
+    return int(seed)
+
+
+def check_preset(preset: str, uses_pinn: bool) -> str:
+    """The training recipe, which means something only where a PINN is trained."""
+    if preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    if preset != "fast" and not uses_pinn:
+        raise InputError(f"--preset {preset} is a recipe for training a PINN; use it with --solver pinn or bayesian-pinn.")
+    return preset
+
+
+def open_network(network: NetworkLike, solver: str | None) -> "Network | None":
+    """A stored network, if one was named."""
+    if network is None:
+        return None
+    from bayes_freezein.pinn import Network
+
+    if solver not in (None, "auto", "pinn"):
+        raise InputError(f"--network is itself the solver; leave out --solver {solver}.")
+    return network if isinstance(network, Network) else Network.load(network)
+
+
+def network_identity(network: "Network | None") -> str | None:
+    """What tells one network from another when a job resumes."""
+    return network and digest(network)
+
+
+def claim_figure(path: PathLike, overwrite: bool) -> Path:
+    """Check a plot's file name before the work that it will show."""
+    if Path(path).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"{path} must end in .png, .pdf or .svg.")
+    return claim(path, overwrite)
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    """Write a plot atomically."""
+    with atomic(path) as scratch:
+        figure.savefig(scratch, dpi=200)
+
+
+def choose_solver(name: str, network: "Network | None", seed: int, preset: str = "fast") -> Solver:
+    """The solver for `--solver` and `--network`."""
+    if network is not None:
+        return Solver("pinn", Partial(_by_network, network))
+    if name == "pinn":
+        return Solver("pinn", one_by_one(Partial(_by_training, seed, preset)))
+    if name not in CLASSICAL:
+        raise unknown("solver", name, [*CLASSICAL, "pinn"])
+    return CLASSICAL[name]
+
+
+def _network_solution(network: "Network", model: Model) -> Solution:
+    return network.solution(model)
+
+
+def _by_network(network: "Network", model: Model, values: Values, tolerance: float) -> Solution:
+    return map_points(Partial(_network_solution, network), model, values)
+
+
+def _by_training(seed: int, preset: str, model: Model, tolerance: float) -> Solution:
+    from bayes_freezein import pinn
+
+    fit = pinn.forward(model, tolerance=tolerance, seed=seed, preset=preset)
+    return Solution(*np.array([fit.log_yield, fit.error]))

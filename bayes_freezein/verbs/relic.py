@@ -1,0 +1,267 @@
+"""`relic` and `solve`: one model's density, and the value that gives the observed one."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_freezein.cards import Card, CardLike
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.files import PathLike
+from bayes_freezein.formatting import Printable, aligned, from_log
+from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
+from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.provenance import versions
+from bayes_freezein.solvers.mapping import derived_at
+from bayes_freezein.solvers.points import AUTO, Solver, fixed
+from bayes_freezein.solvers.roots import RootProblem
+from bayes_freezein.verbs import options
+from bayes_freezein.verbs.options import NetworkLike, Settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bayes_freezein.pinn import Fit
+
+
+@dataclass(frozen=True, repr=False)
+class Relic(Printable):
+    """A relic density with its error and validity flags. From `solve`, also the value that was found."""
+
+    log_omega_h2: float
+    log_yield: float
+    error: float
+    """On ln omega_h2."""
+    solver: str
+    flags: tuple[str, ...]
+    parameters: dict[str, float]
+    """The model's numbers, and what follows from them, such as `sigma_v` from `C`."""
+    delta_N_eff: float
+    dilution: float
+    wdm_mass_keV: float | None
+    rms_velocity: float | None
+    """Today, in units of c. Like `wdm_mass_keV`, None where the model defines no spectrum."""
+    eos_shift: float | None
+    """ln omega_h2 with Borsanyi's table less that with Saikawa and Shirai's; None at constant g."""
+    model: Model
+    card: Card
+    fit: "Fit | None" = None
+    """The PINN, if one was trained."""
+    solved_for: str | None = None
+    second_value: float | None = None
+
+    @property
+    def omega_h2(self) -> float:
+        """The density. Below 1e-308 only `log_omega_h2` holds it."""
+        return math.exp(self.log_omega_h2)
+
+    @property
+    def yield_(self) -> float:
+        """n/s today."""
+        return math.exp(self.log_yield)
+
+    @property
+    def value(self) -> float:
+        """What `solve` found."""
+        if self.solved_for is None:
+            raise AttributeError("only a result of solve has a value")
+        return self.parameters[self.solved_for]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        solved = {"for": self.solved_for, "value": self.value, "second_value": self.second_value} if self.solved_for else {}
+        private = ("model", "card", "fit", "solved_for", "second_value")
+        plain = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.name not in private}
+        training = {"stopped": self.fit.stopped, "steps": self.fit.steps} if self.fit else {}
+        numbers = {"omega_h2": self.omega_h2, "yield": self.yield_}
+        return solved | numbers | plain | training | {"flags": list(self.flags), "versions": versions()}
+
+    def plot(self) -> "Figure":
+        """The yield against m/T."""
+        from bayes_freezein.report.relic_plots import plot_yield
+
+        return plot_yield(self.model, self.card.data.omega_h2.value)
+
+    def __str__(self) -> str:
+        facts, given = self.model.parameters(), self.model.values()
+        shown = [name for name in self.parameters if name == self.solved_for or name not in given]
+        shown.sort(key=lambda name: name != self.solved_for)
+        rows = [(name, f"{self.parameters[name]:.9g} {facts[name].unit if name in facts else ''}") for name in shown]
+        if self.second_value is not None:
+            rows.insert(1, ("or", f"{self.second_value:.6g}, the second solution"))
+        rows += [
+            ("omega_h2", from_log(self.log_omega_h2)),
+            ("yield", from_log(self.log_yield)),
+            ("error", f"{self.error:.1e} on ln omega_h2, by {self.solver}"),
+        ]
+        if self.fit:
+            rows.append(("training", f"{self.fit.steps} steps; {self.fit.stopped}"))
+        if self.eos_shift is not None:
+            rows.append(("eos shift", f"{self.eos_shift:+.3f} on ln omega_h2, from saikawa_shirai to borsanyi"))
+        if self.dilution != 1:
+            rows.append(("dilution", f"{self.dilution:.6g}"))
+        if self.wdm_mass_keV is not None:
+            rows.append(("warmth", f"that of a {self.wdm_mass_keV:.4g} keV thermal relic"))
+        rows += [("flag", f"{flag}: {FLAGS[flag]}") for flag in self.flags]
+        return aligned(rows)
+
+
+def relic(
+    card: CardLike | None = None,
+    *,
+    set: Settings = None,
+    solver: str = "auto",
+    network: NetworkLike = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    preset: str = "fast",
+    plot: PathLike | None = None,
+    overwrite: bool = False,
+) -> Relic:
+    """Solve the Boltzmann equation for a model whose numbers are all fixed."""
+    if card is None and not {"C", "sigma_v"} & (set or {}).keys():
+        set = {"C": -11.6964259468, **(set or {})}  # the paper's Standard row of Table 1
+    card = options.card_or_paper(card, set)
+    card.require_fixed("relic")
+    job = _Job(card, solver, network, tolerance, seed, preset, plot, overwrite)
+    if job.trains:
+        from bayes_freezein import pinn
+
+        job.check_input(card.model)
+        return job.finish(card.model, pinn.forward(card.model, tolerance=job.tolerance, seed=seed, preset=preset))
+    return job.finish(card.model)
+
+
+def solve(
+    card: CardLike | None = None,
+    name: str | None = None,
+    *,
+    for_: str | None = None,
+    set: Settings = None,
+    solver: str = "auto",
+    network: NetworkLike = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    preset: str = "fast",
+    plot: PathLike | None = None,
+    overwrite: bool = False,
+) -> Relic:
+    """Find the value of `name` (or `for_`) that gives the observed density. It may be missing from the card.
+
+    Of several, a coupling's feeblest is returned, and otherwise the nearest to the card's value.
+    """
+    if (name := name or for_) is None:
+        raise InputError("say which parameter to solve for.")
+    card = options.card_or_paper(card, set, name)
+    card.require_fixed("solve", but=name)
+    job = _Job(card, solver, network, tolerance, seed, preset, plot, overwrite)
+    problem = RootProblem(card.model, name, card.log_observed, {}, min(job.tolerance, card.model.conventions.tolerance))
+    roots = problem.roots()
+    if np.isnan(value := float(roots.value[0])):
+        if np.isnan(roots.nearest_miss[0]):
+            job.check_input(card.model)
+        raise NoResultError(
+            f"no value of {name} gives omega_h2 = {card.data.omega_h2.value:g}: the nearest is "
+            f"{from_log(roots.nearest_miss[0], 4)}. Change the other parameters."
+        )
+    second, fit = problem.second_root(value) if roots.has_second[0] else math.nan, None
+    if job.trains:
+        fit = _inverse_pinn(job, name, second)
+        value = float(fit.value)
+    else:
+        job.check_network(card.model.replace({name: value}))
+        value = float(problem.polish(job.solver, roots.value)[0])
+    result = job.finish(card.model.replace({name: value}), fit)
+    if fit is None and abs(result.log_omega_h2 - card.log_observed) > job.tolerance:
+        raise NoResultError(f"omega_h2 jumps past the target at {name} = {value:.6g}; no value gives it.")
+    if np.isnan(second):
+        return dataclasses.replace(result, solved_for=name)
+    return dataclasses.replace(result, solved_for=name, second_value=second, flags=(*result.flags, "second_solution"))
+
+
+def _inverse_pinn(job: "_Job", name: str, unwanted: float) -> "Fit":
+    """Train with the unknown started from its prior, as in the paper, and not from the classical root."""
+    from bayes_freezein import pinn
+    from bayes_freezein.bayes.priors import draw_start
+
+    model = job.card.model
+    for attempt in range(4):
+        start = draw_start(model, name, job.card.priors.get(name), job.seed + attempt)
+        fit = pinn.inverse(
+            model, name, job.card.log_observed, start=start, tolerance=job.tolerance, seed=job.seed, preset=job.preset
+        )
+        if not math.isclose(fit.value, unwanted, rel_tol=1e-2):
+            return fit
+    raise NoResultError(f"the PINN finds only the second solution, {name} = {unwanted:.6g}; give a value nearer the first.")
+
+
+class _Job:
+    """The checked options of `relic` and `solve`, and the steps that they share."""
+
+    def __init__(
+        self,
+        card: Card,
+        solver: str,
+        network: NetworkLike,
+        tolerance: float | None,
+        seed: int,
+        preset: str,
+        plot: PathLike | None,
+        overwrite: bool,
+    ) -> None:
+        self.card, self.seed = card, options.check_seed(seed)
+        self.network = options.open_network(network, solver)
+        self.trains = solver == "pinn" and self.network is None
+        self.preset = options.check_preset(preset, self.trains)
+        self.tolerance = options.check_tolerance(tolerance, card.model, self.network)
+        self.solver = options.choose_solver(solver, self.network, self.seed)
+        self.plot = plot and options.claim_figure(plot, overwrite)
+
+    def check_input(self, model: Model) -> None:
+        """Refuse a model that defines no yield, before time is spent on it."""
+        AUTO(model, {}, np.inf).checked()
+
+    def check_network(self, model: Model) -> None:
+        """Refuse a point that the network was not trained for."""
+        if self.network is not None:
+            self.network.check(model)
+
+    def finish(self, model: Model, fit: "Fit | None" = None) -> Relic:
+        """Solve the model, unless a PINN already has, and gather the result."""
+        self.check_network(model)
+        solver: Solver = self.solver if fit is None else Solver("pinn", fixed(fit.log_yield, fit.error))
+        tolerance = self.tolerance if fit is None else np.inf  # training has judged it
+        point = solver(model, {}, tolerance, self.card.data.limits, level=1).checked()
+        if point.log_omega_h2[0] > 700:
+            raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")
+        flags = tuple(flag for flag in FLAGS if flag in point.flags and point.flags[flag][0])
+        spectrum = point.quantities if "thermalised" not in flags else {}
+        result = Relic(
+            log_omega_h2=float(point.log_omega_h2[0]),
+            log_yield=float(point.log_yield[0]),
+            error=float(point.error[0]),
+            solver=("quadrature" if point.by_quadrature[0] else "ode") if solver is AUTO else solver.name,
+            flags=flags,
+            parameters=model.values() | {name: float(column[0]) for name, column in derived_at(model, {}).items()},
+            delta_N_eff=float(point.quantities["delta_N_eff"][0]),
+            dilution=float(point.quantities["dilution"][0]),
+            wdm_mass_keV=float(spectrum["wdm_mass_keV"][0]) if "wdm_mass_keV" in spectrum else None,
+            rms_velocity=float(spectrum["rms_velocity"][0]) if "rms_velocity" in spectrum else None,
+            eos_shift=_eos_shift(model),
+            model=model,
+            card=self.card,
+            fit=fit,
+        )
+        if self.plot:
+            options.save_figure(result.plot(), self.plot)
+        return result
+
+
+def _eos_shift(model: Model) -> float | None:
+    if not isinstance(model.eos, TabulatedEos):
+        return None
+    default, other = (AUTO(model.with_eos(name), {}, 1e-3, level=1) for name in BUILT_IN)
+    return None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])

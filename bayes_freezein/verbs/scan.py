@@ -1,0 +1,203 @@
+"""`scan`: `relic` or `solve` over a card's grids, in chunks that bound the memory and survive an interruption."""
+
+import math
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.cards import Card, CardLike, load_card
+from bayes_freezein.checkpoint import Checkpoint
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.files import PathLike, claim
+from bayes_freezein.formatting import Printable
+from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.progress import progress
+from bayes_freezein.report import scan_files
+from bayes_freezein.solvers.roots import RootProblem
+from bayes_freezein.verbs import options
+from bayes_freezein.verbs.cluster import run_tasks
+from bayes_freezein.verbs.options import NetworkLike, Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from bayes_freezein.pinn import Network
+
+MAX_POINTS = 100_000_000
+MAX_PLOTTED = 10_000_000
+MAX_CHUNK = 65_536
+
+
+@dataclass(frozen=True, repr=False)
+class Scan(Printable):
+    """A finished scan."""
+
+    points: int
+    failed: int
+    path: Path | None
+    card: Card
+    solved_for: str | None
+    _table: "pd.DataFrame | None" = None
+
+    def table(self) -> "pd.DataFrame":
+        """One row per point, with the last grid varying fastest."""
+        return scan_files.read(self.path) if self.path else self._table
+
+    def plot(self) -> "Figure":
+        """The curve over one grid, or the map over two, with the observed density and the flagged regions."""
+        from bayes_freezein.report.scan_plots import plot_scan
+
+        _check_plottable(self.card)
+        return plot_scan(self.table(), self.card, self.solved_for)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {"points": self.points, "failed": self.failed, "path": self.path and str(self.path)}
+
+    def __str__(self) -> str:
+        failures = f"{self.failed:,} failed; the reason column says why" if self.failed else "none failed"
+        return f"{self.points:,} points{f' in {self.path}' if self.path else ''}: {failures}."
+
+
+def scan(
+    card: CardLike,
+    out: PathLike | None = None,
+    *,
+    for_: str | None = None,
+    set: Settings = None,
+    solver: str = "auto",
+    network: NetworkLike = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    chunk: int | None = None,
+    scheduler: str | None = None,
+    plot: PathLike | None = None,
+    overwrite: bool = False,
+) -> Scan:
+    """Solve at every combination of the card's grids; with `for_`, for that parameter.
+
+    `out` is a .csv or .nc file; without it the table stays in memory. Run an interrupted scan again to resume.
+    """
+    card = load_card(card, set, solve_for=for_)
+    card.require_fixed("scan", grids=False, but=for_)
+    if for_ in card.grids or not card.grids:
+        raise InputError(f"a scan needs a list or grid on a parameter{f', and none on {for_}' if for_ else ''}.")
+    if (points := math.prod(map(len, card.grids.values()))) > MAX_POINTS:
+        raise InputError(f"the grid has {points:,} points, above the limit of {MAX_POINTS:,}; split it.")
+    if chunk is None:
+        chunk = 8 if solver in ("bdf", "pinn") and network is None else min(max(points // 16, 64), MAX_CHUNK // (8 if for_ else 1))
+    if not 1 <= chunk <= 16 * MAX_CHUNK:
+        raise InputError(f"a chunk must have 1 to {16 * MAX_CHUNK:,} points.")
+    if plot is not None:
+        _check_plottable(card)
+        plot = options.claim_figure(plot, overwrite)
+    stored = options.open_network(network, solver)
+    if stored is not None:
+        stored.check(card.model, free=[*card.grids, for_] if for_ else card.grids)
+    tolerance = options.check_tolerance(tolerance, card.model, stored)
+    options.choose_solver(solver, stored, seed)
+    work = _Work(card, for_, solver, stored, tolerance, options.check_seed(seed), points, -(-points // chunk))
+
+    if out is None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "scan.nc"
+            result = Scan(points, _run(work, path, scheduler, overwrite), None, card, for_, scan_files.read(path))
+    else:
+        if Path(out).suffix.lower() not in scan_files.SUFFIXES:
+            raise InputError(f"{out} must end in {' or '.join(scan_files.SUFFIXES)}.")
+        result = Scan(points, _run(work, claim(out, overwrite), scheduler, overwrite), Path(out), card, for_)
+    if plot is not None and result.failed < points:
+        options.save_figure(result.plot(), Path(plot))
+    return result
+
+
+@dataclass(frozen=True)
+class _Work:
+    """All that a process needs to compute any chunk."""
+
+    card: Card
+    solve_for: str | None
+    solver: str
+    network: "Network | None"
+    tolerance: float
+    seed: int
+    points: int
+    chunks: int
+
+    def values(self, chunk: int) -> dict[str, NDArray]:
+        """The grids' values in one chunk."""
+        flat = np.arange(self.points * chunk // self.chunks, self.points * (chunk + 1) // self.chunks)
+        indices = np.unravel_index(flat, [len(grid) for grid in self.card.grids.values()])
+        return {name: grid[index] for (name, grid), index in zip(self.card.grids.items(), indices, strict=True)}
+
+    def __call__(self, chunk: int) -> dict[str, NDArray]:
+        """One chunk's results, with the flags as bits and each failure as an index into `reasons`."""
+        card, values = self.card, self.values(chunk)
+        solver = options.choose_solver(self.solver, self.network, self.seed)
+        if name := self.solve_for:
+            problem = RootProblem(card.model, name, card.log_observed, dict(values), self.tolerance)
+            roots = problem.roots()
+            found = problem.polish(solver, roots.value)
+            values[name] = np.where(np.isnan(found), card.model.values()[name], found)
+        points = solver(card.model, values, self.tolerance, card.data.limits)
+        if name:
+            missed = np.isnan(found) | ~(np.abs(points.log_omega_h2 - card.log_observed) <= self.tolerance)
+            unreachable = NoResultError(f"no value of {name} gives omega_h2 = {card.data.omega_h2.value:g}.")
+            points.failures.insert(0, (np.isnan(found) & ~np.isnan(roots.nearest_miss), unreachable))
+            points.fail(missed, unreachable)
+            points.flags["second_solution"] = roots.has_second
+        points.fail(points.log_omega_h2 > 700, NoResultError("omega_h2 is too large for float64."))
+        reason = np.zeros(len(points.error), np.uint8)
+        for code, (where, _) in reversed(list(enumerate(points.failures, start=1))):
+            reason[where] = code
+        numbers = {"log_omega_h2": points.log_omega_h2, "error": points.error} | ({"value": found} if name else {})
+        bits = sum(points.flags[flag].astype(np.uint8) << bit for bit, flag in enumerate(FLAGS) if flag in points.flags)
+        return {key: np.where(reason, np.nan, column) for key, column in numbers.items()} | {
+            "flags": np.where(reason, 0, bits).astype(np.uint8),
+            "reason": reason,
+            "reasons": np.array(["", *(str(error) for _, error in points.failures)]),
+        }
+
+
+def _run(work: _Work, path: Path, scheduler: str | None, overwrite: bool) -> int:
+    """Compute the chunks that are missing, write the file, and return the number of failed points."""
+    job = work.card.fingerprint() | {
+        "solve_for": work.solve_for,
+        "solver": work.solver,
+        "network": options.network_identity(work.network),
+        "tolerance": work.tolerance,
+        "seed": work.seed,
+        "chunks": work.chunks,
+    }
+    checkpoint = Checkpoint(path.with_name(path.name + ".resume"), job, overwrite)
+    missing = [chunk for chunk in range(work.chunks) if not checkpoint.has(str(chunk))]
+    try:
+        with progress("scanning", work.chunks) as advance:
+            advance(work.chunks - len(missing))
+            for chunk, arrays in run_tasks(work, missing, scheduler):
+                checkpoint.save(str(chunk), arrays)
+                advance(1)
+    except InputError:
+        if not any(checkpoint.has(str(chunk)) for chunk in range(work.chunks)):
+            checkpoint.remove()
+        raise
+
+    def load(chunk: int) -> scan_files.Chunk:
+        arrays = checkpoint.load(str(chunk))
+        solved = {work.solve_for: arrays.pop("value")} if work.solve_for else {}
+        return scan_files.Chunk(work.values(chunk) | solved, **arrays)
+
+    failed = scan_files.write(path, load, work.chunks, work.points, work.card)
+    checkpoint.remove()
+    return failed
+
+
+def _check_plottable(card: Card) -> None:
+    sizes = [len(grid) for grid in card.grids.values() if len(grid) > 1]
+    if not 1 <= len(sizes) <= 2 or math.prod(sizes) > MAX_PLOTTED:
+        raise InputError(f"a scan's plot needs one or two grids, with at most {MAX_PLOTTED:,} points in all.")
