@@ -1,0 +1,152 @@
+"""The paper's Bayesian PINN (section 5.4). Its widths are set by lambda_KL, not by the data's error."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+from jax.tree_util import Partial
+from numpy.typing import NDArray
+
+from bayes_freezein.bayes.bayesian_loss import BayesianLoss, Priors, constrain
+from bayes_freezein.bayes.ridge import Ridge
+from bayes_freezein.errors import InputError, NoResultError, unknown
+from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import paper, perceptron
+from bayes_freezein.pinn.box import uniform
+from bayes_freezein.pinn.fit import Unknowns
+from bayes_freezein.pinn.problems import check_settings
+from bayes_freezein.pinn.training import run
+from bayes_freezein.solvers.quadrature import LEVELS, quadrature
+
+PARTICLES = 32
+HELD_STEPS, JOINT_STEPS = 2000, 10_000
+CORRECTION = (2, 16, 16, 1)
+"""The layers of the network that joint training adds to the fitted one."""
+HELD_OPTIMISER = optax.adam(optax.exponential_decay(0.2, HELD_STEPS, 0.003), b2=0.95)
+JOINT_OPTIMISER = optax.partition(
+    {
+        True: optax.adam(optax.exponential_decay(2e-3, JOINT_STEPS, 0.003)),
+        False: optax.adam(optax.exponential_decay(0.02, JOINT_STEPS, 0.003), b2=0.99),
+    },
+    paper.is_weights,
+)
+
+
+@dataclass(frozen=True)
+class BayesianFit:
+    """The optimised guide. `mu` and `sigma` are in each parameter's own units: the median, and the width there."""
+
+    draws: dict[str, NDArray] = field(repr=False)
+    mu: dict[str, float]
+    sigma: dict[str, float]
+    history: dict[str, NDArray] = field(repr=False)
+    """`step`, `loss`, and `mu_NAME` and `sigma_NAME` for each parameter."""
+    offset: float
+    """ln omega_h2 at mu, by quadrature, less the target: how far mu lies from the root or the ridge."""
+    error: float
+    """The network's bound: where it was fitted if it is held, and otherwise at mu."""
+
+
+def fit(
+    model: Model,
+    priors: Priors,
+    log_omega_h2: float,
+    *,
+    lambda_kl: float = 0.01,
+    joint: bool = False,
+    preset: str = "fast",
+    tolerance: float,
+    seed: int = 0,
+    draws: int,
+    epochs: int = paper.EPOCHS,
+) -> BayesianFit:
+    """Minimise Eq. 35 over a Normal guide for the parameters that have priors.
+
+    By default the network is fitted to the inverse problem first, and held. With `joint` it then trains on with the
+    guide, which lets the prior drag mu off the data: `offset` and `error` say how far. The `paper` preset trains its
+    own network jointly from the start, for `epochs`.
+    """
+    check_settings(tolerance, seed, preset, epochs)
+    _check(model, priors, lambda_kl)
+    ridge, rng = Ridge(model, priors, float(log_omega_h2)), np.random.default_rng(seed)
+    zero = np.zeros(len(priors))
+    settings: dict[str, Any] = {
+        "priors": priors,
+        "target": ridge.target,
+        "lambda_kl": float(lambda_kl),
+        "seed": seed,
+    }
+    if preset == "paper":
+        model = uniform(model.replace(ridge.values(zero)))
+        objective = BayesianLoss(
+            model, origin=ridge.centre, unit=zero + 1, held=None, particles=1, **settings
+        )
+        start = {"mu": zero, "log_sigma": np.log(ridge.width), "weights": paper.first_weights(model, 1, rng)}
+        training, history = run(objective, paper.adam(paper.INVERSE_RATE, paper.INVERSE_RATE), start, epochs)
+        params, network = training.best_params, objective.trained(training.best_params)
+    else:
+        fitted, origin = ridge.fit(tolerance, seed)
+        model, network = uniform(fitted.model), fitted.unknowns
+        # Adam's steps are in units of the parameter. Against a held network, mu moves by less than sigma.
+        unit = np.minimum(ridge.width, 1.0) * (1.0 if joint else min(lambda_kl, 1.0))
+        held = _on_points(model, network)
+        objective = BayesianLoss(model, origin=origin, unit=unit, held=held, particles=PARTICLES, **settings)
+        start = {"mu": zero, "log_sigma": np.log(0.1 * np.minimum(ridge.width, 1.0))}
+        if joint:
+            training, history = run(
+                objective,
+                JOINT_OPTIMISER,
+                start | {"weights": perceptron.silent(CORRECTION, rng)},
+                JOINT_STEPS,
+            )
+            network = Partial(_sum, network, objective.trained(training.params))
+        else:
+            training, history = run(objective, HELD_OPTIMISER, start, HELD_STEPS)
+        params = training.params
+
+    watched, samples = jax.device_get(_summary(objective, params, rng.normal(size=(draws, len(priors)))))
+    if not (np.isfinite(list(watched.values())).all() and np.isfinite(history["loss"][-1])):
+        raise NoResultError("the Bayesian PINN's loss is not finite; narrow the priors, or lower lambda_kl.")
+    mu, sigma = ({name: float(watched[f"{key}_{name}"]) for name in priors} for key in ("mu", "sigma"))
+    at_mu = uniform(model.replace(mu))
+    error = float(paper.judge(at_mu, network)[2]) if "weights" in params else fitted.error
+    if preset == "paper":
+        paper.require_accuracy(error, tolerance, epochs)
+    return BayesianFit(
+        {name: samples[name] for name in priors}, mu, sigma, history, _classical(at_mu) - ridge.target, error
+    )
+
+
+def _check(model: Model, priors: Priors, lambda_kl: float) -> None:
+    if not priors:
+        raise InputError("there is nothing to infer; give a parameter a prior.")
+    for name in priors.keys() - model.parameters().keys():
+        raise unknown("parameter", name, model.parameters())
+    if not 0 < lambda_kl < math.inf:
+        raise InputError(f"lambda_kl is {lambda_kl:g}; it must be positive and finite.")
+
+
+def _classical(model: Model) -> float:
+    for level in LEVELS:
+        if (solved := jax.device_get(quadrature(model, level))).error < 1e-5:
+            break
+    return float(jax.jit(Model.log_omega_h2)(model, solved.log_yield))
+
+
+def _sum(first: Unknowns, second: Unknowns, z: Array) -> tuple[Array, Array]:
+    return jax.tree.map(jax.numpy.add, first(z), second(z))
+
+
+@jax.jit
+def _on_points(model: Model, network: Unknowns) -> Any:
+    return paper.with_slopes(network, paper.points(model, paper.INVERSE_POINTS))
+
+
+@jax.jit
+def _summary(objective: BayesianLoss, params: Any, noise: Array) -> tuple[dict[str, Array], dict[str, Array]]:
+    mu, sigma = objective.normal(params)
+    return objective.watch(params), constrain(objective.priors, mu + sigma * noise)

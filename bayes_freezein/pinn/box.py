@@ -1,0 +1,70 @@
+"""The parameter ranges of a network, as the cube [-1, 1]^D."""
+
+import math
+from collections.abc import Mapping
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.errors import InputError, unknown
+from bayes_freezein.physics.model import Model
+
+
+class Box(eqx.Module):
+    """Ranges of parameters, positive ones in their logarithm. A single problem has the box with none."""
+
+    names: tuple[str, ...] = eqx.field(static=True)
+    logarithmic: tuple[bool, ...] = eqx.field(static=True)
+    inputs: tuple[int, ...] = eqx.field(static=True)
+    """The axes that the subnetworks see. A coupling that only scales the source is exact through the ansatz."""
+    limits: NDArray
+    """Shape (D, 2), in the parameters' own units."""
+
+    @classmethod
+    def of(cls, model: Model, ranges: Mapping[str, tuple[float, float]]) -> Self:
+        """The box of valid ranges."""
+        known = model.parameters()
+        for name, (low, high) in ranges.items():
+            if name not in known:
+                raise unknown("parameter", name, known)
+            if not (math.isfinite(low) and math.isfinite(high) and low < high):
+                raise InputError(
+                    f"{name} has the range [{low:g}, {high:g}]; give finite limits, the lower first."
+                )
+            if not (known[name].allows(low) and known[name].allows(high)):
+                raise InputError(
+                    f"{name} has the range [{low:g}, {high:g}] but must be {known[name].domain()}."
+                )
+        names = tuple(sorted(ranges))
+        linear = len(model.channels) == 1 and model.channels[0].inverse_order is None
+        inputs = tuple(i for i, name in enumerate(names) if not (linear and known[name].power))
+        limits = np.array([ranges[name] for name in names], dtype=float).reshape(-1, 2)
+        return cls(names, tuple(known[name].positive for name in names), inputs, limits)
+
+    def place(self, model: Model, u: Array) -> Model:
+        """The model at a point of the cube."""
+        values = {}
+        for i, (name, logarithmic) in enumerate(zip(self.names, self.logarithmic, strict=True)):
+            (low, high), share = self.limits[i], (u[i] + 1) / 2
+            values[name] = low * (high / low) ** share if logarithmic else low + (high - low) * share
+        return model.replace(values)
+
+    def locate(self, model: Model) -> Array:
+        """The model's point, which lies outside the cube if the model is outside the ranges."""
+        values, shares = model.derived() | model.values(), []
+        for i, (name, logarithmic) in enumerate(zip(self.names, self.logarithmic, strict=True)):
+            (low, high), value = self.limits[i], values[name]
+            shares.append(
+                jnp.log(value / low) / jnp.log(high / low) if logarithmic else (value - low) / (high - low)
+            )
+        return 2 * jnp.array(shares, dtype=float) - 1
+
+
+def uniform(model: Model) -> Model:
+    """The model with every number a float64 array, so that how a number was typed never recompiles."""
+    return jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, dtype=float), model))

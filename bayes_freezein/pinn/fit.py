@@ -1,0 +1,49 @@
+"""The result of a forward or an inverse problem."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike, NDArray
+
+from bayes_freezein.physics.model import Model
+
+Unknowns: TypeAlias = Callable[[Array], tuple[Array, Array]]
+"""A trained network as a function from one z to (W, state). It is a `jax.tree_util.Partial`, and so a pytree."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A network trained on one problem."""
+
+    model: Model = field(repr=False)
+    """For an inverse problem, with the value that was found."""
+    value: float | None
+    log_yield: float
+    """Today's ln Y."""
+    error: float
+    """The bound on that, from the residual on fresh points. An inverse problem adds its distance from the target."""
+    stopped: str
+    steps: int
+    seconds: float
+    history: dict[str, NDArray] = field(repr=False)
+    """`step`, `loss` and the unknown. The fast path's loss is its `error` after each sweep."""
+    unknowns: Unknowns = field(repr=False)
+
+    def W(self, z: ArrayLike) -> NDArray:
+        """ln Y at z = ln(m/T), per unit of the initial entropy."""
+        return evaluate_W(self.unknowns, z)
+
+
+def evaluate_W(unknowns: Unknowns, z: ArrayLike) -> NDArray:
+    """W for z of any shape."""
+    z = np.asarray(z, dtype=float)
+    return np.asarray(_evaluate_W(unknowns, z.ravel())).reshape(z.shape)
+
+
+@jax.jit
+def _evaluate_W(unknowns: Unknowns, z: Array) -> Array:
+    return jax.vmap(unknowns)(z)[0]

@@ -1,0 +1,46 @@
+"""Checkpoints. Training is deterministic, so a resumed run replays the finished fits and goes on from there."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.errors import InputError
+from bayes_freezein.physics.fingerprint import difference
+from bayes_freezein.pinn import storage
+from bayes_freezein.pinn.perceptron import Weights
+
+_REMEDY = "delete it to start afresh"
+
+
+class Journal:
+    """The outcome of each fit so far, in one file. Without a path it keeps nothing."""
+
+    def __init__(self, path: Path | None = None, run: Mapping[str, Any] | None = None) -> None:
+        self.path, self.count = path, 0
+        self.arrays: dict[str, NDArray] = {"run": np.array(storage.describe(run or {}))}
+        if path is not None and path.exists():
+            self.arrays = storage.read_arrays(path, _REMEDY)
+            stored = storage.description(str(self.arrays.get("run")), path, _REMEDY)
+            if changes := difference(stored, run or {}):
+                raise InputError(f"{path} belongs to another run: {changes}. Restore that, or {_REMEDY}.")
+
+    def recall(self, fit: Callable[[], tuple[Weights, int]], like: Weights) -> tuple[Weights, int]:
+        """The next fit's weights and steps: from the file if they are there, else computed and added to it."""
+        if self.path is None:
+            return fit()
+        self.count += 1
+        leaves, structure = jax.tree.flatten(like)
+        weights_key, steps_key = f"weights_{self.count}", f"steps_{self.count}"
+        if weights_key not in self.arrays:
+            weights, steps = fit()
+            flat = np.concatenate([np.ravel(leaf) for leaf in jax.device_get(jax.tree.leaves(weights))])
+            self.arrays |= {weights_key: flat, steps_key: np.array(steps)}
+            if steps:
+                storage.write_arrays(self.path, self.arrays)
+        parts = np.split(self.arrays[weights_key], np.cumsum([leaf.size for leaf in leaves])[:-1])
+        shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
+        return structure.unflatten(shaped), int(self.arrays[steps_key])

@@ -1,0 +1,248 @@
+"""Training the pieces in the order of time, until the error bound meets a tolerance."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.physics import boltzmann
+from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import ansatz
+from bayes_freezein.pinn.ansatz import Piece
+from bayes_freezein.pinn.background_problem import BackgroundProblem
+from bayes_freezein.pinn.box import Box, uniform
+from bayes_freezein.pinn.collocation import Boundary, Grid
+from bayes_freezein.pinn.journal import Journal
+from bayes_freezein.pinn.levenberg_marquardt import levenberg_marquardt
+from bayes_freezein.pinn.perceptron import Weights, silent
+from bayes_freezein.pinn.residual import log_bound
+from bayes_freezein.pinn.training import advance, begin
+from bayes_freezein.pinn.yield_problem import Goal, YieldProblem
+from bayes_freezein.progress import progress
+from bayes_freezein.solvers.solution import ROUNDING
+
+OPTIMISER = levenberg_marquardt()
+SWEEPS = 5
+MOST_PIECES = 400
+STATE_SHARE = 0.1
+"""The state's goal over the yield's: the yield depends on the state exponentially."""
+HOPELESS = 100.0
+"""A piece that misses its goal by this factor, and cannot be halved again, ends the training."""
+
+
+class Plan(NamedTuple):
+    """The size of the subnetworks, and the effort spent on each."""
+
+    hidden: tuple[int, ...]
+    cases: int
+    chunk: int
+    """Steps between two looks at the fresh points."""
+    patience: int
+    """A piece has stalled when this many chunks have not halved its error."""
+    halvings: int
+    local: float
+    share: float
+    """The part of the tolerance that one piece may use at first."""
+
+
+PLANS = (
+    Plan(hidden=(14,), cases=1, chunk=6, patience=3, halvings=12, local=1e-4, share=0.05),
+    Plan(hidden=(10, 10), cases=192, chunk=10, patience=6, halvings=4, local=3e-3, share=0.25),
+    Plan(hidden=(14, 14), cases=512, chunk=10, patience=10, halvings=3, local=3e-3, share=0.25),
+    Plan(hidden=(18, 18), cases=1024, chunk=10, patience=12, halvings=2, local=3e-3, share=0.25),
+)
+"""By the number of parameters that the subnetworks see."""
+
+
+class Outcome(NamedTuple):
+    """Today's ln Y and ln omega_h2 and the bound on both, in the fresh case whose bound is the worst."""
+
+    log_yield: float
+    log_omega_h2: float
+    error: float
+    steps: int
+    """The Levenberg-Marquardt steps taken so far."""
+
+    def meets(self, tolerance: float) -> bool:
+        """Whether the bound is within the tolerance, or within what float64 can hold of such a logarithm."""
+        return self.error <= attainable(tolerance, self.log_yield)
+
+    def require(self, tolerance: float) -> None:
+        """Refuse an outcome that misses the tolerance."""
+        if not self.meets(tolerance):
+            raise NoResultError(
+                f"the network's error bound stopped falling at {self.error:.1e} after {self.steps} steps, above the "
+                f"tolerance {tolerance:g}; raise the tolerance, narrow any ranges, or use another solver."
+            )
+
+
+def attainable(tolerance: float, log_yield: Any) -> float:
+    """The tolerance, or the rounding error of a huge logarithm if that is larger."""
+    return max(tolerance, 2 * ROUNDING * float(np.abs(log_yield).max()))
+
+
+@dataclass
+class Marcher:
+    """The subnetworks in training. Each call starts from the weights that the last one left."""
+
+    box: Box
+    seed: int
+    journal: Journal = field(default_factory=Journal)
+    pieces: list[Piece] = field(default_factory=list)
+    steps: int = 0
+    outcomes: list[Outcome] = field(default_factory=list)
+    W_final: Any = None
+
+    def __post_init__(self) -> None:
+        self.plan = PLANS[min(len(self.box.inputs), len(PLANS) - 1)]
+        self.rng = np.random.default_rng(self.seed)
+        self.grid = jax.device_put(Grid.of(self.box, self.plan.cases, self.rng))
+
+    def solve(self, model: Model, tolerance: float) -> Outcome:
+        """Sweep with ever tighter goals. The outcome misses the tolerance if they stop helping."""
+        goal = self.plan.share * tolerance
+        outcome = self.sweep(model, goal)
+        for sweep in range(SWEEPS):
+            if outcome.meets(tolerance):
+                break
+            before = outcome.error
+            goal *= np.clip(0.7 * tolerance / before, 0.1, 0.7) if sweep else 1.0
+            outcome = self.sweep(model, goal)
+            if sweep > 1 and not outcome.error < 0.9 * before:
+                break
+        return outcome
+
+    def sweep(self, model: Model, goal: float) -> Outcome:
+        """Train each piece from the left, and halve those that stall."""
+        model = uniform(model)
+        edges, left, requirements = _survey(model, self.box, self.grid.u)
+        for message, holds in requirements.items():
+            if not np.asarray(holds).all():
+                raise InputError(f"in part of the ranges, {message}" if self.box.names else message)
+        edges, has_state = np.asarray(edges), left.state.shape[1]
+        if not (np.isfinite(edges).all() and np.isfinite(left.W).all()):
+            raise NoResultError("the equation's coefficients are not finite; check the model's parameters.")
+        whole = np.array([0.0, 1.0])
+        waiting = (
+            self.pieces[::-1]
+            or [self._new(k, whole, edges, has_state) for k in range(edges.shape[1] - 1)][::-1]
+        )
+        rough = self.W_final is None
+        goals = Goal(
+            attainable(self.plan.local, left.W),
+            attainable(goal, left.W),
+            np.full(len(edges), np.inf) if rough else self.W_final,
+        )
+        done: list[Piece] = []
+        with progress("training", edges.shape[1] - 1) as show:
+            while waiting:
+                piece = waiting.pop()
+                divisible = np.ptp(piece.part) > 0.5**self.plan.halvings and len(done + waiting) < MOST_PIECES
+                piece, score, right = self._train(model, edges, piece, left, goals, rough)
+                if not score <= 1 and divisible:
+                    low, middle, high = np.linspace(*piece.part, 3)
+                    waiting += [
+                        self._new(piece.panel, np.array(p), edges, has_state)
+                        for p in ((middle, high), (low, middle))
+                    ]
+                    continue
+                if not score <= HOPELESS:
+                    z = ansatz.ends(piece.panel, piece.part, edges).mean()
+                    raise NoResultError(
+                        f"the network cannot follow the equation near m/T = {np.exp(z):.3g}, as when the dark matter "
+                        "thermalises or the tolerance nears rounding; use the ode solver, or a larger tolerance."
+                    )
+                done.append(piece)
+                left = right
+                show(np.ptp(piece.part))
+        self.pieces, self.W_final = done, np.asarray(left.W)
+        results = np.asarray(_today(model, self.box, self.grid.u, left))[self.grid.training_cases :]
+        log_yield, log_omega_h2, error = results[np.argmax(results[:, -1])].tolist()
+        self.outcomes.append(Outcome(log_yield, log_omega_h2, error, self.steps))
+        return self.outcomes[-1]
+
+    def _new(self, panel: int, part: NDArray, edges: NDArray, states: int) -> Piece:
+        z, sizes = ansatz.ends(panel, part, edges), (ansatz.input_count(self.box), *self.plan.hidden)
+        state_weights = silent((*sizes, states), self.rng) if states else None
+        centre, spread = (z.max(axis=0) + z.min(axis=0)) / 2, np.ptp(z, axis=0) / 2 + 1e-6
+        return Piece(np.int64(panel), part, centre, spread, silent((*sizes, 1), self.rng), state_weights)
+
+    def _train(
+        self, model: Model, edges: NDArray, piece: Piece, left: Boundary, goal: Goal, rough: bool
+    ) -> tuple[Piece, float, Boundary]:
+        """The trained piece, its error in units of the goal, and the unknowns at its right end."""
+        score, background, drift = 0.0, left, np.zeros((*self.grid.x.shape, 0))
+        if piece.state_weights is not None:
+            state_goal = np.float64(goal.local if rough else STATE_SHARE * min(goal.final, goal.local))
+            problem = _background_problem(model, self.box, self.grid, edges, piece, left, state_goal)
+            weights, score, (background, drift) = self._fit(problem, piece.state_weights)
+            piece = piece._replace(state_weights=weights)
+            if not score <= HOPELESS:
+                return piece, score, left
+        problem = _yield_problem(model, self.box, self.grid, edges, piece, left, drift, goal)
+        weights, own_score, right = self._fit(problem, piece.weights)
+        right = right._replace(state=background.state, state_error=background.state_error)
+        return piece._replace(weights=weights), np.maximum(score, own_score), right
+
+    def _fit(self, problem: Any, weights: Weights) -> tuple[Weights, float, Any]:
+        """Take steps until the fresh points meet the goal, or stop improving."""
+
+        def descend() -> tuple[Weights, int]:
+            training = begin(weights, OPTIMISER.init(weights))
+            scores, patience = [float(_inspect(problem, weights)[0])], self.plan.patience
+            while not scores[-1] <= 1 and (len(scores) <= patience or scores[-1] < scores[-1 - patience] / 2):
+                training = advance(problem, OPTIMISER, training, self.plan.chunk)[0]
+                scores.append(
+                    np.nan_to_num(float(_inspect(problem, training.params)[0]), nan=np.inf, posinf=np.inf)
+                )
+            return training.params, int(training.step)
+
+        weights, steps = self.journal.recall(descend, like=weights)
+        self.steps += steps
+        score, right = _inspect(problem, weights)
+        return weights, float(score), right
+
+
+_yield_problem = jax.jit(YieldProblem.of)
+_background_problem = jax.jit(BackgroundProblem.of)
+
+
+@jax.jit
+def _inspect(problem: YieldProblem | BackgroundProblem, weights: Weights) -> tuple[Array, Any]:
+    return problem.inspect(weights)
+
+
+@jax.jit
+def _survey(model: Model, box: Box, u: Array) -> tuple[Array, Boundary, dict[str, Array]]:
+    """Each case's edges and initial condition, and whether each requirement holds there."""
+
+    def case(u: Array) -> tuple[Array, Boundary, dict[str, Array]]:
+        placed = box.place(model, u)
+        start = boltzmann.initial(placed)
+        W = jnp.asarray(start.W, float)
+        left = Boundary(W, start.state, jnp.zeros(()), jnp.zeros_like(start.state))
+        requirements = {message: holds for holds, message in placed.requirements()}
+        requirements["the yield diverges as the history starts ever hotter; set T_reheat."] = start.converges
+        return boltzmann.edges(placed), left, requirements
+
+    return jax.vmap(case)(u)
+
+
+@jax.jit
+def _today(model: Model, box: Box, u: Array, last: Boundary) -> Array:
+    """Each case's ln Y, ln omega_h2 and bound."""
+
+    def case(u: Array, last: Boundary) -> Array:
+        placed = box.place(model, u)
+        log_yield, pull = jax.value_and_grad(boltzmann.log_yield_today, 2)(placed, last.W, last.state)
+        error = log_bound(last.error) + jnp.abs(pull) @ last.state_error + ROUNDING * jnp.abs(log_yield)
+        return jnp.stack(
+            [log_yield, placed.log_omega_h2(log_yield), jnp.where(jnp.isnan(error), jnp.inf, error)]
+        )
+
+    return jax.vmap(case)(u, last)

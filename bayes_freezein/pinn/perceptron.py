@@ -1,0 +1,52 @@
+"""The Flax network, and its first weights."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+Weights: TypeAlias = dict[str, dict[str, Any]]
+
+
+class Perceptron(nn.Module):
+    """Dense layers of the given widths. The last is linear."""
+
+    widths: tuple[int, ...]
+    activation: Callable[[Array], Array]
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        for width in self.widths[:-1]:
+            x = self.activation(nn.Dense(width)(x))
+        return nn.Dense(self.widths[-1])(x)
+
+
+def apply(weights: Weights, inputs: Array, activation: Callable[[Array], Array] = jnp.tanh) -> Array:
+    """The outputs of the perceptron that has these weights."""
+    widths = tuple(weights[f"Dense_{i}"]["bias"].shape[-1] for i in range(len(weights)))
+    return jnp.asarray(Perceptron(widths, activation).apply({"params": weights}, inputs))
+
+
+def glorot(sizes: Sequence[int], rng: np.random.Generator) -> Weights:
+    """Glorot-uniform kernels and zero biases, from NumPy because JAX would compile a program for each."""
+    return {
+        f"Dense_{i}": {"kernel": rng.uniform(-1, 1, (n, m)) * np.sqrt(6 / (n + m)), "bias": np.zeros(m)}
+        for i, (n, m) in enumerate(pairwise(sizes))
+    }
+
+
+def silent(sizes: Sequence[int], rng: np.random.Generator) -> Weights:
+    """Weights whose output is zero, with the first layer's steps spread over the first input's [-1, 1].
+
+    Such units are a good basis from the start, so the first Gauss-Newton step already fits several digits.
+    """
+    weights = glorot(sizes, rng)
+    first, last = weights["Dense_0"], weights[f"Dense_{len(weights) - 1}"]
+    first["kernel"][0] = rng.uniform(0.8, 2.4, sizes[1]) / (len(sizes) - 2) ** 2
+    first["bias"] = first["kernel"][0] * np.linspace(-1.2, 1.2, sizes[1])
+    last["kernel"] *= 0
+    return weights
