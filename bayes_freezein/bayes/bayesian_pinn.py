@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes.bayesian_loss import BayesianLoss, Priors, constrain
-from bayes_freezein.bayes.ridge import Ridge
+from bayes_freezein.bayes.bayesian_ridge import Ridge
 from bayes_freezein.errors import InputError, NoResultError, unknown
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import paper, perceptron
