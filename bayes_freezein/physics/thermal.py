@@ -5,6 +5,7 @@ dilation weights them by 1/E. Results carry a factor e^z, so that they stay fini
 """
 
 from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import jax
@@ -15,13 +16,13 @@ from numpy.polynomial import legendre, polynomial
 from numpy.typing import NDArray
 
 from bayes_freezein.physics.bessel import horner
-from bayes_freezein.physics.component import Scalar
 from bayes_freezein.physics.spline import Spline
 
 STATISTICS = {"bose": 1.0, "fermi": -1.0, "boltzmann": 0.0}
 """The sign in the occupation 1/(e^E - sign)."""
 
 _LOG_Z_LIMIT = 30.0
+_LOG_PAIR_MASSES = np.arange(-12, 7.01, 0.125)
 _PAIR_DEGREE = 13
 
 
@@ -30,12 +31,11 @@ class Equilibrium(NamedTuple):
 
     statistics: str
 
-    def moments(self, z: Array) -> tuple[Array, Array]:
-        """e^z int p n dE, which is z e^z times the sum of sign^(k+1) K1(k z)/k, and the mean p^2."""
+    def moment(self, z: Array, order: int) -> Array:
+        """e^z int p^order n dE, for order 1 or 3. The first is z e^z times the sum of sign^(k+1) K1(k z)/k."""
         log_z = jnp.log(z)
-        logs = jnp.vectorize(_equilibrium_table(self.statistics), signature="()->(2)")(log_z)
-        beyond = jnp.maximum(log_z - _LOG_Z_LIMIT, 0)
-        return jnp.exp(logs[..., 0] + beyond / 2), jnp.exp(logs[..., 1] - logs[..., 0] + beyond)
+        tabulated = jnp.vectorize(_equilibrium_table(self.statistics, order))(log_z)
+        return jnp.exp(tabulated + order / 2 * jnp.maximum(log_z - _LOG_Z_LIMIT, 0))
 
     def between(self, z: Array, low: Array, width: Array) -> Array:
         """e^z int n dE over kinetic energies from `low` to `low + width`."""
@@ -45,47 +45,49 @@ class Equilibrium(NamedTuple):
 class Pairs(NamedTuple):
     """Parents that are pairs of plasma particles, each of mass x: n is the mean of f1 f2 over their angle.
 
-    For bosons and fermions alike f1 f2 = (1 + sign f1 + sign f2)/(e^E - 1). `x` has one entry for each row
-    of z.
+    For bosons and fermions alike f1 f2 = (1 + sign f1 + sign f2)/(e^E - 1). Each row of z is one species,
+    with its entry in `statistics` and in `x`.
     """
 
-    statistics: str
+    statistics: tuple[str, ...]
     x: Array
 
-    def moments(self, z: Array) -> tuple[Array, Array]:
-        """e^z int p n dE and the mean p^2."""
-        fits = jax.vmap(_pair_table(self.statistics))(jnp.log(self.x))
-        u = 2 * _compact(z) / _compact(2 * self.x[:, None]) - 1
-        density, second = (horner(fits[:, moment].T[..., None], u) for moment in range(2))
-        return density * jnp.sqrt(z + 0.75), second / density * (z + 2)
+    def moment(self, z: Array, order: int) -> Array:
+        """e^z int p^order n dE, for order 1 or 3."""
+        x = jnp.maximum(self.x, np.exp(_LOG_PAIR_MASSES[0]))
+        fits = [
+            jax.vmap(_pair_table(kind, order))(jnp.log(x[np.array(list(rows))]))
+            for kind, rows in groupby(range(len(x)), self.statistics.__getitem__)
+        ]
+        u = 2 * _compact(z) / _compact(2 * x[:, None]) - 1
+        return horner(jnp.concatenate(fits).T[..., None], u) * _growth(z, order)
 
     def between(self, z: Array, low: Array, width: Array) -> Array:
-        """e^z int n dE over kinetic energies from `low` to `low + width`."""
-        sign, (nodes, weights) = STATISTICS[self.statistics], legendre.leggauss(6)
-        E, rungs = z + low, (nodes[:, None, None] + 1) / 2
-        above = E * jnp.expm1(rungs * jnp.log1p(jnp.minimum(width, 10.0) / E))
-        share = weights[:, None, None] * (E + above) * jnp.exp(-above) / _vacancy(E + above, sign**2)
-        factor = _stimulation(z, low + above, self.x[:, None], sign)
-        mean_factor = jnp.sum(share * factor, axis=0) / jnp.sum(share, axis=0)
-        return jnp.exp(-low) * _scaled_integral(E, width, sign**2) * mean_factor
+        """e^z int n dE over kinetic energies from `low` to `low + width`. The stimulation varies slowly."""
+        sign = np.array([[STATISTICS[kind]] for kind in self.statistics])
+        E, (nodes, weights) = z + low, (rule[:, None, None] for rule in legendre.leggauss(6))
+        above = E * jnp.expm1((nodes + 1) / 2 * jnp.log1p(jnp.minimum(width, 10.0) / E))
+        share = weights * (E + above) * jnp.exp(-above) / _vacancy(E + above, sign**2)
+        stimulation = jnp.sum(share * _stimulation(z, low + above, self.x[:, None], sign), axis=0)
+        return jnp.exp(-low) * _scaled_integral(E, width, sign**2) * stimulation / share.sum(axis=0)
 
 
-def _vacancy(E: Any, sign: float) -> Any:
-    """1 - sign e^-E. This and the next two functions take NumPy's arrays or JAX's."""
+# The next five functions take NumPy's arrays, for the tables, or JAX's.
+def _vacancy(E: Any, sign: Any) -> Any:
+    """1 - sign e^-E."""
     return 1 - sign - sign * E.__array_namespace__().expm1(-E)
 
 
-def _scaled_integral(E: Any, width: Any, sign: float) -> Any:
+def _scaled_integral(E: Any, width: Any, sign: Any) -> Any:
     """e^E times the integral of 1/(e^E - sign) from E to E + width."""
     xp = E.__array_namespace__()
     leading = -xp.expm1(-width) / _vacancy(E, sign)
-    if sign == 0:
-        return leading
-    u = sign * xp.maximum(xp.exp(-E) * leading, 1e-20)
+    u = sign * xp.exp(-E) * leading
+    u = xp.where(abs(u) < 1e-20, 1e-20, u)
     return leading * xp.log1p(u) / u
 
 
-def _stimulation(z: Any, kinetic: Any, x: Any, sign: float) -> Any:
+def _stimulation(z: Any, kinetic: Any, x: Any, sign: Any) -> Any:
     """The mean of 1 + sign (f1 + f2) for a pair of invariant mass z, whose energies span (E +- b p)/2."""
     xp = kinetic.__array_namespace__()
     p2, slowness = kinetic * (kinetic + 2 * z), (2 * x / z) ** 2
@@ -94,40 +96,43 @@ def _stimulation(z: Any, kinetic: Any, x: Any, sign: float) -> Any:
     return 1 + 2 * sign * xp.exp(-lowest) * _scaled_integral(lowest, spread, sign) / spread
 
 
-def _integrate(z: NDArray, kinetic: NDArray, scaled_occupation: NDArray) -> NDArray:
-    """e^z int (p, p^3) n dE along the last axis, from e^E n on kinetic energies evenly spaced in their log."""
-    p2 = kinetic * (kinetic + 2 * z)
-    weight = np.log(kinetic[1] / kinetic[0]) * kinetic * np.exp(-kinetic) * np.sqrt(p2) * scaled_occupation
-    return np.stack([weight.sum(axis=-1), (weight * p2).sum(axis=-1)], axis=1)
+def _compact(z: Any) -> Any:
+    return 1 / (3 + z.__array_namespace__().sqrt(z))
+
+
+def _growth(z: Any, order: int) -> Any:
+    """A moment's first two terms at large z, up to a factor."""
+    return z.__array_namespace__().sqrt(z + {1: 3 / 4, 3: 5 / 4}[order]) ** order
+
+
+def _integrate(z: NDArray, kinetic: NDArray, order: int, scaled_occupation: NDArray) -> NDArray:
+    """e^z int p^order n dE along the last axis, from e^E n at kinetic energies evenly spaced in their log."""
+    weight = np.log(kinetic[1] / kinetic[0]) * kinetic * np.exp(-kinetic)
+    return (np.sqrt(kinetic * (kinetic + 2 * z)) ** order * scaled_occupation) @ weight
 
 
 @cache
-def _equilibrium_table(statistics: str) -> Spline:
-    """The logarithms of the two integrals against ln z."""
+def _equilibrium_table(statistics: str, order: int) -> Spline:
+    """The moment's logarithm against ln z."""
     log_z = np.arange(-_LOG_Z_LIMIT, _LOG_Z_LIMIT + 0.01, 0.04)
     z, kinetic = np.exp(log_z)[:, None], np.exp(np.arange(-36, 4.5, 0.25))
-    return Spline.sampled(
-        log_z, np.log(_integrate(z, kinetic, 1 / _vacancy(z + kinetic, STATISTICS[statistics])))
-    )
-
-
-def _compact(z: Any) -> Any:
-    return 1 / (2 + z.__array_namespace__().sqrt(z))
+    occupation = 1 / _vacancy(z + kinetic, STATISTICS[statistics])
+    return Spline.sampled(log_z, np.log(_integrate(z, kinetic, order, occupation)))
 
 
 @cache
-def _pair_table(statistics: str) -> Spline:
-    """Against ln x, the two integrals as polynomials in a compact function of z: one look-up serves a row of z.
+def _pair_table(statistics: str, order: int) -> Spline:
+    """Against ln x, the moment as a polynomial in a compact function of z, so one look-up serves a row of z.
 
     Massless bosons diverge as ln^2 z at small z. No rate has weight there, so neither has the fit.
     """
-    sign, log_x = STATISTICS[statistics], np.arange(-10, 7.01, 0.125)
+    sign, log_x = STATISTICS[statistics], _LOG_PAIR_MASSES
     u = np.cos(np.pi * (np.arange(32) + 0.5) / 32)
     x, kinetic = np.exp(log_x)[:, None, None], np.exp(np.arange(-13, 4, 0.5))
-    z = (2 / (_compact(2 * x) * (u[:, None] + 1)) - 2) ** 2
-    integrals = _integrate(z, kinetic, _stimulation(z, kinetic, x, sign) / _vacancy(z + kinetic, sign**2))
-    z = z.transpose(0, 2, 1)
-    scaled = integrals / np.sqrt(z + 0.75) / np.concatenate([np.ones_like(z), z + 2], axis=1)
-    weight = (z / (z + 1)) ** 1.5
-    fit = np.linalg.pinv(weight.transpose(0, 2, 1) * polynomial.polyvander(u, _PAIR_DEGREE))
-    return Spline.sampled(log_x, (weight * scaled) @ fit.transpose(0, 2, 1))
+    z = (2 / (_compact(2 * x) * (u[:, None] + 1)) - 3) ** 2
+    occupation = _stimulation(z, kinetic, x, sign) / _vacancy(z + kinetic, sign**2)
+    moment, weight = _integrate(z, kinetic, order, occupation)[..., None], (z / (z + 3)) ** 2
+    fit = np.linalg.pinv(weight * polynomial.polyvander(u, _PAIR_DEGREE)) @ (
+        weight * moment / _growth(z, order)
+    )
+    return Spline.sampled(log_x, fit[..., 0])

@@ -6,6 +6,7 @@ from jax import Array
 
 from bayes_freezein.physics.component import Requirement, Scalar, choice, positive
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production.forward_mode import forward_mode
 from bayes_freezein.physics.production.parents import Parents
 from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding, thermal_energies
 from bayes_freezein.physics.thermal import Equilibrium, Pairs
@@ -19,7 +20,24 @@ LIGHT_FERMIONS = {
     "b": (3, 4.183, 5.27941),
 }
 """Colours, the mass in the coupling, and the mass in the threshold: for a quark, its lightest meson's."""
-POINTS = 12
+POINTS = 10
+
+# The squared amplitudes A, in x = m_X^2/s and b_X^2 = 1 - 4x, so that nothing cancels at a threshold.
+_AMPLITUDES = np.array(
+    [
+        # x^2, x b^2, b^4
+        (24, 8, 2),  # WW: 2 (1 - 4x + 12x^2)
+        (12, 4, 1),  # ZZ: half of that
+        (36, 12, 1),  # hh: (1 + 2x)^2
+        (0, 12, 0),  # tt, and the light fermions: 4 N_c b^2 m_f^2/s
+        *(
+            (0, 4 * colours * (coupling / mass) ** 2, 0)
+            for colours, coupling, mass in LIGHT_FERMIONS.values()
+        ),
+    ]
+)
+_IS_LIGHT = np.arange(len(_AMPLITUDES)) > 3
+_LIGHT_MASSES = [mass for _, _, mass in LIGHT_FERMIONS.values()]
 
 # The trapezoidal rule on [0, 1], in a variable that crowds the points towards the threshold at 0.
 _U = np.linspace(-5.4, 23.0, 48)
@@ -44,6 +62,9 @@ class HiggsPortal(Scattering):
     m_t: Scalar = positive(172.57, unit="GeV", label="m_t", typical=172.57)
     v: Scalar = positive(246.22, unit="GeV", label="v", typical=246.22)
 
+    def log_rate(self, T: Array, model: Model) -> Array:
+        return forward_mode(Scattering.log_rate, self, T, Model(model.dark_matter, self))
+
     def parents(self, T: Array, model: Model) -> list[Parents]:
         bose, fermi = ("bose", "fermi") if self.statistics == "quantum" else ("boltzmann", "boltzmann")
         log_coupling = 2 * jnp.log(self.lambda_hs) + jnp.log(model.dark_matter.dof)
@@ -52,42 +73,27 @@ class HiggsPortal(Scattering):
             log_scale = log_coupling - (at.start - 2 * model.mass) / T
             return colliding(gas, at, G * at.velocity(model.mass), log_scale, model)
 
-        def above(masses: Array) -> Energies:
-            return thermal_energies(2 * jnp.maximum(masses[:, None], model.mass), T, POINTS)
-
-        bosons = jnp.array([self.m_W, self.m_Z, self.m_h])
-        colours, yukawa_masses, fermions = jnp.array([*LIGHT_FERMIONS.values(), (3, self.m_t, self.m_t)]).T
-        at_bosons, at_fermions, at_pole = above(bosons), above(fermions), self._across_pole(T, model)
+        masses = jnp.array([self.m_W, self.m_Z, self.m_h, self.m_t, *_LIGHT_MASSES])
+        pairs = Pairs((bose,) * 3 + (fermi,) * (len(masses) - 3), masses / T)
+        above = thermal_energies(2 * jnp.maximum(masses[:, None], model.mass), T, POINTS)
+        across = self._across_pole(T, model)
         return [
-            group(Pairs(bose, bosons / T), at_bosons, self._bosons(at_bosons, bosons[:, None])),
-            group(
-                Pairs(fermi, fermions / T),
-                at_fermions,
-                self._fermions(at_fermions, fermions[:, None], (colours * yukawa_masses**2)[:, None]),
-            ),
-            group(Equilibrium(bose), at_pole, self._pole(at_pole, model)),
+            group(pairs, above, self._pairs(above, masses[:, None])),
+            group(Equilibrium(bose), across, self._pole(across)),
         ]
 
     def _propagator(self, r: Array) -> Array:
         """s^2 D, with r = m_h^2/s."""
         return 1 / ((1 - r) ** 2 + (r * self.Gamma_h / self.m_h) ** 2)
 
-    def _bosons(self, at: Energies, mass: Array) -> Array:
-        """WW, ZZ and hh: s^2 D b_X/(32 pi) times 2 (1 - 4x + 12x^2), half of that, and (1 + 2x)^2."""
-        x = (mass / at.sqrt_s) ** 2
-        states = (
-            np.array([[2], [1], [0]]) * (1 - 4 * x + 12 * x**2) + np.array([[0], [0], [1]]) * (1 + 2 * x) ** 2
-        )
-        return states * at.velocity(mass) * self._propagator((self.m_h / at.sqrt_s) ** 2) / (32 * np.pi)
+    def _pairs(self, at: Energies, mass: Array) -> Array:
+        """s^2 D b_X A/(32 pi). Of the light fermions, only the share 1 - w that `_pole` leaves."""
+        x, b, r = (mass / at.sqrt_s) ** 2, at.velocity(mass), (self.m_h / at.sqrt_s) ** 2
+        amplitude = _AMPLITUDES[:, :1] * x**2 + _AMPLITUDES[:, 1:2] * x * b**2 + _AMPLITUDES[:, 2:] * b**4
+        propagator = jnp.where(_IS_LIGHT[:, None], ((1 + r) / (1 + r**2)) ** 2, self._propagator(r))
+        return propagator * b * amplitude / (32 * np.pi)
 
-    def _fermions(self, at: Energies, mass: Array, coupling: Array) -> Array:
-        """s D N_c m_f^2 b_f^3/(8 pi). Of the light fermions only the share 1 - w that `_pole` leaves."""
-        r = (self.m_h / at.sqrt_s) ** 2
-        is_top = np.arange(len(mass))[:, None] == len(LIGHT_FERMIONS)
-        propagator = jnp.where(is_top, self._propagator(r), ((1 + r) / (1 + r**2)) ** 2)
-        return coupling / at.sqrt_s**2 * at.velocity(mass) ** 3 * propagator / (8 * np.pi)
-
-    def _pole(self, at: Energies, model: Model) -> Array:
+    def _pole(self, at: Energies) -> Array:
         """w v^2 D s Gamma_h/m_h: the resonance, made by all that the Higgs boson decays to.
 
         Its area is the decay h -> SS. The window w = (2r/(1 + r^2))^2 hands its tails over to the fermions.
@@ -97,19 +103,18 @@ class HiggsPortal(Scattering):
         return window * (self.v / at.sqrt_s) ** 2 * self._propagator(r) * self.Gamma_h / self.m_h
 
     def _across_pole(self, T: Array, model: Model) -> Energies:
-        """From 2m until the Boltzmann factor or the window cuts off, in y with sqrt(s) = m_h + Gamma_h sinh(y)/2."""
+        """Even steps in y, with sqrt(s) = m_h + Gamma_h sinh(y)/2, until exp(-sqrt(s)/T) or w cuts off."""
         start, half_width = 2 * model.mass, self.Gamma_h / 2
         reach = 1 / (1 / (50 * T) + 1 / (8 * (start + self.m_h)))
         first, last = (jnp.arcsinh((start - self.m_h + excess) / half_width) for excess in (0.0, reach))
-        span = 2 * jnp.arcsinh(reach / (self.Gamma_h * jnp.cosh((first + last) / 2)))  # last - first, exactly
-        step = span * _NODES
-        excess = self.Gamma_h * jnp.cosh(first + step / 2) * jnp.sinh(step / 2)
-        return Energies(
-            start, excess, span * _WEIGHTS * half_width * jnp.cosh(first + step) * jnp.exp(-excess / T)
-        )
+        span = 2 * jnp.arcsinh(reach / (self.Gamma_h * jnp.cosh((first + last) / 2)))  # last - first
+        growth = jnp.expm1(span * _NODES)
+        rising, falling = half_width / 2 * jnp.exp(first), half_width / 2 * jnp.exp(-first) / (1 + growth)
+        excess, slope = growth * (rising + falling), rising * (1 + growth) + falling
+        return Energies(start, excess, span * _WEIGHTS * slope * jnp.exp(-excess / T))
 
     def scales(self, model: Model) -> tuple[Scalar, ...]:
-        return 2 * model.mass, jnp.maximum(2 * model.mass, self.m_h)
+        return (jnp.maximum(2 * model.mass, self.m_h),)
 
     def requirements(self, model: Model) -> list[Requirement]:
         lightest = jnp.min(jnp.array([self.m_W, self.m_Z, self.m_t]))
