@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import cho_factor, cho_solve
 
 DAMPING_LIMITS = (1e-15, 1e6)
+RELAX, STIFFEN = 3.0, 4.0
 DIFFERENCE_STEP = 0.1
 """The fraction of a step over which the residuals' second derivative is differenced."""
 
@@ -22,9 +23,7 @@ class Damping(NamedTuple):
     level: Any
 
 
-def levenberg_marquardt(
-    damping: float = 1e-6, relax: float = 3.0, stiffen: float = 4.0
-) -> optax.GradientTransformationExtraArgs:
+def levenberg_marquardt(damping: float = 1e-6) -> optax.GradientTransformationExtraArgs:
     """Minimise the sum of squares of `residual_fn(params, point)` over the leading axis of `points`.
 
     Both are keyword arguments of `update`, which needs no gradient: it ignores its first argument. A step that
@@ -56,7 +55,7 @@ def levenberg_marquardt(
         secant = (residuals(flat + DIFFERENCE_STEP * velocity) - now) / DIFFERENCE_STEP
         step = velocity - cho_solve(factor, rows @ (secant - velocity @ rows)) / DIFFERENCE_STEP
         better = jnp.sum(residuals(flat + step) ** 2) < jnp.sum(now**2)
-        level = jnp.clip(state.level * jnp.where(better, 1 / relax, stiffen), *DAMPING_LIMITS)
+        level = jnp.clip(state.level * jnp.where(better, 1 / RELAX, STIFFEN), *DAMPING_LIMITS)
         return unravel(jnp.where(better, step, 0.0)), Damping(level)
 
     return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]

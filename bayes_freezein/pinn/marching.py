@@ -18,7 +18,7 @@ from bayes_freezein.pinn.background_problem import BackgroundProblem
 from bayes_freezein.pinn.box import Box, uniform
 from bayes_freezein.pinn.collocation import Boundary, Grid
 from bayes_freezein.pinn.journal import Journal
-from bayes_freezein.pinn.levenberg_marquardt import levenberg_marquardt
+from bayes_freezein.pinn.levenberg_marquardt import Damping, levenberg_marquardt
 from bayes_freezein.pinn.perceptron import Weights, silent
 from bayes_freezein.pinn.residual import log_bound
 from bayes_freezein.pinn.training import advance, begin
@@ -40,6 +40,8 @@ class Plan(NamedTuple):
 
     hidden: tuple[int, ...]
     cases: int
+    damping: float
+    """Its first level. One hidden layer is nearly a linear fit, and needs almost none."""
     chunk: int
     """Steps between two looks at the fresh points."""
     patience: int
@@ -51,10 +53,10 @@ class Plan(NamedTuple):
 
 
 PLANS = (
-    Plan(hidden=(14,), cases=1, chunk=6, patience=3, halvings=12, local=1e-4, share=0.05),
-    Plan(hidden=(10, 10), cases=192, chunk=10, patience=6, halvings=4, local=3e-3, share=0.25),
-    Plan(hidden=(14, 14), cases=512, chunk=10, patience=10, halvings=3, local=3e-3, share=0.25),
-    Plan(hidden=(18, 18), cases=1024, chunk=10, patience=12, halvings=2, local=3e-3, share=0.25),
+    Plan(hidden=(14,), cases=1, damping=1e-12, chunk=6, patience=3, halvings=12, local=1e-4, share=0.05),
+    Plan(hidden=(10, 10), cases=192, damping=1e-4, chunk=10, patience=6, halvings=4, local=3e-3, share=0.25),
+    Plan(hidden=(14, 14), cases=512, damping=1e-4, chunk=10, patience=10, halvings=3, local=3e-3, share=0.25),
+    Plan(hidden=(18, 18), cases=1024, damping=1e-4, chunk=10, patience=12, halvings=2, local=3e-3, share=0.25),
 )
 """By the number of parameters that the subnetworks see."""
 
@@ -193,7 +195,7 @@ class Marcher:
         """Take steps until the fresh points meet the goal, or stop improving."""
 
         def descend() -> tuple[Weights, int]:
-            training = begin(weights, OPTIMISER.init(weights))
+            training = begin(weights, Damping(np.float64(self.plan.damping)))
             scores, patience = [float(_inspect(problem, weights)[0])], self.plan.patience
             while not scores[-1] <= 1 and (len(scores) <= patience or scores[-1] < scores[-1 - patience] / 2):
                 training = advance(problem, OPTIMISER, training, self.plan.chunk)[0]

@@ -46,7 +46,8 @@ def silent(sizes: Sequence[int], rng: np.random.Generator) -> Weights:
     """
     weights = glorot(sizes, rng)
     first, last = weights["Dense_0"], weights[f"Dense_{len(weights) - 1}"]
-    first["kernel"][0] = rng.uniform(0.8, 2.4, sizes[1]) / (len(sizes) - 2) ** 2
-    first["bias"] = first["kernel"][0] * np.linspace(-1.2, 1.2, sizes[1])
+    first["kernel"] *= 2
+    first["kernel"][0] = rng.uniform(1.0, 1.5, sizes[1]) * 0.65 ** (len(sizes) - 3)
+    first["bias"] = first["kernel"][0] * np.linspace(-1.5, 1.5, sizes[1])
     last["kernel"] *= 0
     return weights
