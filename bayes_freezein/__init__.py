@@ -38,6 +38,7 @@ _EXPORTS = {
     "physics.production.uv": ["UV"],
     "solvers.closed_forms": ["paper_omega_h2", "paper_yield"],
     "pinn": ["Network"],
+    "bayes.posterior": ["Posterior"],
     "bayes.results": ["Comparison", "Run", "load_run"],
     "verbs.compare": ["compare"],
     "verbs.density": ["relic_density"],
@@ -49,7 +50,7 @@ _EXPORTS = {
     "verbs.train": ["train"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = [*sorted(_HOMES), "report"]  # noqa: PLE0604
+__all__ = [*sorted(_HOMES), "report"]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,12 +5,12 @@ import shutil
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayes_freezein.errors import InputError
+from bayes_freezein.errors import FreezeInError, InputError, InterruptedJobError
 from bayes_freezein.files import atomic, write_text
 from bayes_freezein.physics.fingerprint import difference
 
@@ -36,6 +36,14 @@ class Checkpoint:
             self.remove()
         write_text(manifest, json.dumps(job, indent=1))
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """A job that was refused would be refused again, so only an interrupted one is worth resuming."""
+        if isinstance(error, FreezeInError) and not isinstance(error, InterruptedJobError):
+            self.remove()
+
     def has(self, name: str) -> bool:
         """Whether arrays were saved under this name."""
         return (self.folder / f"{name}.npz").exists()
@@ -52,7 +60,7 @@ class Checkpoint:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 return dict(arrays)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            raise InputError(f"{path} is damaged; delete it and run again.") from None
+            raise InputError(f"{path} is damaged; run again to start afresh.") from None
 
     def remove(self) -> None:
         """Delete the folder, once its work is stored elsewhere."""

@@ -22,6 +22,10 @@ class NoResultError(FreezeInError, RuntimeError):
     exit_status = 3
 
 
+class InterruptedJobError(NoResultError):
+    """Something outside the job, such as its cluster, stopped it. Its progress is kept."""
+
+
 def unknown(what: str, name: object, known: Iterable[str], where: str = "") -> InputError:
     """The error for a name that is not among `known`, with the nearest one as a suggestion."""
     names = {option.lower(): option for option in known}

@@ -48,7 +48,9 @@ class Parameter(NamedTuple):
         """The inverse of `free`."""
         if self.low == -math.inf:
             return free
-        return self.low + (xp.exp(free) if self.high == math.inf else (self.high - self.low) / (1 + xp.exp(-free)))
+        return self.low + (
+            xp.exp(free) if self.high == math.inf else (self.high - self.low) / (1 + xp.exp(-free))
+        )
 
     def allows(self, value: Any) -> Any:
         """Whether a value, or each of an array's, lies in the domain."""
@@ -101,6 +103,10 @@ class Component(eqx.Module):
     def requirements(self, model: "Model") -> Sequence[Requirement]:
         """What must hold between its parameters and the rest of the model."""
         return ()
+
+    def exponent(self, name: str) -> Any:
+        """A coupling's `power`. Override it where that depends on other parameters."""
+        return self.parameters()[name].power
 
     def derived(self, model: "Model") -> dict[str, Scalar]:
         """Quantities to report beside the parameters."""

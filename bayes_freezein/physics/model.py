@@ -90,9 +90,24 @@ class Model(eqx.Module):
             prefix + name: facts for prefix, part in self.parts() for name, facts in part.parameters().items()
         }
 
+    def couplings(self) -> list[dict[str, Any]]:
+        """For each channel, its couplings that have a value, and d ln(rate)/d(free coordinate) for each."""
+        given = self.values()
+        return [
+            {
+                prefix + name: part.exponent(name)
+                for name, facts in part.parameters().items()
+                if facts.power and prefix + name in given
+            }
+            for prefix, part in self.parts()
+            if isinstance(part, Production)
+        ]
+
     def values(self) -> dict[str, Any]:
         """The parameters that have a value."""
-        fields = {prefix + name: getattr(part, name) for prefix, part in self.parts() for name in part.parameters()}
+        fields = {
+            prefix + name: getattr(part, name) for prefix, part in self.parts() for name in part.parameters()
+        }
         return {name: value for name, value in fields.items() if not isinstance(value, TabulatedEos | None)}
 
     def replace(self, values: Mapping[str, Any]) -> Self:
@@ -117,5 +132,7 @@ class Model(eqx.Module):
     def derived(self) -> dict[str, Scalar]:
         """Quantities that follow from the parameters, such as `sigma_v` from `C`."""
         return {
-            prefix + name: value for prefix, part in self.parts() for name, value in part.derived(self).items()
+            prefix + name: value
+            for prefix, part in self.parts()
+            for name, value in part.derived(self).items()
         }

@@ -1,5 +1,6 @@
 """The value of one parameter that gives a target relic density, at many points at once."""
 
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -68,19 +69,23 @@ class RootProblem:
         points = count(self.values)
         index, start = np.arange(points), self.facts.free(float(self.model.values()[self.name]))
         free, second, nearest = np.full(points, np.nan), np.zeros(points, bool), np.full(points, np.nan)
-        if power := self.facts.power:
+        if self.facts.power:
+            exponents = ChainMap(*self.model.replace(self.values).couplings())
+            power = np.broadcast_to(exponents[self.name], points)
             free = self._follow_power_law(np.full(points, start), power)
         if len(left := index[np.isnan(free)]):
             free[left], other, nearest[left] = self._search(np.full(len(left), start), left)
             second[left] = ~np.isnan(other)
-        if power and self.model.reversible and len(found := index[~np.isnan(free) & ~second]):
-            strongest = self.at(free[found] + STRONGEST / power, found)
+        if self.facts.power and self.model.reversible and len(found := index[~np.isnan(free) & ~second]):
+            strongest = self.at(free[found] + STRONGEST / power[found], found)
             second[found] = rough_log_omega_h2(self.model, strongest) < self.log_omega_h2 - 2
         return Roots(self.facts.value(free), second, nearest + self.log_omega_h2)
 
     def second_root(self, first: float) -> float:
         """For a single point: the root next to `first`, or NaN."""
-        return float(self.facts.value(self._search(np.array([self.facts.free(first)]), np.zeros(1, int))[1][0]))
+        return float(
+            self.facts.value(self._search(np.array([self.facts.free(first)]), np.zeros(1, int))[1][0])
+        )
 
     def polish(self, solver: Solver, value: NDArray) -> NDArray:
         """Move roots to those of another solver, by Newton steps with the quadrature's slope."""
@@ -92,15 +97,18 @@ class RootProblem:
             free[index] -= np.nan_to_num(self.exact_miss(solver, free[index], index) / slope)
         return self.facts.value(free)
 
-    def _follow_power_law(self, free: NDArray, power: float) -> NDArray:
+    def _follow_power_law(self, free: NDArray, power: NDArray) -> NDArray:
         """In freeze-in the density is a power of the coupling, so a step or two lands on the root."""
         index, found = np.arange(len(free)), np.full(len(free), np.nan)
-        free = free - (quick_points(self.model, self.at(free, index)).log_free_omega_h2 - self.log_omega_h2) / power
+        free = (
+            free
+            - (quick_points(self.model, self.at(free, index)).log_free_omega_h2 - self.log_omega_h2) / power
+        )
         for _ in range(8):
             if not len(index := index[np.abs(free[index]) < 600]):
                 break
             miss = self.miss(free[index], index)
-            free[index] -= miss / power
+            free[index] -= miss / power[index]
             done = np.abs(miss) < 1e-2 * self.tolerance
             found[index[done]] = free[index[done]]
             index = index[~done & (np.abs(miss) < 0.3)]
@@ -120,7 +128,9 @@ class RootProblem:
             for k, result in enumerate((first, second)):
                 if len(has := np.flatnonzero(crossing.sum(axis=1) > k)):
                     cell = order[has, k]
-                    result[rows[has]] = _refine(self.miss, grid[has, cell], grid[has, cell + 1], index[rows[has]])
+                    result[rows[has]] = refine(
+                        self.miss, grid[has, cell], grid[has, cell + 1], index[rows[has]]
+                    )
             best = np.argmin(np.nan_to_num(np.abs(miss), nan=np.inf), axis=1)
             nearest[rows] = miss[np.arange(len(rows)), best]
             if not len(again := np.flatnonzero(~crossing.any(axis=1) & ~np.isnan(nearest[rows]))):
@@ -130,10 +140,15 @@ class RootProblem:
         return first, second, nearest
 
 
-def _refine(miss: Callable[[NDArray, NDArray], NDArray], low: NDArray, high: NDArray, index: NDArray) -> NDArray:
+def refine(
+    miss: Callable[[NDArray, NDArray], NDArray], low: NDArray, high: NDArray, index: NDArray
+) -> NDArray:
+    """The roots within brackets."""
     from scipy.optimize.elementwise import find_root
 
     def flat(free: NDArray, index: NDArray) -> NDArray:
         return miss(free.ravel(), index.ravel().astype(int)).reshape(free.shape)
 
-    return find_root(flat, (low, high), args=(index,), tolerances={"xatol": 1e-11, "fatol": 1e-12}, maxiter=60).x
+    return find_root(
+        flat, (low, high), args=(index,), tolerances={"xatol": 1e-11, "fatol": 1e-12}, maxiter=60
+    ).x

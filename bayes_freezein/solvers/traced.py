@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -19,6 +19,11 @@ from bayes_freezein.solvers.solution import Solution, solution
 
 class Engine(eqx.Module):
     """A solver at a fixed effort."""
+
+    vectorises: ClassVar[bool] = True
+    """Whether points take equal work, so that evaluating them together pays."""
+    compiled: ClassVar[bool] = True
+    """False if it calls back into Python, where threads gain nothing and every solve is dear."""
 
     @abstractmethod
     def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
@@ -40,11 +45,15 @@ class OdeEngine(Engine):
     tolerance: float
     stiff: bool = eqx.field(static=True)
 
+    vectorises = False
+
     def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
         from bayes_freezein.solvers import ode
 
         def primal(bound: Any, vector: Array) -> Array:
-            return ode.log_yield(bound[0].replace(dict(zip(values, vector, strict=True))), bound[1], self.stiff)
+            return ode.log_yield(
+                bound[0].replace(dict(zip(values, vector, strict=True))), bound[1], self.stiff
+            )
 
         def with_gradient(bound: Any, vector: Array) -> Array:
             gradient, value = jax.jacfwd(lambda vector: (primal(bound, vector),) * 2, has_aux=True)(vector)
@@ -58,20 +67,37 @@ class BdfEngine(Engine):
 
     tolerance: float
 
+    vectorises = compiled = False
+
     def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
         from bayes_freezein.solvers import bdf
 
         def on_host(names: tuple[str, ...], bound: Any, vector: Any) -> Any:
             model, tolerance = jax.tree.map(np.asarray, bound)
-            return bdf.log_yield(model.replace(dict(zip(values, np.asarray(vector), strict=True))), float(tolerance), names)
+            return bdf.log_yield(
+                model.replace(dict(zip(values, np.asarray(vector), strict=True))), float(tolerance), names
+            )
 
         def call(names: tuple[str, ...], bound: Any, vector: Array) -> Array:
             shape = jax.ShapeDtypeStruct((1 + len(names),), jnp.float64)
             return jax.pure_callback(partial(on_host, names), shape, bound, vector, vmap_method="sequential")
 
         return _differentiable(
-            lambda *inputs: call((), *inputs)[0], partial(call, tuple(values)), (model, self.tolerance), values, self.tolerance
+            lambda *inputs: call((), *inputs)[0],
+            partial(call, tuple(values)),
+            (model, self.tolerance),
+            values,
+            self.tolerance,
         )
+
+
+class NetworkEngine(Engine):
+    """A parametric PINN: anything with a traceable `solution(model)`."""
+
+    network: Any
+
+    def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        return self.network.solution(model.replace(values))
 
 
 def _differentiable(

@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError
 from itertools import islice
 from typing import Any, TypeVar
 
-from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.errors import InputError, InterruptedJobError
 
 _Task, _Result = TypeVar("_Task"), TypeVar("_Result")
 CONNECT_SECONDS = 10
@@ -44,4 +44,4 @@ def run_tasks(
                 yield sent.pop(future), future.result()
                 top_up()
         except (KilledWorker, OSError, CancelledError) as error:
-            raise NoResultError(f"the cluster failed ({error}); run again to resume.") from None
+            raise InterruptedJobError(f"the cluster failed ({error}); run again to resume.") from None

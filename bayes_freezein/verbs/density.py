@@ -11,7 +11,7 @@ from bayes_freezein.errors import unknown
 from bayes_freezein.physics import validity
 from bayes_freezein.physics.component import Scalar
 from bayes_freezein.solvers import quadrature
-from bayes_freezein.solvers.traced import BdfEngine, Engine, OdeEngine, QuadratureEngine
+from bayes_freezein.solvers.traced import BdfEngine, Engine, NetworkEngine, OdeEngine, QuadratureEngine
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
 
@@ -41,6 +41,7 @@ def relic_density(
     }
     if solver not in engines:
         raise unknown("solver", solver, engines)
+    engine = engines[solver] if stored is None else NetworkEngine(stored)
     if stored is not None:
         stored.check(model, free=stored.ranges)
 
@@ -51,7 +52,7 @@ def relic_density(
         arrays = {name: jnp.asarray(value, dtype=float) for name, value in values.items()}
         point = model.replace(arrays)
         history = quadrature.sample(point, level)
-        solution = engines[solver](model, arrays, history) if stored is None else stored.solution(point)
+        solution = engine(model, arrays, history)
         requirements = [*validity.input_requirements(point, history), validity.stays_feeble(point, history)]
         trusted = [solution.meets(accuracy), *(holds for holds, _ in requirements)]
         trusted += [model.parameters()[name].allows(value) for name, value in arrays.items()]

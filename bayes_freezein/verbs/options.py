@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 Settings: TypeAlias = Mapping[str, Any] | None
 NetworkLike: TypeAlias = Union["Network", PathLike, None]
 PRESETS = ("fast", "paper")
-NETWORK_TOLERANCE = 1e-5
 
 
 def card_or_paper(card: CardLike | None, set: Settings, solve_for: str | None = None) -> Card:
@@ -38,7 +37,7 @@ def card_or_paper(card: CardLike | None, set: Settings, solve_for: str | None = 
 def check_tolerance(tolerance: float | None, model: Model, parametric: object = None) -> float:
     """The tolerance on ln omega_h2: the user's, or the default for this model and, if given, a network."""
     if tolerance is None:
-        return max(model.conventions.tolerance, NETWORK_TOLERANCE if parametric else 0)
+        return model.conventions.network_tolerance if parametric else model.conventions.tolerance
     if not isinstance(tolerance, Real) or not (math.isfinite(tolerance) and 1e-11 <= tolerance <= 0.1):
         raise InputError(f"the tolerance must lie between 1e-11 and 0.1, not {tolerance!r}.")
     return float(tolerance)
@@ -56,7 +55,9 @@ def check_preset(preset: str, uses_pinn: bool) -> str:
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
     if preset != "fast" and not uses_pinn:
-        raise InputError(f"--preset {preset} is a recipe for training a PINN; use it with --solver pinn or bayesian-pinn.")
+        raise InputError(
+            f"--preset {preset} is a recipe for training a PINN; use it with --solver pinn or bayesian-pinn."
+        )
     return preset
 
 

@@ -31,6 +31,11 @@ class Conventions(NamedTuple):
     tolerance: float = 1e-4
     """The default tolerance on ln omega_h2."""
 
+    @property
+    def network_tolerance(self) -> float:
+        """The same for a parametric network, which must hold everywhere in its ranges."""
+        return max(self.tolerance, 1e-5)
+
 
 class Production(Component):
     """A channel that makes dark matter. A subclass needs its fields and `log_rate`; the rest is optional."""

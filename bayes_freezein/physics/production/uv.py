@@ -32,5 +32,8 @@ class UV(Scattering):
         G = at.velocity(model.mass) * (at.sqrt_s / typical) ** exponent / (16 * np.pi)
         return [colliding(Equilibrium("boltzmann"), at, G, exponent * jnp.log(typical / self.scale), model)]
 
+    def exponent(self, name: str) -> Scalar:
+        return -2 * self.power - 2
+
     def cutoff(self, model: Model) -> Scalar:
         return self.scale

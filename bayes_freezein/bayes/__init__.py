@@ -1,0 +1,1 @@
+"""Inference: priors, the posterior density, and the three methods that explore it."""

@@ -1,0 +1,237 @@
+"""A look at the model over its priors, to choose the solver, its effort and the coordinates."""
+
+from collections import ChainMap
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.bayes.likelihood import ExtraTerm, Likelihood, Relaxation
+from bayes_freezein.bayes.pivots import Couplings, Pivot, Root
+from bayes_freezein.bayes.priors import Axis, make_axes
+from bayes_freezein.bayes.target import Target
+from bayes_freezein.cards import Card
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
+from bayes_freezein.solvers.mapping import Values, take
+from bayes_freezein.solvers.points import AUTO, HOPELESS, QUADRATURE, Points, quick_points, rough_log_omega_h2
+from bayes_freezein.solvers.roots import RootProblem, refine
+from bayes_freezein.solvers.traced import Engine, OdeEngine, QuadratureEngine
+
+PROBES = 640
+THICK = 0.15
+"""With a larger relative error there is no thin ridge to straighten."""
+_LINES, _LINE_POINTS = 32, 24
+
+
+class Plan(NamedTuple):
+    """How a card's posterior is to be explored."""
+
+    target: Target
+    prior_draws: dict[str, NDArray]
+    peaks: list[tuple[float, float]]
+    """For one parameter without a pivot: the place and width of each root, in its coordinate."""
+    theory_error: float
+
+
+def plan(card: Card, tolerance: float, extra: ExtraTerm | None, rng: np.random.Generator) -> Plan:
+    """The target for a card, with the classical solver that suits it."""
+    axes, draws = make_axes(card.model, card.priors, rng)
+    scout = _Scout(card, axes, take(draws, slice(PROBES)), tolerance)
+    scout.check_input()
+    data, width = card.data, scout.width
+    thin = not data.omega_h2.upper_limit and width < THICK
+    engine: Engine
+    pivot: Pivot | None = None
+    if scout.reaches_equilibrium():
+        if thin and len(axes) > 1 and scout.has_feeble_part():
+            raise NoResultError(
+                "the priors hold both a feeble and a thermal solution, which cannot be weighed with several free "
+                "parameters; narrow the coupling's prior to one of them."
+            )
+        level, engine = 0, OdeEngine(tolerance, stiff=True)
+    elif thin and (couplings := scout.scalable_couplings()):
+        ridge = scout.onto_ridge(couplings)
+        level = scout.level_for(ridge)
+        points = quick_points(card.model, ridge)
+        bent = (np.abs(points.log_omega_h2 - points.log_free_omega_h2) > width / 4) & ~points.failed
+        engine, pivot = (
+            QuadratureEngine(level),
+            Couplings(couplings, level, card.log_observed, width, 3 * bool(bent.any())),
+        )
+    else:
+        level = scout.level_for(scout.probes)
+        engine = QuadratureEngine(level)
+    peaks = []
+    if thin and pivot is None and len(axes) == 1:
+        peaks = scout.peaks()
+    elif thin and pivot is None and (best := scout.monotonic_parameter()):
+        pivot = Root((best[0],), level, card.log_observed, width, engine, best[1])
+
+    pivots = pivot.names if pivot else ()
+    constraints = tuple(name for name in ("lyman_alpha", "bbn") if getattr(data, name))
+    observed = data.omega_h2
+    likelihood = Likelihood(
+        observed.value, width * observed.value, data.limits, 1.0, observed.upper_limit, constraints, extra
+    )
+    relaxation = Relaxation(1.0, np.array([*(axes[name].free[1] for name in pivots), 1.0]), -30.0)  # type: ignore[arg-type]
+    names = (*pivots, *(name for name in axes if name not in pivots))
+    target = Target(card.model, axes, names, level, likelihood, engine, pivot, relaxation).with_()
+    return Plan(target, draws, peaks, scout.theory_error)
+
+
+@dataclass
+class _Scout:
+    """Cheap solves at draws from the priors."""
+
+    card: Card
+    axes: dict[str, Axis]
+    probes: Values
+    tolerance: float
+
+    @cached_property
+    def points(self) -> Points:
+        """The coarsest quadrature at the probes."""
+        return quick_points(self.card.model, self.probes)
+
+    @cached_property
+    def theory_error(self) -> float:
+        """The card's, or for "eos" the rms shift between the built-in tables over the prior."""
+        if (given := self.card.data.omega_h2.theory_error) != "eos":
+            return float(given)
+        if not isinstance(self.card.model.eos, TabulatedEos):
+            raise InputError(
+                'theory_error = "eos" compares tables, but this model has a constant g; give a number.'
+            )
+        one, other = (
+            quick_points(self.card.model.with_eos(name), self.probes).log_free_omega_h2 for name in BUILT_IN
+        )
+        return float(np.sqrt(np.mean((one - other)[~self.points.failed] ** 2)))
+
+    @property
+    def width(self) -> float:
+        """The datum's relative error."""
+        observed = self.card.data.omega_h2
+        return float(np.hypot(observed.error / observed.value, self.theory_error))
+
+    def check_input(self) -> None:
+        """Refuse a model that is invalid throughout, or a constraint that it cannot supply."""
+        for where, error in self.points.failures:
+            if self.points.failed.all() and where.any() and isinstance(error, InputError):
+                raise error
+        if self.card.data.lyman_alpha and "wdm_mass_keV" not in self.points.quantities:
+            raise InputError(
+                "lyman_alpha needs a momentum spectrum, which this kind of production does not define."
+            )
+
+    def at_extreme(self, strongest: bool) -> Values:
+        """The probes with every free coupling at one end of its prior."""
+        moved = dict(self.probes)
+        for name, axis in self.axes.items():
+            if power := axis.facts.power:
+                end = np.clip(axis.free_bounds(), *axis.free[0] + np.array([-5, 5]) * axis.free[1])[
+                    int((power > 0) == strongest)
+                ]
+                moved[name] = np.full(PROBES, axis.facts.value(end))
+        return moved
+
+    def reaches_equilibrium(self) -> bool:
+        """Whether, somewhere in the priors, a thermalised species is scarce enough for the data."""
+        model, reach = self.card.model, self.card.log_observed + 5 * self.width
+        for values in (self.probes, self.at_extreme(strongest=True)) if model.reversible else ():
+            points = quick_points(model, values)
+            if len(
+                strong := np.flatnonzero(
+                    ~points.failed & (points.error > HOPELESS) & (points.log_omega_h2 > -1e6)
+                )
+            ):
+                rough = rough_log_omega_h2(model, take(values, strong))
+                if len(suspects := strong[np.argsort(rough)[: min(np.sum(rough < reach), 8)]]):
+                    solved = AUTO(model, take(values, suspects), self.tolerance)
+                    if np.any(solved.flags["thermalised"] & (solved.log_omega_h2 < reach) & ~solved.failed):
+                        return True
+        return False
+
+    def has_feeble_part(self) -> bool:
+        """Whether, somewhere in the priors, freeze-in alone makes no more than is observed."""
+        points = quick_points(self.card.model, self.at_extreme(strongest=False))
+        return bool(np.any(~points.failed & (points.log_free_omega_h2 < self.card.log_observed)))
+
+    def scalable_couplings(self) -> tuple[str, ...]:
+        """One free coupling per channel, if every channel has one whose prior is much wider than the ridge."""
+        names = [
+            next((name for name in channel if name in self.axes), None)
+            for channel in self.card.model.couplings()
+        ]
+        wide = [name for name in names if name and self.axes[name].free[1] > 10 * self.width]
+        return tuple(wide) if len(wide) == len(names) else ()
+
+    def onto_ridge(self, couplings: tuple[str, ...]) -> Values:
+        """The probes with their couplings scaled towards the observed density, as far as the priors allow."""
+        boost = np.where(self.points.failed, 0, self.card.log_observed - self.points.log_free_omega_h2)
+        exponents, moved = ChainMap(*self.card.model.replace(self.probes).couplings()), dict(self.probes)
+        for name in couplings:
+            axis = self.axes[name]
+            free = axis.facts.free(self.probes[name]) + boost / exponents[name]
+            moved[name] = axis.facts.value(np.clip(free, *axis.free_bounds()))
+        return moved
+
+    def level_for(self, values: Values) -> int:
+        """The least level of quadrature that meets the tolerance at nearly all the points that could matter."""
+        for level in range(3):
+            points = QUADRATURE(self.card.model, values, np.inf, level=level)
+            matters = (
+                ~points.failed
+                & (points.error < HOPELESS)
+                & (points.log_omega_h2 < self.card.log_observed + 1)
+            )
+            matters &= points.log_omega_h2 > self.card.log_observed - 30
+            if np.sum(matters & (points.error > self.tolerance)) <= 0.02 * matters.sum():
+                return level
+        return 3
+
+    def _lines(self, name: str, lines: int, points: int) -> tuple[RootProblem, NDArray, NDArray]:
+        """ln(omega_h2/observed) along one parameter's prior, from some probes."""
+        others = {key: column[:lines] for key, column in self.probes.items() if key != name}
+        problem = RootProblem(self.card.model, name, self.card.log_observed, others, self.tolerance)
+        grid = np.linspace(*self.axes[name].search_range(), points)
+        return (
+            problem,
+            grid,
+            problem.miss(np.tile(grid, lines), np.repeat(np.arange(lines), points)).reshape(lines, points),
+        )
+
+    def peaks(self) -> list[tuple[float, float]]:
+        """With one free parameter: each root, and the width that the datum gives it."""
+        ((name, axis),) = self.axes.items()
+        problem, grid, (miss,) = self._lines(name, 1, PROBES)
+        if not len(cells := np.flatnonzero(miss[:-1] * miss[1:] < 0)):
+            return []
+        index = np.zeros(len(cells), int)
+        roots = refine(problem.miss, grid[cells], grid[cells + 1], index)
+        step = 1e-2 * (grid[1] - grid[0])
+        slopes = (problem.miss(roots + step, index) - problem.miss(roots - step, index)) / (2 * step)
+        sides = np.clip(roots + np.array([[-1], [1]]) * self.width / np.abs(slopes), grid[0], grid[-1])
+        low, high = axis.to_standard(axis.facts.value(sides))
+        centres = axis.to_standard(axis.facts.value(roots))
+        return [
+            (c, w)
+            for c, w in zip(centres, np.minimum((high - low) / 2, 1), strict=True)
+            if np.isfinite(c + w)
+        ]
+
+    def monotonic_parameter(self) -> tuple[str, float] | None:
+        """The parameter that crosses the ridge most often and always in one direction, with its slope there."""
+        candidates = []
+        for name in self.axes:
+            _, grid, miss = self._lines(name, _LINES, _LINE_POINTS)
+            left, right, change = miss[:, :-1], miss[:, 1:], np.diff(miss)
+            near = (np.minimum(left, right) < 10 * self.width) & (np.maximum(left, right) > -10 * self.width)
+            moves = change[near & (np.abs(change) > self.width / 10)]
+            if len(moves) and abs(np.sign(moves).sum()) == len(moves):
+                slope = float(np.median(moves) / (grid[1] - grid[0]))
+                steepness = min(abs(slope) * self.axes[name].free[1] / self.width, 100)
+                candidates.append(((left * right < 0).any(axis=1).sum() * steepness, steepness, name, slope))
+        return max(candidates)[2:] if candidates else None

@@ -1,0 +1,166 @@
+"""Coordinates that straighten the ridge which one datum leaves.
+
+One parameter, the pivot, is replaced by epsilon: its distance from the ridge, in units of the ridge's width,
+at the current values of the others. This is a shear, so its Jacobian is that width, exactly, whether or not the
+ridge was located exactly. A poor location costs only efficiency.
+"""
+
+from abc import abstractmethod
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.bayes.priors import Axis
+from bayes_freezein.physics.component import Scalar
+from bayes_freezein.physics.history import History
+from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers import quadrature
+from bayes_freezein.solvers.points import HOPELESS
+from bayes_freezein.solvers.traced import Engine
+
+_STEP = 1e-3  # for slopes, in the free coordinate
+
+
+class Placement(NamedTuple):
+    """Where the pivots lie."""
+
+    free: Array
+    """Their free coordinates, which may lie beyond the priors' bounds."""
+    log_jacobian: Array
+    history: History | None
+    """The model's history there, if finding the ridge yielded it."""
+
+
+class Pivot(eqx.Module):
+    """A way to find the ridge."""
+
+    names: tuple[str, ...] = eqx.field(static=True)
+    level: int = eqx.field(static=True)
+    log_observed: Scalar
+    width: Scalar
+    """The datum's relative error."""
+
+    @abstractmethod
+    def place(
+        self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array
+    ) -> Placement:
+        """The pivots, given the other parameters' `values` and the pivots' own coordinates `u`."""
+
+    @abstractmethod
+    def bounds(self, axes: Mapping[str, Axis]) -> Array:
+        """For each pivot, the ends of its free coordinate."""
+
+    def _thickness(self, axis: Axis, slope: Scalar) -> Array:
+        return 1 / jnp.hypot(slope / self.width, 1 / axis.free[1])
+
+
+class Couplings(Pivot):
+    """Every channel's coupling is free. Scaling them together scales the rate, so one history serves.
+
+    The first coupling is the pivot proper, and the others are given by their rates relative to it.
+    """
+
+    newton_steps: int = eqx.field(static=True)
+    """Zero where back-reaction is too weak to move the ridge."""
+
+    def bounds(self, axes: Mapping[str, Axis]) -> Array:
+        return jnp.stack([axes[name].free_bounds(jnp) for name in self.names])
+
+    def place(
+        self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array
+    ) -> Placement:
+        exponents = ChainMap(*model.replace(values).couplings())
+        power = jnp.array([exponents[name] for name in self.names])
+        centre, spread = jnp.stack([axes[name].free for name in self.names]).T
+        scale = jnp.hypot(spread, spread[0] * power[0] / power).at[0].set(0.0)
+        start = centre + scale * u
+        couplings = {
+            name: axes[name].facts.value(free, jnp) for name, free in zip(self.names, start, strict=True)
+        }
+        point = model.replace({**values, **couplings})
+        history = quadrature.sample(point, self.level)
+
+        def newton(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+            below, above = jax.vmap(
+                lambda boost: point.log_omega_h2(
+                    quadrature.integrate(history.boosted(boost), self.level).log_yield
+                )
+            )(carry[0] + np.array([-_STEP, _STEP]))
+            slope = jnp.clip((above - below) / (2 * _STEP), 0.2, 1.0)
+            return (
+                carry[0] + jnp.clip((self.log_observed - (below + above) / 2) / slope, -1, 1),
+                slope,
+            ), None
+
+        boost, slope = self.log_observed - point.log_omega_h2(history.log_free_yield()), jnp.ones(())
+        if self.newton_steps:
+            (boost, slope), _ = jax.lax.scan(newton, (boost, slope), length=self.newton_steps)
+        thickness = self._thickness(axes[self.names[0]], slope * power[0])
+        boost += jnp.abs(power[0]) * thickness * u[0]
+        return Placement(
+            start + boost / power, jnp.log(thickness) + jnp.log(scale[1:]).sum(), history.boosted(boost)
+        )
+
+
+class Root(Pivot):
+    """Any parameter in which the density is monotonic near the ridge. Newton's method finds it."""
+
+    engine: Engine
+    typical_slope: Scalar
+    """Of ln omega_h2 in the free coordinate, with its sign."""
+
+    def bounds(self, axes: Mapping[str, Axis]) -> Array:
+        return axes[self.names[0]].search_range(jnp)[None]
+
+    def place(
+        self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array
+    ) -> Placement:
+        (name,), ((low, high),) = self.names, self.bounds(axes)
+        axis, sign = axes[name], jnp.sign(self.typical_slope)
+        step = jnp.minimum(_STEP, 1e-2 * (high - low))
+        low, high = low + step, high - step
+
+        def miss_and_slope(values: Mapping[str, Array], free: Array) -> tuple[Array, Array]:
+            def miss(free: Array) -> Array:
+                moved = {**values, name: axis.facts.value(free, jnp)}
+                point = model.replace(moved)
+                history = quadrature.sample(point, self.level)
+                log_yield, error = self.engine(model, moved, history)
+                return point.log_omega_h2(jnp.where(error < HOPELESS, log_yield, history.log_free_yield()))
+
+            below, above = jax.vmap(miss)(free + step * np.array([-1.0, 1.0])) - self.log_observed
+            return (below + above) / 2, sign * jnp.maximum(sign * (above - below) / (2 * step), 1e-9)
+
+        def search(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            free, left, right, previous, count = state
+            miss, slope = miss_and_slope(jax.lax.stop_gradient(values), free)
+            left, right = jnp.where(sign * miss > 0, jnp.stack([left, free]), jnp.stack([free, right]))
+            newton = jnp.clip(free - miss / slope, low, high)
+            # Where the density is exponentially suppressed Newton's steps do not shrink; bisect instead.
+            slow = (jnp.abs(newton - free) > jnp.abs(previous) / 2) & (newton > low) & (newton < high)
+            usable = (newton >= left) & (newton <= right) & ~slow
+            new = jnp.where(usable, newton, (left + right) / 2)
+            return new, left, right, new - free, count + 1
+
+        def correct(free: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+            miss, slope = miss_and_slope(values, free)
+            newton = free - miss / slope
+            # Beyond the prior's end the ridge is only extrapolated, at a slope that is never too shallow.
+            firm = sign * jnp.maximum(sign * slope, 0.3 * jnp.abs(self.typical_slope))
+            inside = jnp.clip(newton, low, high)
+            return inside, (inside + (newton - inside) * slope / firm, slope)
+
+        start = (jnp.clip(axis.free[0], low, high), low, high, 4 * (high - low), jnp.zeros(()))
+        root = jax.lax.while_loop(lambda state: (jnp.abs(state[3]) > 1e-3) & (state[4] < 40), search, start)[
+            0
+        ]
+        # Two more steps carry the derivatives: of the root, and then of the slope there.
+        _, (centres, slopes) = jax.lax.scan(correct, jax.lax.stop_gradient(root), length=2)
+        thickness = self._thickness(axis, slopes[-1])
+        return Placement(centres[-1] + sign * thickness * u, jnp.log(thickness), None)

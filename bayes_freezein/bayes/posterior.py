@@ -1,0 +1,172 @@
+"""One method's posterior, and the netCDF file that holds it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from bayes_freezein.bayes import arviz_boundary
+from bayes_freezein.errors import InputError
+from bayes_freezein.files import atomic
+from bayes_freezein.formatting import Printable, aligned, rounded
+from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.provenance import versions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+FLAGGED = 0.05
+"""A flag is raised when it holds for more than this share of the posterior."""
+
+
+@dataclass(frozen=True, repr=False)
+class Posterior(Printable):
+    """Draws with their provenance. `data` is an ArviZ tree, and `posterior["C"]` one quantity's draws."""
+
+    data: xr.DataTree
+
+    @classmethod
+    def new(
+        cls, groups: Mapping[str, xr.Dataset], *, method: str, card: str, seed: int, **facts: Any
+    ) -> Self:
+        """From ArviZ's groups, and plain facts about them."""
+        tree = xr.DataTree.from_dict(groups)
+        tree.attrs = {
+            "format_version": FORMAT_VERSION,
+            "method": method,
+            "card": card,
+            "seed": seed,
+            "versions": json.dumps(versions()),
+            "facts": json.dumps(facts),
+        }
+        tree["posterior"].attrs = {key: value for key, value in tree.attrs.items() if key != "facts"}
+        return cls(tree)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """What `save` wrote."""
+        try:
+            with xr.open_datatree(path, engine="h5netcdf") as tree:
+                loaded = cls(tree.load())
+            version = int(tree.attrs["format_version"])
+            complete = version > FORMAT_VERSION or (loaded.facts["free"] and loaded.draws)
+        except (OSError, ValueError, KeyError, RuntimeError):
+            complete = False
+        if not complete:
+            raise InputError(f"{path} is damaged, or is not a result of `infer`.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, from a newer release; upgrade bayes-freezein."
+            )
+        return loaded
+
+    def save(self, path: Path) -> None:
+        """Write netCDF, atomically."""
+        with atomic(path) as scratch:
+            self.data.to_netcdf(scratch, engine="h5netcdf")
+
+    def __getitem__(self, name: str) -> NDArray:
+        return self.draws[name].values.ravel()
+
+    @property
+    def method(self) -> str:
+        """`nuts`, `svi` or `bayesian-pinn`."""
+        return self.data.attrs["method"]
+
+    @property
+    def draws(self) -> xr.Dataset:
+        """The free parameters, and what follows from them."""
+        return self.data["posterior"].to_dataset()
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """The evidence, diagnostics, flags, labels and bounds."""
+        return json.loads(self.data.attrs["facts"])
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """The method's own checks."""
+        return self.facts["diagnostics"]
+
+    @property
+    def markov(self) -> bool:
+        """Whether the draws are Markov chains, for which R-hat and ESS mean something."""
+        return "sample_stats" in self.data.children
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the widths are those that the data's errors imply."""
+        return "lambda_kl" not in self.diagnostics
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """The validity flags that hold for more than 5% of the draws, and those of the posterior as a whole."""
+        raised = {flag: share > FLAGGED for flag, share in self.facts["flag_fractions"].items()}
+        raised |= {
+            "prior_dominated": bool(self.facts["prior_dominated"]),
+            "second_solution": self.facts["solutions"] > 1,
+        }
+        return tuple(flag for flag in FLAGS if raised.get(flag))
+
+    @cached_property
+    def summary(self) -> "pd.DataFrame":
+        """ArviZ's summary of each quantity."""
+        return arviz_boundary.summary(self.draws, self.markov)
+
+    def statistics(self) -> dict[str, dict[str, float | None]]:
+        """The summary as plain data. ESS and R-hat are None for variational draws."""
+        empty: dict[str, Any] = dict.fromkeys(("ess_bulk", "ess_tail", "r_hat"))
+        rows = self.summary.to_dict("index").items()
+        return {
+            name: empty | {key: value if np.isfinite(value) else None for key, value in row.items()}
+            for name, row in rows
+        }
+
+    def summary_cells(self) -> list[list[str]]:
+        """The summary with its header, each number rounded as its error warrants."""
+        rows = [["", *self.summary.columns]]
+        for name, row in self.summary.iterrows():
+            values = [
+                f"{row[key]:.3g}" if key == "sd" else rounded(row[key], row["sd"]) for key in row.index[:4]
+            ]
+            rows.append(
+                [str(name), *values, *(f"{row[key]:.{3 * (key == 'r_hat')}f}" for key in row.index[4:])]
+            )
+        return rows
+
+    def meaning(self) -> str:
+        """What the widths mean, in a line."""
+        if not self.calibrated:
+            return (
+                f"the paper's variational width, set by lambda_KL = {self.diagnostics['lambda_kl']:g} and not by the "
+                "data's error; do not quote it as a credible interval"
+            )
+        theory = f" and a {self.facts['theory_error']:.1%} theory error" if self.facts["theory_error"] else ""
+        datum = self.facts["data"]["omega_h2"]
+        relation = "below" if datum["upper_limit"] else "="
+        return f"the calibrated posterior width, given the priors and omega_h2 {relation} {datum['value']:g} +- {datum['error']:g}{theory}"
+
+    def checks(self) -> str:
+        """The method's diagnostics, in a line."""
+        formats = {
+            "solver": "likelihood by {}",
+            "guide": "{} guide",
+            "pareto_k": "Pareto k {:.2f}",
+            "divergences": "{} divergences",
+            "network_error": "network's error bound {:.1e}",
+            "offset": "mu misses the root by {:+.1e} in ln omega_h2",
+            "bdf_difference": "BDF agrees to {:.1e}",
+        }
+        return "; ".join(
+            text.format(self.diagnostics[key]) for key, text in formats.items() if key in self.diagnostics
+        )
+
+    def __str__(self) -> str:
+        return f"{self.method}\n{aligned(self.summary_cells(), right=True)}\nWidth: {self.meaning()}.\nChecks: {self.checks()}."

@@ -1,0 +1,208 @@
+"""The results of `infer` and `compare`, and their folders."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bayes_freezein.bayes.posterior import Posterior
+from bayes_freezein.cards.schema import METHODS
+from bayes_freezein.errors import InputError
+from bayes_freezein.files import PathLike, read_text, write_text
+from bayes_freezein.formatting import Printable, aligned, rounded
+from bayes_freezein.physics.validity import FLAGS
+
+FORMAT_VERSION = 1
+CARD_FILE, COMPARISON_FILE = "resolved_card.toml", "comparison.json"
+BAYES_FACTOR_CAVEAT = (
+    "With one datum, a Bayes factor mostly restates the coupling's prior: it is the ratio of that prior's "
+    "densities where the models fit. See how it changes when that prior is 10 times wider."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Printable):
+    """One model's posterior by each method that ran. `run["nuts"]` is one of them."""
+
+    methods: dict[str, Posterior]
+
+    def __getitem__(self, method: str) -> Posterior:
+        return self.methods[method]
+
+    @property
+    def best(self) -> Posterior:
+        """The one to quote: `nuts` if it ran, else `svi`."""
+        return next(self.methods[method] for method in reversed(METHODS) if method in self.methods)
+
+    @property
+    def log_evidence(self) -> float:
+        """By importance sampling with the classical solver, whichever methods ran."""
+        return self.best.facts["log_evidence"]
+
+    @property
+    def log_evidence_error(self) -> float:
+        """Its standard error."""
+        return self.best.facts["log_evidence_error"]
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """The validity flags of the best posterior."""
+        return self.best.flags
+
+    def warnings(self) -> list[tuple[str, str]]:
+        """Each flag with what it means here."""
+        facts, lines = self.best.facts, []
+        for flag in self.flags:
+            share = facts["flag_fractions"].get(flag)
+            detail = f" ({share:.0%} of the posterior)" if share else ""
+            lines.append((flag, FLAGS[flag] + (f": {', '.join(facts[flag])}" if flag in facts else detail)))
+        return lines
+
+    def save(self, folder: PathLike) -> None:
+        """Write METHOD.nc for each method, and the card."""
+        write_text(Path(folder, CARD_FILE), self.best.data.attrs["card"])
+        for method, posterior in self.methods.items():
+            posterior.save(Path(folder, f"{method}.nc"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        shared = (
+            "log_evidence",
+            "log_evidence_error",
+            "log_evidence_wider_prior",
+            "flag_fractions",
+            "prior_dominated",
+            "theory_error",
+        )
+        return {
+            "methods": {method: posterior.statistics() for method, posterior in self.methods.items()},
+            "diagnostics": {method: posterior.diagnostics for method, posterior in self.methods.items()},
+            "widths": {method: posterior.meaning() for method, posterior in self.methods.items()},
+            "flags": list(self.flags),
+        } | {key: self.best.facts[key] for key in shared}
+
+    def __str__(self) -> str:
+        closing = [f"ln evidence = {self.log_evidence:.3f} +- {self.log_evidence_error:.3f}"]
+        closing += [f"Flag {flag}: {meaning}." for flag, meaning in self.warnings()]
+        return "\n\n".join([*map(str, self.methods.values()), "\n".join(closing)])
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Printable):
+    """Runs by label. Bayes factors are against the one named `reference`."""
+
+    runs: dict[str, Run]
+    reference: str
+
+    def __getitem__(self, label: str) -> Run:
+        return self.runs[label]
+
+    def bayes_factors(self) -> dict[str, dict[str, float | None]]:
+        """ln B of each run that was fitted to the reference's data, with its error, and under wider priors."""
+        base, factors = self.runs[self.reference].best.facts, {}
+        for label, run in self.runs.items():
+            if (facts := run.best.facts)["data"] == base["data"]:
+                wider = facts["log_evidence_wider_prior"], base["log_evidence_wider_prior"]
+                error = math.hypot(facts["log_evidence_error"], base["log_evidence_error"])
+                factors[label] = {
+                    "log_bayes_factor": facts["log_evidence"] - base["log_evidence"],
+                    "error": error * (label != self.reference),
+                    "wider_prior": None if None in wider else wider[0] - wider[1],
+                }
+        return factors
+
+    def quantities(self) -> list[str]:
+        """What is worth setting side by side: all but the density, which every run fits."""
+        return list(
+            dict.fromkeys(
+                str(name) for run in self.runs.values() for name in run.best.draws if name != "omega_h2"
+            )
+        )
+
+    def cells(self) -> list[list[str]]:
+        """The table with its header: a row for each run and method."""
+        names, factors = self.quantities(), self.bayes_factors()
+        rows = [["", "method", *(title for name in names for title in (name, "sd")), "ln B", "wider prior"]]
+        for label, run in self.runs.items():
+            for posterior in run.methods.values():
+                row = [label, posterior.method]
+                for name in names:
+                    mean, sd = (
+                        posterior.summary.loc[name, ["mean", "sd"]] if name in posterior.draws else (None, 0)
+                    )
+                    row += ["", ""] if mean is None else [rounded(mean, sd), f"{sd:.3g}"]
+                rows.append(row + (_factor_cells(factors.get(label)) if posterior is run.best else ["", ""]))
+        return rows
+
+    def notes(self) -> list[str]:
+        """How to read the table."""
+        first = next(iter(self.runs.values()))
+        notes = [f"{method}: {posterior.meaning()}." for method, posterior in first.methods.items()]
+        notes.append(f"ln B is against {self.reference}. {BAYES_FACTOR_CAVEAT}")
+        if len(self.bayes_factors()) < len(self.runs):
+            notes.append("Runs that were fitted to other data have no Bayes factor.")
+        return notes + [
+            f"{label}, {flag}: {text}." for label, run in self.runs.items() for flag, text in run.warnings()
+        ]
+
+    def save(self, folder: PathLike) -> None:
+        """Write a folder for each run, and then the list of them."""
+        for label, run in self.runs.items():
+            run.save(Path(folder, label))
+        index = {"format_version": FORMAT_VERSION, "runs": list(self.runs), "reference": self.reference}
+        write_text(Path(folder, COMPARISON_FILE), json.dumps(index, indent=1))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        runs = {label: run.to_dict() for label, run in self.runs.items()}
+        return {
+            "runs": runs,
+            "reference": self.reference,
+            "bayes_factors": self.bayes_factors(),
+            "note": BAYES_FACTOR_CAVEAT,
+        }
+
+    def __str__(self) -> str:
+        return "\n".join([aligned(self.cells(), right=True), "", *self.notes()])
+
+
+def _factor_cells(factor: dict[str, Any] | None) -> list[str]:
+    if factor is None:
+        return ["other data", ""]
+    wider = "" if factor["wider_prior"] is None else f"{factor['wider_prior']:+.2f}"
+    return (
+        [f"{factor['log_bayes_factor']:+.3f} +- {factor['error']:.3f}", wider]
+        if factor["error"]
+        else ["0", "0"]
+    )
+
+
+def load_run(folder: PathLike) -> Run | Comparison:
+    """What `infer` or `compare` wrote to a folder."""
+    if not (index := Path(folder, COMPARISON_FILE)).exists():
+        return _load_single(Path(folder))
+    try:
+        listed = json.loads(read_text(index))
+        version, labels, reference = (
+            int(listed["format_version"]),
+            list(map(str, listed["runs"])),
+            listed["reference"],
+        )
+        labels.index(reference)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{index} is damaged.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{index} has format version {version}, from a newer release; upgrade bayes-freezein."
+        )
+    return Comparison({label: _load_single(Path(folder, label)) for label in labels}, reference)
+
+
+def _load_single(folder: Path) -> Run:
+    paths = {method: folder / f"{method}.nc" for method in METHODS}
+    if not (methods := {method: Posterior.load(path) for method, path in paths.items() if path.exists()}):
+        raise InputError(
+            f"{folder} holds no results; name a folder that `infer` or `compare` wrote with --out."
+        )
+    return Run(dict(methods))

@@ -1,0 +1,138 @@
+"""Tables as CSV and LaTeX, and chains for GetDist."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_freezein.bayes.results import Comparison, Run
+from bayes_freezein.errors import InputError
+from bayes_freezein.formatting import rounded
+
+if TYPE_CHECKING:
+    from getdist import MCSamples
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"} | {
+    c: "\\" + c for c in "&%$#_{}"
+}
+
+
+def runs_of(result: Run | Comparison) -> dict[str, Run]:
+    """A result's runs by label. A single run has the empty one."""
+    return result.runs if isinstance(result, Comparison) else {"": result}
+
+
+def summary_table(result: Run | Comparison) -> pd.DataFrame:
+    """ArviZ's summary with a row for each run, method and quantity, and the evidence."""
+    factors, rows = result.bayes_factors() if isinstance(result, Comparison) else {}, []
+    for label, run in runs_of(result).items():
+        evidence: dict[str, Any] = {
+            "log_evidence": run.log_evidence,
+            "log_evidence_error": run.log_evidence_error,
+        }
+        if label in factors:
+            evidence |= {
+                "log_bayes_factor": factors[label]["log_bayes_factor"],
+                "wider_prior": factors[label]["wider_prior"],
+            }
+        for method, posterior in run.methods.items():
+            head = ({"run": label} if label else {}) | {"method": method, "calibrated": posterior.calibrated}
+            for name, row in posterior.summary.iterrows():
+                rows.append(
+                    head
+                    | {"quantity": name, "unit": posterior.facts["labels"][name][1]}
+                    | dict(row)
+                    | evidence
+                )
+    return pd.DataFrame(rows)
+
+
+def to_csv(result: Run | Comparison) -> str:
+    """The summary table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    quoted = summary_table(result).map(
+        lambda cell: "'" + cell if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell
+    )
+    return quoted.to_csv(index=False, lineterminator="\n")
+
+
+def to_latex(result: Run | Comparison) -> str:
+    """A `tabular` of means, widths and 95% intervals, which needs no package."""
+
+    def number(text: str) -> str:
+        return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", text) + "$"
+
+    several = isinstance(result, Comparison)
+    lines = [
+        " & ".join(["Model"] * several + ["Method", "Quantity", "Mean", "SD", r"95\% HDI"]) + r" \\",
+        r"\hline",
+    ]
+    for label, run in runs_of(result).items():
+        for method, posterior in run.methods.items():
+            for name, (mean, sd, low, high, *_) in posterior.summary.iterrows():
+                latex, unit = posterior.facts["labels"][name]
+                symbol = (f"${latex}$" if latex else _escape(name)) + (
+                    f" [{unit.replace('^-2', '$^{-2}$')}]" if unit else ""
+                )
+                interval = f"[{number(rounded(low, sd))}, {number(rounded(high, sd))}]"
+                cells = [
+                    method + " (not calibrated)" * (not posterior.calibrated),
+                    symbol,
+                    number(rounded(mean, sd)),
+                    number(f"{sd:.3g}"),
+                    interval,
+                ]
+                lines.append(" & ".join([_escape(label)] * several + cells) + r" \\")
+    return "\n".join(
+        [r"\begin{tabular}{" + "l" * several + "llrrc}", r"\hline", *lines, r"\hline", r"\end{tabular}", ""]
+    )
+
+
+def getdist_files(run: Run, method: str | None = None) -> dict[str, str]:
+    """The text of GetDist's plain chain files, by what follows the root in their names."""
+    posterior = run.best if method is None else run[method]
+    names, labels, ranges = _getdist_columns(run, method)
+    files = {
+        ".paramnames": "".join(f"{name}\t{label}\n" for name, label in zip(names, labels, strict=True)),
+        ".ranges": "".join(
+            f"{name} {' '.join('N' if e is None else repr(e) for e in ends)}\n"
+            for name, ends in ranges.items()
+        ),
+    }
+    for number, chain in enumerate(posterior.draws.to_dataarray().values.transpose(1, 2, 0), start=1):
+        files[f"_{number}.txt"] = "".join(f"1 0 {' '.join(map(repr, row))}\n" for row in chain.tolist())
+    return files
+
+
+def to_getdist(run: Run, method: str | None = None) -> "MCSamples":
+    """The chains with their labels and the priors' bounds."""
+    try:
+        from getdist import MCSamples
+    except ImportError:
+        raise InputError('this needs GetDist; install this package with the "getdist" extra.') from None
+    posterior = run.best if method is None else run[method]
+    names, labels, ranges = _getdist_columns(run, method)
+    chains = list(np.ascontiguousarray(posterior.draws.to_dataarray().values.transpose(1, 2, 0)))
+    return MCSamples(
+        samples=chains if len(chains) > 1 else chains[0],
+        names=names,
+        labels=labels,
+        ranges=ranges,
+        label=posterior.method,
+    )
+
+
+def _getdist_columns(run: Run, method: str | None) -> tuple[list[str], list[str], dict[str, Any]]:
+    """Names, with a star on derived ones, labels and bounds."""
+    posterior = run.best if method is None else run[method]
+    facts, plain = posterior.facts, {name: re.sub(r"[^\w.]", "_", str(name)) for name in posterior.draws}
+    names = [plain[name] + "*" * (name not in facts["free"]) for name in plain]
+    labels = [
+        facts["labels"][name][0] or r"\mathrm{" + plain[name].replace("_", r"\_") + "}" for name in plain
+    ]
+    return names, labels, {plain[name]: ends for name, ends in facts["bounds"].items()}
+
+
+def _escape(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)

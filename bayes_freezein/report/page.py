@@ -1,0 +1,174 @@
+"""`report`: one self-contained HTML page, and the exports beside it."""
+
+import base64
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+from matplotlib.figure import Figure
+
+from bayes_freezein.bayes.results import Comparison, Run, load_run
+from bayes_freezein.errors import unknown
+from bayes_freezein.files import PathLike, claim, write_text
+from bayes_freezein.formatting import rounded
+from bayes_freezein.progress import progress
+from bayes_freezein.report import exports
+from bayes_freezein.report import posterior_plots as plots
+from bayes_freezein.report.comparison_plots import plot_forest
+
+EXPORTS = ("csv", "latex", "getdist")
+_CONSTRAINTS = {
+    "lyman_alpha": "The rms velocity today is matched to a thermal warm relic's, and that relic's 95% mass limit of "
+    "{wdm_mass_keV:g} keV is read as a half-Gaussian in 1/mass. This approximates a fit to the forest itself.",
+    "bbn": "Reheating or field decay above {T_min:g} GeV, and Delta N_eff below {delta_N_eff:g} as estimated from H at "
+    "1 MeV. Each 95% limit is read as a half-Gaussian; no abundances are computed.",
+}
+
+
+class _Picture(NamedTuple):
+    title: str
+    caption: str
+    source: str
+
+
+def write_report(folder: PathLike, *, export: Sequence[str] = (), overwrite: bool = False) -> Path:
+    """Write report.html for the results in a folder, and any of `csv`, `latex` and `getdist`.
+
+    A file that already says the same is left alone; one that differs is replaced only with `overwrite`.
+    """
+    for name in (export := [export] if isinstance(export, str) else export):
+        if name not in EXPORTS:
+            raise unknown("export", name, EXPORTS)
+    result, folder = load_run(folder), Path(folder)
+    files = {folder / "report.html": render(result)}
+    if "csv" in export:
+        files[folder / "summary.csv"] = exports.to_csv(result)
+    if "latex" in export:
+        files[folder / "summary.tex"] = exports.to_latex(result)
+    for label, run in exports.runs_of(result).items() if "getdist" in export else ():
+        for method in run.methods:
+            files |= {
+                folder / label / "getdist" / (method + end): text
+                for end, text in exports.getdist_files(run, method).items()
+            }
+    changed = {
+        path: text
+        for path, text in files.items()
+        if not (path.is_file() and path.read_bytes() == text.encode())
+    }
+    for path in changed:
+        claim(path, overwrite)
+    for path, text in changed.items():
+        write_text(path, text)
+    return folder / "report.html"
+
+
+def render(result: Run | Comparison) -> str:
+    """The page."""
+    runs, sections = exports.runs_of(result), []
+    with progress("drawing", len(runs)) as advance:
+        for label, run in runs.items():
+            sections.append(_section(label, run))
+            advance(1)
+    comparison = result if isinstance(result, Comparison) else None
+    forest = comparison and _picture(
+        plot_forest(comparison), "Side by side", "Medians, 95% intervals, widths and Bayes factors."
+    )
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        sections=sections, comparison=comparison, forest=forest
+    )
+
+
+def _section(label: str, run: Run) -> dict[str, Any]:
+    best, shares = run.best, plots.constraint_shares(run)
+    pictures = [
+        _picture(
+            plots.plot_trace(run), "Posterior and trace", f"The draws of {best.method}, against the prior."
+        )
+    ]
+    if best.markov:
+        pictures.append(
+            _picture(plots.plot_rank(run), "Ranks", "Chains that have mixed lie flat along the dashed lines.")
+        )
+    pictures += [
+        _picture(plots.plot_pair(run), "Pairs", "The posterior in colour, and the prior in grey."),
+        _picture(plots.plot_yield_band(run), "The yield", "How the density builds up as the universe cools."),
+    ]
+    if shares:
+        pictures.append(
+            _picture(
+                plots.plot_constraints(run),
+                "What the constraints remove",
+                "From the posterior of the relic density alone.",
+            )
+        )
+    if len(run.methods) > 1:
+        pictures.append(
+            _picture(
+                plots.plot_methods(run),
+                "The methods overlaid",
+                "svi and nuts should agree. bayesian-pinn's width need not.",
+            )
+        )
+    for method, posterior in run.methods.items():
+        if "history" in posterior.data.children:
+            pictures.append(
+                _picture(
+                    plots.plot_history(run, method),
+                    f"Optimising {method}",
+                    "The loss, and the guide's mu and sigma.",
+                )
+            )
+    return {
+        "label": label,
+        "run": run,
+        "verdict": _verdict(run),
+        "estimates": [
+            (name, rounded(row["mean"], row["sd"]), f"{row['sd']:.3g}", best.facts["labels"][name][1])
+            for name, row in best.summary.iterrows()
+            if name != "omega_h2"
+        ],
+        "constraints": [
+            (name, share, _CONSTRAINTS[name].format(**best.facts["data"][name]))
+            for name, share in shares.items()
+        ],
+        "pictures": pictures,
+        "versions": json.loads(best.data.attrs["versions"]),
+    }
+
+
+def _verdict(run: Run) -> tuple[str, str]:
+    """A grade for the style sheet, and a sentence."""
+    best, checks = run.best, run.best.diagnostics
+    if not best.calibrated:
+        return (
+            "bad",
+            "Not a calibrated posterior: only the paper's bayesian-pinn ran. Run svi or nuts before quoting a width.",
+        )
+    if best.markov:
+        ess = min(checks["ess_bulk"], checks["ess_tail"])
+        sentence = (
+            f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, no divergences."
+        )
+    else:
+        sentence = f"Checked: Pareto k {checks['pareto_k']:.2f}, with {checks['importance_ess']:,.0f} effective draws."
+    return (
+        ("warn", f"{sentence} Read the flags before quoting it.")
+        if run.flags
+        else ("good", f"{sentence} No flags.")
+    )
+
+
+def _picture(figure: Figure, title: str, caption: str) -> _Picture:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
+    return _Picture(title, caption, "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode())

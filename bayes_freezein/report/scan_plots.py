@@ -1,0 +1,110 @@
+"""A scan as a curve or a map, with the flagged and the failed regions."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from numpy.typing import NDArray
+
+from bayes_freezein.cards import Card
+from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.report.style import COLOURS, GREY, axis_label, panels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HATCHES = ("//", "\\\\", "..", "xx", "||", "--", "++", "oo", "**")
+_MOST_PER_AXIS = 400
+
+
+def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figure:
+    """The solved parameter, or else omega_h2, over the one or two grids."""
+    facts, observed = card.model.parameters(), card.data.omega_h2.value
+    grids = {name: grid for name, grid in card.grids.items() if len(grid) > 1}
+    most = _MOST_PER_AXIS ** (2 / len(grids))
+    picks = [np.unique(grid, return_index=True)[1][:: int(len(grid) // most) + 1] for grid in grids.values()]
+    rows = table.iloc[np.ravel_multi_index(np.ix_(*picks), [len(grid) for grid in grids.values()]).ravel()]
+    shape = [len(pick) for pick in picks]
+
+    if solved_for is None:
+        height, title = rows["log_omega_h2"] / np.log(10), axis_label("", r"\Omega h^2", log10=True)
+    else:
+        log10 = facts[solved_for].positive
+        height = np.log10(rows[solved_for]) if log10 else rows[solved_for]
+        title = axis_label(solved_for, facts[solved_for].label, facts[solved_for].unit, log10)
+    regions = {flag: rows["flags"].str.contains(flag) for flag in FLAGS} | {"failed": rows["reason"] != ""}
+    masks = {name: where.to_numpy(bool).reshape(shape) for name, where in regions.items() if where.any()}
+
+    figure, ((axes,),) = panels(size=(6.4, 4.6))
+    coordinates = [grid[pick] for grid, pick in zip(grids.values(), picks, strict=True)]
+    for name, values, axis, set_scale in zip(
+        grids, coordinates, (axes.xaxis, axes.yaxis), (axes.set_xscale, axes.set_yscale), strict=False
+    ):
+        axis.set_label_text(axis_label(name, facts[name].label, facts[name].unit))
+        set_scale(
+            "log" if values[0] > 0 and facts[name].positive and values[-1] > 20 * values[0] else "linear"
+        )
+    level = None if solved_for else np.log10(observed)
+    draw = _curve if len(grids) == 1 else _map
+    draw(axes, coordinates, height.to_numpy().reshape(shape), title, level, masks)
+
+    handles: list[Line2D | Patch] = (
+        [] if solved_for else [Line2D([], [], color="black", label=rf"$\Omega h^2 = {observed:g}$")]
+    )
+    handles += [
+        Patch(fill=False, hatch=hatch, edgecolor=GREY, label=name)
+        for name, hatch in zip(masks, _HATCHES, strict=False)
+    ]
+    if handles:
+        figure.legend(handles=handles, loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def _curve(
+    axes: Axes,
+    coordinates: list[NDArray],
+    height: NDArray,
+    title: str,
+    level: float | None,
+    masks: dict[str, NDArray],
+) -> None:
+    (x,) = coordinates
+    axes.plot(x, height, color=COLOURS[0], linewidth=2, marker="o" if len(x) < 30 else "")
+    axes.set_ylabel(title)
+    if level is not None:
+        axes.axhline(level, color="black", linewidth=1)
+        axes.set_ylim(bottom=max(axes.get_ylim()[0], min(level, np.nanmax(height)) - 30))
+    middles = np.sqrt(x[1:] * x[:-1]) if axes.get_xscale() == "log" else (x[1:] + x[:-1]) / 2
+    cells = np.repeat(np.concatenate([x[:1], middles, x[-1:]]), 2)[1:-1]
+    for mask, hatch in zip(masks.values(), _HATCHES, strict=False):
+        style = {"facecolor": "none", "edgecolor": "#bbbbbb", "hatch": hatch, "linewidth": 0}
+        axes.fill_between(cells, 0, 1, np.repeat(mask, 2), transform=axes.get_xaxis_transform(), **style)  # type: ignore[arg-type]
+
+
+def _map(
+    axes: Axes,
+    coordinates: list[NDArray],
+    height: NDArray,
+    title: str,
+    level: float | None,
+    masks: dict[str, NDArray],
+) -> None:
+    x, y = coordinates
+    low, high = np.nanmin(height), np.nanmax(height)
+    reach = min(max(level - low, high - level), 10) if level is not None else 0
+    colours = (
+        {"cmap": "YlGnBu_r"}
+        if level is None
+        else {"cmap": "RdBu_r", "vmin": level - reach, "vmax": level + reach}
+    )
+    mesh = axes.pcolormesh(x, y, height.T, shading="gouraud", rasterized=True, **colours)  # type: ignore[arg-type]
+    axes.figure.colorbar(mesh, label=title)
+    if level is not None and low < level < high:
+        axes.contour(x, y, height.T, [level], colors="black", linestyles="solid")
+    for mask, hatch in zip(masks.values(), _HATCHES, strict=False):
+        axes.contourf(x, y, mask.T, [0.5, 1.5], colors="none", hatches=[hatch]).set(
+            edgecolor=GREY, linewidth=0.6
+        )

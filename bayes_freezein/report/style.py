@@ -1,0 +1,41 @@
+"""What all plots share. Figures are made without pyplot, so nothing global changes and no screen is needed."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay distinct for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+METHOD_COLOURS = dict(zip(("nuts", "svi", "bayesian-pinn"), COLOURS, strict=False))
+GREY = "#777777"
+
+
+def panels(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.0, 4.0), **options: Any
+) -> tuple[Figure, Any]:
+    """A figure and its two-dimensional array of axes."""
+    figure = Figure(figsize=size, layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, **options)
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, grid
+
+
+def literal(text: str) -> str:
+    """A user's text, so that Matplotlib does not read it as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def axis_label(name: str, latex: str = "", unit: str = "", log10: bool = False) -> str:
+    """A quantity's symbol, or else its name, with its unit."""
+    symbol, unit = f"${latex}$" if latex else literal(name), unit.replace("^-2", "$^{-2}$")
+    if log10:
+        return f"log$_{{10}}$({symbol}/{unit})" if unit else f"log$_{{10}}$ {symbol}"
+    return f"{symbol} [{unit}]" if unit else symbol
+
+
+def few_ticks(axes: Axes, count: int = 4) -> None:
+    """Ticks that stay legible in a narrow panel, with their full values."""
+    axes.locator_params(nbins=count)
+    axes.ticklabel_format(useOffset=False, scilimits=(-3, 5), useMathText=True)
