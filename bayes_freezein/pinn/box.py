@@ -41,7 +41,7 @@ class Box(eqx.Module):
                     f"{name} has the range [{low:g}, {high:g}] but must be {known[name].domain()}."
                 )
         names = tuple(sorted(ranges))
-        linear = len(model.channels) == 1 and model.channels[0].inverse_order is None
+        linear = len(model.channels) == 1 and not model.reversible
         inputs = tuple(i for i, name in enumerate(names) if not (linear and known[name].power))
         limits = np.array([ranges[name] for name in names], dtype=float).reshape(-1, 2)
         return cls(names, tuple(known[name].positive for name in names), inputs, limits)

@@ -15,6 +15,8 @@ from bayes_freezein.pinn.fit import Fit
 from bayes_freezein.pinn.marching import Marcher, Outcome
 
 ROUNDS = 60
+RESTART = 0.5
+"""After a longer step of the unknown, fresh weights train faster than the old ones."""
 EXCURSIONS = 14
 """These reach 64 to either side of the start, in the unknown's coordinate."""
 
@@ -56,6 +58,8 @@ def inverse(model: Model, name: str, target: float, start: float, tolerance: flo
                 outcome.require(tolerance)
                 return _fit(placed, value, marcher, outcome, history, tolerance, started)
             aim = 0.7 * (wanted if abs(miss) < 0.01 else tolerance)
+        if abs(step) > RESTART or math.isnan(miss):  # type: ignore[arg-type]
+            marcher.restart()
         x += step  # type: ignore[assignment,operator]
     if not trials.solved():
         raise NoResultError(f"no value of {name} that was tried gives a solution: {failure}")

@@ -20,7 +20,7 @@ from bayes_freezein.pinn.collocation import Boundary, Grid
 from bayes_freezein.pinn.journal import Journal
 from bayes_freezein.pinn.levenberg_marquardt import Damping, levenberg_marquardt
 from bayes_freezein.pinn.perceptron import Weights, silent
-from bayes_freezein.pinn.residual import log_bound
+from bayes_freezein.pinn.residual import MARGIN, log_bound
 from bayes_freezein.pinn.training import advance, begin
 from bayes_freezein.pinn.yield_problem import Goal, YieldProblem
 from bayes_freezein.progress import progress
@@ -54,9 +54,9 @@ class Plan(NamedTuple):
 
 PLANS = (
     Plan(hidden=(14,), cases=1, damping=1e-12, chunk=6, patience=3, halvings=12, local=1e-4, share=0.05),
-    Plan(hidden=(10, 10), cases=192, damping=1e-4, chunk=10, patience=6, halvings=4, local=3e-3, share=0.25),
-    Plan(hidden=(14, 14), cases=512, damping=1e-4, chunk=10, patience=10, halvings=3, local=3e-3, share=0.25),
-    Plan(hidden=(18, 18), cases=1024, damping=1e-4, chunk=10, patience=12, halvings=2, local=3e-3, share=0.25),
+    Plan(hidden=(10, 10), cases=192, damping=1e-4, chunk=10, patience=6, halvings=4, local=3e-3, share=0.2),
+    Plan(hidden=(14, 14), cases=512, damping=1e-4, chunk=10, patience=10, halvings=3, local=3e-3, share=0.2),
+    Plan(hidden=(18, 18), cases=1024, damping=1e-4, chunk=10, patience=12, halvings=2, local=3e-3, share=0.2),
 )
 """By the number of parameters that the subnetworks see."""
 
@@ -104,6 +104,10 @@ class Marcher:
         self.plan = PLANS[min(len(self.box.inputs), len(PLANS) - 1)]
         self.rng = np.random.default_rng(self.seed)
         self.grid = jax.device_put(Grid.of(self.box, self.plan.cases, self.rng))
+
+    def restart(self) -> None:
+        """Forget the weights and the halvings, which only hinder once the model has changed much."""
+        self.pieces, self.W_final = [], None
 
     def solve(self, model: Model, tolerance: float) -> Outcome:
         """Sweep with ever tighter goals. The outcome misses the tolerance if they stop helping."""
@@ -178,18 +182,17 @@ class Marcher:
         self, model: Model, edges: NDArray, piece: Piece, left: Boundary, goal: Goal, rough: bool
     ) -> tuple[Piece, float, Boundary]:
         """The trained piece, its error in units of the goal, and the unknowns at its right end."""
-        score, background, drift = 0.0, left, np.zeros((*self.grid.x.shape, 0))
+        score, right, drift = 0.0, left, np.zeros((*self.grid.x.shape, 0))
         if piece.state_weights is not None:
             state_goal = np.float64(goal.local if rough else STATE_SHARE * min(goal.final, goal.local))
             problem = _background_problem(model, self.box, self.grid, edges, piece, left, state_goal)
-            weights, score, (background, drift) = self._fit(problem, piece.state_weights)
+            weights, score, (right, drift) = self._fit(problem, piece.state_weights)
             piece = piece._replace(state_weights=weights)
             if not score <= HOPELESS:
                 return piece, score, left
         problem = _yield_problem(model, self.box, self.grid, edges, piece, left, drift, goal)
-        weights, own_score, right = self._fit(problem, piece.weights)
-        right = right._replace(state=background.state, state_error=background.state_error)
-        return piece._replace(weights=weights), np.maximum(score, own_score), right
+        weights, own_score, (W, error) = self._fit(problem, piece.weights)
+        return piece._replace(weights=weights), np.maximum(score, own_score), right._replace(W=W, error=error)
 
     def _fit(self, problem: Any, weights: Weights) -> tuple[Weights, float, Any]:
         """Take steps until the fresh points meet the goal, or stop improving."""
@@ -242,7 +245,7 @@ def _today(model: Model, box: Box, u: Array, last: Boundary) -> Array:
     def case(u: Array, last: Boundary) -> Array:
         placed = box.place(model, u)
         log_yield, pull = jax.value_and_grad(boltzmann.log_yield_today, 2)(placed, last.W, last.state)
-        error = log_bound(last.error) + jnp.abs(pull) @ last.state_error + ROUNDING * jnp.abs(log_yield)
+        error = log_bound(last.error) + MARGIN * jnp.abs(pull) @ last.state_error + ROUNDING * jnp.abs(log_yield)
         return jnp.stack(
             [log_yield, placed.log_omega_h2(log_yield), jnp.where(jnp.isnan(error), jnp.inf, error)]
         )

@@ -17,6 +17,9 @@ from bayes_freezein.physics.component import Scalar
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers import kronrod
 
+MARGIN = 1.25
+"""A residual of one sign makes the bound exact, so it needs room for the error of its own integration."""
+
 
 def residual(terms: boltzmann.Terms, W: Scalar, slope: Scalar, dz: Scalar = 1.0) -> Array:
     """The paper's Eq. 18, for the slope of W along a coordinate whose unit is `dz`."""
@@ -32,7 +35,7 @@ def fresh_nodes(parts: int) -> tuple[NDArray, NDArray]:
 
 def log_bound(relative: Array) -> Array:
     """The bound on ln Y, given that on |Y_net - Y|/Y_net."""
-    return jnp.where(relative < 1, -jnp.log1p(-relative), jnp.inf)
+    return jnp.where(MARGIN * relative < 1, -jnp.log1p(-MARGIN * relative), jnp.inf)
 
 
 def bound(model: Model, unknowns: Callable[[Array], tuple[Array, Array]]) -> Array:

@@ -69,7 +69,10 @@ def gauss_newton(power: float | None) -> optax.GradientTransformation:
         reach = max(1.0, 2 * abs(best - others[0][0]))
         x = best + float(np.clip(-miss / slope, -reach, reach))
         in_the_way = [y for y, _ in trials.visited if y != best and min(best, x) <= y <= max(best, x)]
-        return (best + min(in_the_way, key=lambda y: abs(y - best))) / 2 if in_the_way else x
+        if not in_the_way:
+            return x
+        gap = min((y - best for y in in_the_way), key=abs)
+        return best + gap / 2 if 30 * abs(slope * gap) > abs(miss) else math.nan
 
     def update(miss: Any, state: Any, params: Any = None) -> tuple[float, Trials]:
         trials = state._replace(visited=(*state.visited, (params, miss)))

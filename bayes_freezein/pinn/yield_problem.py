@@ -52,7 +52,8 @@ class YieldProblem(LeastSquares):
 
     grid: Grid
     all_points: Point
-    left: Boundary
+    W_left: Array
+    error_left: Array
 
     @classmethod
     def of(
@@ -89,7 +90,7 @@ class YieldProblem(LeastSquares):
 
             return jax.vmap(point)(x, drift)
 
-        return cls(grid, jax.vmap(case)(grid.u, grid.x, edges, left, drift, goal.W_final), left)
+        return cls(grid, jax.vmap(case)(grid.u, grid.x, edges, left, drift, goal.W_final), left.W, left.error)
 
     @property
     def points(self) -> Point:
@@ -99,12 +100,12 @@ class YieldProblem(LeastSquares):
         # Y cancels from the source's term, but its derivative would leave rounding errors of order 1/Y.
         return point.weight * point.defect(params, floor=1e-6)[0]
 
-    def inspect(self, weights: Weights) -> tuple[Array, Boundary]:
-        """The worst fresh case's error in units of the goal, and the unknowns at the right end."""
+    def inspect(self, weights: Weights) -> tuple[Array, tuple[Array, Array]]:
+        """The worst fresh case's error in units of the goal, and W and its bound at the right end."""
         points, dx = self.all_points, self.grid.dx
         defect, N = jax.vmap(jax.vmap(lambda point: point.defect(weights, floor=1e-100)))(points)
         W = points.envelope.W(N)[:, -1]
         added = (jnp.abs(defect) + points.inherited) * jnp.exp(points.envelope.log_unit - W[:, None])
-        error = self.left.error * jnp.exp(self.left.W - W) + added @ dx
+        error = self.error_left * jnp.exp(self.W_left - W) + added @ dx
         score = self.grid.worst((points.weight * jnp.abs(defect)) @ dx)
-        return jnp.where(jnp.isfinite(W).all(), score, jnp.inf), self.left._replace(W=W, error=error)
+        return jnp.where(jnp.isfinite(W).all(), score, jnp.inf), (W, error)
