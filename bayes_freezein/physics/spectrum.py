@@ -21,7 +21,7 @@ from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
 
 TAIL = 1e-8
-"""`momentum_grid` ends where the number, and the kinetic energy, per unit ln q fall to this share of their peak."""
+"""`momentum_grid` ends where number and kinetic energy per unit ln q fall to this share of their peaks."""
 _SEARCH = 41
 
 
@@ -47,8 +47,8 @@ def distribution(model: Model, history: History, q: Array) -> Array:
             born = jax.vmap(channel.momentum_distribution, (0, 0, None))(q * p_per_q, history.T, model)
             if born is None:
                 raise NoResultError(
-                    f"{type(channel).__name__} gives a number of particles but not their momenta, so it has no "
-                    "spectrum; use a decay or a cross section."
+                    f"{type(channel).__name__} gives a number of particles but not their momenta, "
+                    "so it has no spectrum; use a decay or a cross section."
                 )
             total += jnp.sum(share * born)
         return total

@@ -23,7 +23,7 @@ STATISTICS = {"bose": 1.0, "fermi": -1.0, "boltzmann": 0.0}
 
 _LOG_Z_LIMIT = 30.0
 _LOG_PAIR_MASSES = np.arange(-12, 7.01, 0.125)
-_PAIR_DEGREE = 13
+_PAIR_DEGREE, _KNEE = 15, 1.5
 
 
 class Equilibrium(NamedTuple):
@@ -32,7 +32,7 @@ class Equilibrium(NamedTuple):
     statistics: str
 
     def moment(self, z: Array, order: int) -> Array:
-        """e^z int p^order n dE, for order 1 or 3. The first is z e^z times the sum of sign^(k+1) K1(k z)/k."""
+        """e^z int p^order n dE, for order 1 or 3. The first is z e^z sum of sign^(k+1) K1(k z)/k."""
         log_z = jnp.log(z)
         tabulated = jnp.vectorize(_equilibrium_table(self.statistics, order))(log_z)
         return jnp.exp(tabulated + order / 2 * jnp.maximum(log_z - _LOG_Z_LIMIT, 0))
@@ -97,7 +97,7 @@ def _stimulation(z: Any, kinetic: Any, x: Any, sign: Any) -> Any:
 
 
 def _compact(z: Any) -> Any:
-    return 1 / (3 + z.__array_namespace__().sqrt(z))
+    return 1 / (_KNEE + z.__array_namespace__().sqrt(z))
 
 
 def _growth(z: Any, order: int) -> Any:
@@ -124,12 +124,13 @@ def _equilibrium_table(statistics: str, order: int) -> Spline:
 def _pair_table(statistics: str, order: int) -> Spline:
     """Against ln x, the moment as a polynomial in a compact function of z, so one look-up serves a row of z.
 
-    Massless bosons diverge as ln^2 z at small z. No rate has weight there, so neither has the fit.
+    Massless bosons diverge as ln^2 z at small z. No rate has weight there, so neither has the fit, which
+    gets a thermal average right to 3e-4.
     """
     sign, log_x = STATISTICS[statistics], _LOG_PAIR_MASSES
     u = np.cos(np.pi * (np.arange(32) + 0.5) / 32)
     x, kinetic = np.exp(log_x)[:, None, None], np.exp(np.arange(-13, 4, 0.5))
-    z = (2 / (_compact(2 * x) * (u[:, None] + 1)) - 3) ** 2
+    z = (2 / (_compact(2 * x) * (u[:, None] + 1)) - _KNEE) ** 2
     occupation = _stimulation(z, kinetic, x, sign) / _vacancy(z + kinetic, sign**2)
     moment, weight = _integrate(z, kinetic, order, occupation)[..., None], (z / (z + 3)) ** 2
     fit = np.linalg.pinv(weight * polynomial.polyvander(u, _PAIR_DEGREE)) @ (

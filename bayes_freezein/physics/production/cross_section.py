@@ -20,7 +20,7 @@ from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production import panels
 from bayes_freezein.physics.production.parents import Parents, total
 from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding
-from bayes_freezein.physics.spline import Spline
+from bayes_freezein.physics.production.sigma_table import SigmaTable
 from bayes_freezein.physics.tables import read_table
 from bayes_freezein.physics.thermal import Equilibrium
 
@@ -28,6 +28,7 @@ _LADDER = np.exp(np.arange(-30.0, 106.0))
 """Panel edges above a threshold, in its units. One e-fold each resolves exp(-sqrt(s)/T) at any T."""
 _RUNGS = np.linspace(0, 1, 28)
 _PIECES = 32
+_LOG_NOTHING = 10 * LOG_ZERO
 
 
 def velocity(sqrt_s: Scalar, mass: Scalar) -> Array:
@@ -68,13 +69,13 @@ class CrossSection(Scattering):
             raise InputError(
                 f"{path}: sqrt_s and sigma must not be negative, and be positive in two rows or more."
             )
-        table = Table.of(sqrt_s[sqrt_s > 0], sigma[sqrt_s > 0])
+        table = SigmaTable.of(sqrt_s[sqrt_s > 0], sigma[sqrt_s > 0])
         found = panels.survey(table, sqrt_s)
         if len(found.jagged):
             raise InputError(
                 f"{path}: sigma is too jagged to integrate above {found.jagged[0]:.3g} GeV; smooth it."
             )
-        return TabulatedCrossSection(found.edges, found.scales, table)
+        return TabulatedCrossSection(panel_edges=found.edges, bends=found.scales, table=table)
 
     @staticmethod
     def from_function(function: Callable[[Array], Array]) -> "CrossSection":
@@ -89,7 +90,9 @@ class CrossSection(Scattering):
             raise InputError("the cross section must be a function of sqrt(s) that returns one number.")
         found = panels.survey(function)
         logs = np.log(samples[np.isfinite(samples) & (samples > 0)])
-        return FunctionCrossSection(found.edges, found.scales, function, np.array([logs.sum()]))
+        return FunctionCrossSection(
+            panel_edges=found.edges, bends=found.scales, function=function, checksum=np.array([logs.sum()])
+        )
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
         edges = self._edges(model)
@@ -142,8 +145,9 @@ class CrossSection(Scattering):
             ),
             Requirement(
                 jnp.all(suppression @ error <= 1e-4 * (suppression @ fine)),
-                "sigma has a resonance, a threshold or noise that the integral does not resolve; a subclass must "
-                "list them in `resonances` and `thresholds`, and a width below 1e-11 of its mass needs `decay`.",
+                "sigma has a resonance, a threshold or noise that the integral does not resolve; "
+                "a subclass must list them in `resonances` and `thresholds`, "
+                "and a width below 1e-11 of its mass needs a `decay` channel.",
             ),
         ]
 
@@ -151,7 +155,7 @@ class CrossSection(Scattering):
         return jnp.vectorize(lambda energy: jnp.asarray(self.sigma(energy, model), dtype=float))(sqrt_s)
 
     def _sample(self, at: Energies, model: Model) -> tuple[Energies, Array]:
-        """The points and ln sigma. Where sigma has no logarithm it is asked elsewhere, to keep gradients finite."""
+        """The points and ln sigma. Where it has no logarithm it is asked elsewhere, for finite gradients."""
         trial = self._sigma(at.sqrt_s, model)
         valid = (trial > 0) & (trial < jnp.inf)
         sigma = self._sigma(
@@ -170,54 +174,22 @@ class CrossSection(Scattering):
         """Panel edges that close in on each threshold and resonance."""
         edges = [threshold * jnp.array([1.0, *(1 + _LADDER[:31])]) for threshold in self.thresholds(model)]
         for mass, width in self.resonances(model):
-            distance = width / 4 * (4 * mass / width) ** _RUNGS
+            distance = width / 4 * jnp.power(4 * mass / width, _RUNGS)
             edges += [mass - distance, mass + distance]
         return edges
 
     def _edges(self, model: Model) -> Array:
-        """The panels' edges in sqrt(s) - 2m, ascending. They do not depend on T, so neither does sigma's cost."""
+        """The panels' edges in sqrt(s) - 2m, ascending. One sample of sigma then serves every T."""
         start = 2 * model.mass
         inner = [jnp.maximum(edges - start, start * _LADDER[0]) for edges in self._features(model)]
         return jnp.sort(jnp.concatenate([jnp.zeros(1), start * _LADDER, *inner]))
 
 
-_LOG_NOTHING = 10 * LOG_ZERO
-
-
-class Table(eqx.Module):
-    """sigma from rows: a monotone cubic in the logarithms, and a straight line next to a zero.
-
-    It is zero below the first row, and a power law above the last.
-    """
-
-    sqrt_s: NDArray
-    sigma: NDArray
-    logs: Spline
-    slope: NDArray
-
-    @classmethod
-    def of(cls, sqrt_s: NDArray, sigma: NDArray) -> "Table":
-        """The power law is that of the last 10% in energy, so that rounding in close rows does not set it."""
-        x, y = np.log(sqrt_s[sigma > 0]), np.log(sigma[sigma > 0])
-        distinct = np.append(True, np.diff(x) > 0)
-        before = max(np.searchsorted(x, x[-1] - 0.1) - 1, 0)
-        slope = np.asarray((y[-1] - y[before]) / (x[-1] - x[before]))
-        return cls(sqrt_s, sigma, Spline.monotone(x[distinct], y[distinct]), slope)
-
-    def __call__(self, sqrt_s: Array) -> Array:
-        rows, values = jnp.asarray(self.sqrt_s), jnp.asarray(self.sigma)
-        above = jnp.searchsorted(rows, sqrt_s, side="right").clip(1, len(rows) - 1)
-        beyond = self.slope * jnp.log(jnp.maximum(sqrt_s / rows[-1], 1))
-        curve = jnp.exp(jnp.minimum(self.logs(jnp.log(sqrt_s)) + beyond, 300))
-        curved = (values[above] > 0) & ((values[above - 1] > 0) | (sqrt_s > rows[-1]))
-        return jnp.where(sqrt_s < rows[0], 0.0, jnp.where(curved, curve, jnp.interp(sqrt_s, rows, values)))
-
-
 class FixedCrossSection(CrossSection):
     """A sigma without parameters, with the panels that a survey of it found."""
 
-    panel_edges: NDArray
-    bends: NDArray
+    panel_edges: NDArray = eqx.field(kw_only=True)
+    bends: NDArray = eqx.field(kw_only=True)
 
     smoothness = np.inf
 
@@ -239,8 +211,8 @@ class FixedCrossSection(CrossSection):
 class FunctionCrossSection(FixedCrossSection):
     """What `CrossSection.from_function` returns."""
 
-    function: Callable[[Array], Array] = eqx.field(static=True)
-    checksum: NDArray
+    function: Callable[[Array], Array] = eqx.field(kw_only=True, static=True)
+    checksum: NDArray = eqx.field(kw_only=True)
     """Tells apart two functions that have the same source and close over different numbers."""
 
     def sigma(self, sqrt_s: Array, model: Model) -> Array:
@@ -250,7 +222,7 @@ class FunctionCrossSection(FixedCrossSection):
 class TabulatedCrossSection(FixedCrossSection):
     """What `CrossSection.read` returns."""
 
-    table: Table
+    table: SigmaTable = eqx.field(kw_only=True)
 
     def sigma(self, sqrt_s: Array, model: Model) -> Array:
         return self.table(sqrt_s)

@@ -18,7 +18,7 @@ def forward_mode(function: Callable[..., Array], *arguments: Any) -> Array:
     numbers, structure = jax.tree.flatten(arguments)
 
     def value(*numbers: Array) -> Array:
-        return function(*structure.unflatten(numbers))
+        return function(*jax.tree.unflatten(structure, numbers))
 
     def with_tangent(numbers: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
         def slope(i: int) -> Array:
@@ -29,4 +29,4 @@ def forward_mode(function: Callable[..., Array], *arguments: Any) -> Array:
 
     differentiable = jax.custom_jvp(value)
     differentiable.defjvp(with_tangent, symbolic_zeros=True)
-    return differentiable(*(jnp.asarray(number, dtype=float) for number in numbers))
+    return differentiable(*(jnp.array(number, dtype=float) for number in numbers))

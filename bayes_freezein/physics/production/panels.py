@@ -20,7 +20,7 @@ _TO_ENDS = np.linalg.solve(legendre.legvander(_X, 5).T, legendre.legvander([-1, 
 NARROWEST = 1e-13
 """The relative width below which float64 no longer resolves a panel."""
 _BANDS = np.exp(np.arange(-16.3, 52.0))
-_TOLERANCES = (1e-7, 1e-5, 1e-4, 1e-3, 1e-2)
+_TOLERANCES = (1e-7, 1e-5, 1e-4, 1e-3)
 _MOST_PANELS, _MOST_PIECES, _MOST_SCALES, _CHUNK = 300, 2000, 4, 4096
 
 
@@ -72,7 +72,7 @@ def survey(sigma: Callable[[Array], Array], rows: NDArray | None = None) -> Surv
 
 def _refine(probe: Callable[[NDArray, NDArray], NDArray], edges: NDArray) -> tuple[NDArray, NDArray]:
     """Halve the pieces until sigma is smooth on each. Returns their edges and their integrals."""
-    low, high, starts, integrals = edges[:-1], edges[1:], [], []
+    low, high, starts, integrals = edges[:-1], edges[1:], list[NDArray](), list[NDArray]()
     while len(low):
         values, width = probe(low, high), high - low
         excess = roughness(values) / (values.max(axis=1) + 1e-300) / (1e-10 + NARROWEST / 10 * low / width)
@@ -90,7 +90,7 @@ def _refine(probe: Callable[[NDArray, NDArray], NDArray], edges: NDArray) -> tup
 def _coarsen(
     probe: Callable[[NDArray, NDArray], NDArray], pieces: NDArray, integrals: NDArray, tolerance: float
 ) -> NDArray:
-    """Few of the pieces' edges, between which the rule alone gets their integrals; none if it takes too many."""
+    """Few of the pieces' edges, between which the rule alone gets their integrals; none if too many."""
     kept = np.array([0, len(integrals)])
     while len(kept) <= _MOST_PANELS:
         low, high, exact = pieces[kept[:-1]], pieces[kept[1:]], np.add.reduceat(integrals, kept[:-1])

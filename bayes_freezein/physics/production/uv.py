@@ -21,7 +21,7 @@ class UV(Scattering):
     """
 
     scale: Scalar = positive(unit="GeV", label=r"\Lambda", typical=1e14, power=-2.0)
-    power: Scalar = real(0.0, low=-1.0, high=16.0, label="n")
+    power: Scalar = real(0.0, low=-1.0, high=12.0, label="n")
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
         at, typical, exponent = (

@@ -1,0 +1,40 @@
+"""A cross section between and beyond the rows of a table."""
+
+from typing import Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.physics.spline import Spline
+
+
+class SigmaTable(eqx.Module):
+    """sigma from rows: a monotone cubic in the logarithms, and a straight line next to a zero.
+
+    It is zero below the first row, and a power law above the last.
+    """
+
+    sqrt_s: NDArray
+    sigma: NDArray
+    logs: Spline
+    slope: NDArray
+
+    @classmethod
+    def of(cls, sqrt_s: NDArray, sigma: NDArray) -> Self:
+        """The power law is that of the last 10% in energy, so that rounding in close rows does not set it."""
+        x, y = np.log(sqrt_s[sigma > 0]), np.log(sigma[sigma > 0])
+        distinct = np.append(True, np.diff(x) > 0)
+        before = max(np.searchsorted(x, x[-1] - 0.1) - 1, 0)
+        slope = np.asarray((y[-1] - y[before]) / (x[-1] - x[before]))
+        return cls(sqrt_s, sigma, Spline.monotone(x[distinct], y[distinct]), slope)
+
+    def __call__(self, sqrt_s: Array) -> Array:
+        rows, values = jnp.asarray(self.sqrt_s), jnp.asarray(self.sigma)
+        above = jnp.searchsorted(rows, sqrt_s, side="right").clip(1, len(rows) - 1)
+        beyond = self.slope * jnp.log(jnp.maximum(sqrt_s / rows[-1], 1))
+        curve = jnp.exp(jnp.minimum(self.logs(jnp.log(sqrt_s)) + beyond, 300))
+        curved = (values[above] > 0) & ((values[above - 1] > 0) | (sqrt_s > rows[-1]))
+        return jnp.where(sqrt_s < rows[0], 0.0, jnp.where(curved, curve, jnp.interp(sqrt_s, rows, values)))
