@@ -46,7 +46,6 @@ _EXPORTS = {
     "verbs.init": ["init"],
     "verbs.relic": ["relic", "solve"],
     "verbs.scan": ["scan"],
-    "verbs.spectrum": ["spectrum"],
     "verbs.train": ["train"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import jax
+import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.cards.schema import Data, Inference, Prior
@@ -35,7 +37,9 @@ class Card:
         """ln of the observed omega_h2."""
         return math.log(self.data.omega_h2.value)
 
-    def require_fixed(self, verb: str, *, priors: bool = True, grids: bool = True, but: str | None = None) -> None:
+    def require_fixed(
+        self, verb: str, *, priors: bool = True, grids: bool = True, but: str | None = None
+    ) -> None:
         """Refuse priors or grids, for a verb that would otherwise ignore them."""
         for varied, refused, what, instead in (
             (self.priors, priors, "a prior", "infer"),
@@ -53,15 +57,29 @@ class Card:
         for name, prior in self.priors.items():
             low, high = (prior.low, prior.high) if isinstance(prior, Prior) else support(prior)
             if low is None or high is None or not math.isfinite(high - low):
-                raise InputError(f"the prior on {name} is unbounded, so it gives no range; use one with low and high.")
+                raise InputError(
+                    f"the prior on {name} is unbounded, so it gives no range; use one with low and high."
+                )
             ranges[name] = (low, high)
         return {name: (low, high) for name, (low, high) in ranges.items() if low < high}
 
     def fingerprint(self) -> dict[str, Any]:
         """All that decides a result, as flat, plain data."""
-        priors = {name: prior.model_dump(exclude_none=True) if isinstance(prior, Prior) else prior for name, prior in self.priors.items()}
-        grids = {name: f"{len(grid)} values {hashlib.sha256(grid).hexdigest()[:8]}" for name, grid in self.grids.items()}
-        return fingerprint(self.model) | _writable(priors) | grids | self.data.model_dump() | {"order": [*priors, *grids]}
+        priors = {
+            name: prior.model_dump(exclude_none=True) if isinstance(prior, Prior) else prior
+            for name, prior in self.priors.items()
+        }
+        grids = {
+            name: f"{len(grid)} values {hashlib.sha256(grid).hexdigest()[:8]}"
+            for name, grid in self.grids.items()
+        }
+        return (
+            fingerprint(self.model)
+            | _writable(priors)
+            | grids
+            | self.data.model_dump()
+            | {"order": [*priors, *grids]}
+        )
 
     def toml(self) -> str:
         """The card as text. What only Python can express, such as a function, appears by name."""
@@ -76,7 +94,9 @@ CardLike: TypeAlias = Card | Model | Mapping[str, Any] | str | os.PathLike[str]
 def support(distribution: Any) -> tuple[float, float]:
     """The ends of a NumPyro distribution's support."""
     constraint = distribution.support
-    return float(getattr(constraint, "lower_bound", -math.inf)), float(getattr(constraint, "upper_bound", math.inf))
+    return float(getattr(constraint, "lower_bound", -math.inf)), float(
+        getattr(constraint, "upper_bound", math.inf)
+    )
 
 
 def _writable(entry: Any) -> Any:
@@ -89,6 +109,6 @@ def _writable(entry: Any) -> Any:
     if isinstance(entry, str | int | float | os.PathLike):
         return os.fspath(entry) if isinstance(entry, os.PathLike) else entry
     if hasattr(entry, "log_prob"):
-        arguments = (f"{key}={_writable(getattr(entry, key, '?'))}" for key in entry.arg_constraints)
-        return f"python: {type(entry).__name__}({', '.join(arguments)})"
+        numbers = ", ".join(str(np.asarray(leaf).tolist()) for leaf in jax.tree.leaves(entry))
+        return f"python: {type(entry).__name__}({numbers})"
     return f"python: {getattr(entry, '__name__', type(entry).__name__)}"

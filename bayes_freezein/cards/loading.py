@@ -18,9 +18,12 @@ from bayes_freezein.physics.eos import TabulatedEos, read_eos
 from bayes_freezein.physics.model import Model
 
 MAX_CHANNELS = 16
+_OWN_KEYS = {"dark_matter": (), "production": ("kind", "name"), "cosmology": ("kind",)}
 
 
-def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_for: str | None = None) -> Card:
+def load_card(
+    source: CardLike, set: Mapping[str, Any] | None = None, *, solve_for: str | None = None
+) -> Card:
     """A checked card from a TOML file, a dict of the same tables, a `Model` or another card.
 
     `set` replaces values by name, as `--set` does. `solve_for` names a parameter that may be missing.
@@ -42,8 +45,14 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
 
     priors: dict[str, Any] = {}
     grids: dict[str, NDArray] = {}
-    built = [(prefix, _component(section, prefix, table, priors, grids)) for section, prefix, table in tables.parts(document)]
-    data, inference = validate(Data, document["data"], "[data]"), validate(Inference, document["inference"], "[inference]")
+    built = [
+        (prefix, _component(section, prefix, table, priors, grids))
+        for section, prefix, table in tables.parts(document)
+    ]
+    data, inference = (
+        validate(Data, document["data"], "[data]"),
+        validate(Inference, document["inference"], "[inference]"),
+    )
     return Card(_assemble(built), priors, grids, data, inference, document, label)
 
 
@@ -66,12 +75,12 @@ def _component(
     """Build one part of the model, and move its priors and grids into the given dicts."""
     cls, where = tables.component_class(section, table), f"[{section}]"
     fields, parameters = {field.name: field for field in dataclasses.fields(cls)}, cls.parameters()
-    own = {"kind"} | ({"name"} if section == "production" else set()) if section != "dark_matter" else set()
-    entries, public = {key: value for key, value in table.items() if key not in own}, tables.keys(section, table)
-    for key, value in entries.items():
-        built_in_python = key in fields and (callable(value) or not isinstance(value, str | Real | list | dict))
-        if key not in public and not built_in_python and isinstance(table.get("kind", ""), str):
-            raise unknown("key", key, [*public, *sorted(own)], where)
+    own, public = _OWN_KEYS[section], tables.keys(section, table)
+    entries = {key: value for key, value in table.items() if key not in own}
+    instance = entries.pop("object") if isinstance(entries.get("object"), cls) else None
+    for key in entries:
+        if key not in public:
+            raise unknown("key", key, [*public, *own], where)
 
     columns = entries.pop("eos_columns", None)
     if isinstance(entries.get("eos"), str) and Path(entries["eos"]).is_absolute():
@@ -83,33 +92,28 @@ def _component(
             entries[key] = _number(prefix + key, value, parameters[key], priors, grids)
         elif key in fields and (options := fields[key].metadata.get("options")):
             entries[key] = _option(prefix + key, value, options)
-
     if cls.alternatives and len(entries.keys() & cls.alternatives) != 1:
         raise InputError(f"{where} needs exactly one of {' and '.join(cls.alternatives)}.")
-    if (template := _from_file_or_function(cls, entries, where)) is not None:
-        return dataclasses.replace(template, **entries)
+
+    if "file" in public:
+        instance = _from_file_or_function(cls, entries, where)
+    if instance is not None:
+        return dataclasses.replace(instance, **dict.fromkeys(cls.alternatives) | entries)
     for key, field in fields.items():
         if key not in entries and field.default is field.default_factory is dataclasses.MISSING:
-            options = field.metadata.get("options")
-            raise InputError(f"{where} needs {key}{f': one of {options}' if options else ''}.")
-    for key in entries.keys() - fields:
-        raise unknown("key", key, public, where)
+            options = ", ".join(map(repr, field.metadata.get("options", ())))
+            raise InputError(f"{where} needs {key}{options and f': one of {options}'}.")
     return cls(**entries)
 
 
-def _from_file_or_function(cls: Any, entries: dict[str, Any], where: str) -> Any:
-    """For the kinds that hold a user's curve: the component made from it, unless it is there already."""
-    if "file" in entries:
-        if not isinstance(path := entries.pop("file"), str):
-            raise InputError(f"{where} file must be a path in quotes.")
-        return cls.read(path, entries.pop("columns", None))
-    if hasattr(cls, "read") and cls.__module__.startswith("bayes_freezein."):
-        given = entries.keys() - cls.parameters()
-        if given == {"function"}:
-            return cls.from_function(entries.pop("function"))
-        if not given - {"columns"}:
-            raise InputError(f"{where} needs a file, or a function through the Python API.")
-    return None
+def _from_file_or_function(cls: Any, entries: dict[str, Any], where: str) -> Component:
+    """For the kinds that hold a user's curve."""
+    path, columns, function = (entries.pop(key, None) for key in tables.CURVE_KEYS)
+    if isinstance(path, str) and function is None:
+        return cls.read(path, columns)
+    if callable(function) and path is columns is None:
+        return cls.from_function(function)
+    raise InputError(f"{where} needs a file, as a path in quotes, or else a function through the Python API.")
 
 
 def _option(name: str, value: Any, options: tuple[Any, ...]) -> Any:
@@ -118,7 +122,9 @@ def _option(name: str, value: Any, options: tuple[Any, ...]) -> Any:
     return options[options.index(value)]
 
 
-def _number(name: str, entry: Any, facts: Parameter, priors: dict[str, Any], grids: dict[str, NDArray]) -> float:
+def _number(
+    name: str, entry: Any, facts: Parameter, priors: dict[str, Any], grids: dict[str, NDArray]
+) -> float:
     """A parameter's value, or a typical one if it has a prior or a grid."""
     ends: Any = ()
     if hasattr(entry, "log_prob"):
@@ -134,7 +140,9 @@ def _number(name: str, entry: Any, facts: Parameter, priors: dict[str, Any], gri
         grid = validate(Grid, entry, f"the grid of {name}:").values() if isinstance(entry, Mapping) else entry
         if len(grid) == 0:
             raise InputError(f"the grid of {name} is empty.")
-        grids[name] = grid if isinstance(entry, Mapping) else np.array([_float(name, value) for value in grid])
+        grids[name] = (
+            grid if isinstance(entry, Mapping) else np.array([_float(name, value) for value in grid])
+        )
         value = float(grids[name][np.argmin(facts.allows(grids[name]))])
     else:
         value = _float(name, entry)
@@ -149,9 +157,11 @@ def _number(name: str, entry: Any, facts: Parameter, priors: dict[str, Any], gri
 def _float(name: str, entry: Any) -> float:
     entry = entry.item() if getattr(entry, "ndim", None) == 0 else entry
     if isinstance(entry, bool) or not isinstance(entry, Real):
-        raise InputError(f"{name} must be a number, a prior or a grid, with no quotes or units, not {entry!r:.60}.")
-    if abs(entry) > 1e150 or 0 < abs(entry) < 1e-150:  # type: ignore[operator]
-        raise InputError(f"{name} must be finite, and between 1e-150 and 1e150 in size.")
+        raise InputError(
+            f"{name} must be a number, a prior or a grid, with no quotes or units, not {entry!r:.60}."
+        )
+    if abs(entry) > 1e150:  # type: ignore[operator]
+        raise InputError(f"{name} must be finite, and at most 1e150 in size.")
     return float(entry)
 
 

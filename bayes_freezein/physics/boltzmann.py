@@ -65,7 +65,8 @@ def terms(model: Model, z: Scalar, state: Array) -> Terms:
     log_volume = expansion.log_entropy - model.eos(T).log_s
     log_time = expansion.log_e_folds - model.log_standard_hubble(T) - expansion.log_hubble_ratio
     sources = tuple(
-        jnp.maximum(channel.log_rate(T, model), LOG_ZERO) + log_volume + log_time for channel in model.channels
+        jnp.maximum(channel.log_rate(T, model), LOG_ZERO) + log_volume + log_time
+        for channel in model.channels
     )
     log_equilibrium = model.dark_matter.log_equilibrium_density(T) + log_volume
 
@@ -73,7 +74,9 @@ def terms(model: Model, z: Scalar, state: Array) -> Terms:
         reversed_ = [s for s, c in zip(sources, model.channels, strict=True) if c.inverse_order == order]
         return reduce(jnp.logaddexp, reversed_) - order * log_equilibrium if reversed_ else None
 
-    return Terms(reduce(jnp.logaddexp, sources), log_loss(1), log_loss(2), log_equilibrium, sources, expansion)
+    return Terms(
+        reduce(jnp.logaddexp, sources), log_loss(1), log_loss(2), log_equilibrium, sources, expansion
+    )
 
 
 def growth(terms: Terms, W: Scalar) -> Array:
@@ -128,10 +131,10 @@ class Start(NamedTuple):
     """False if the history has no T_reheat and the yield grows without limit towards its beginning."""
 
 
-def initial(model: Model) -> Start:
-    """The unknowns at the first z."""
+def initial(model: Model, first: Terms | None = None) -> Start:
+    """The unknowns at the first z. `first` may bring the terms there and one e-fold later."""
     z, state = span(model)[0], model.cosmology.initial_state(model)
-    first = jax.vmap(terms, (None, 0, None))(model, z + np.array([0.0, 1.0]), state)
+    first = first or jax.vmap(terms, (None, 0, None))(model, z + np.array([0.0, 1.0]), state)
     log_source, converges = first.log_source[0], jnp.asarray(True)
     if window := model.conventions.window:
         W = jnp.log(window.initial_yield)

@@ -11,7 +11,7 @@ def _rule(n: int) -> tuple[NDArray, NDArray, NDArray]:
     x, w = legendre.leggauss(2 * n + 2)
     basis = legendre.legvander(x, n + 1)
     products = basis[:, : n + 1].T @ (basis * (w * basis[:, n])[:, None])
-    added = legendre.legroots([*np.linalg.solve(products[:, :-1], -products[:, -1]), 1.0])
+    added = legendre.legroots([*np.linalg.solve(products[:, :-1], -products[:, -1]), 1.0]).real
     nodes = np.sort(np.concatenate([gauss, added]))
     to_series = np.linalg.inv(legendre.legvander(nodes, 2 * n))
     weights = 2 * to_series[0]

@@ -19,7 +19,7 @@ Values: TypeAlias = Mapping[str, NDArray]
 
 _In, _Out = TypeVar("_In"), TypeVar("_Out")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_FEW = 512
+_FEW = 16_000
 
 
 def count(values: Values) -> int:
@@ -52,11 +52,17 @@ def map_points(function: Any, model: Model, values: Values, *columns: NDArray, v
     """
     points = len(columns[0]) if columns else count(values)
     if points <= _FEW or not vectorise:
-        size, lanes = 64, 1
+        size, lanes = 256, 1
     else:
         size, lanes = (4096, 32) if jax.default_backend() == "cpu" else (4096, 4096)
     filled = min(size, lanes * -(-points // (CORES * lanes)))
-    model = jax.tree.map(lambda leaf: np.asarray(leaf, dtype=float) if np.isscalar(leaf) else leaf, model)
+    # Every parameter goes in as a column, so that one program serves whichever of them vary.
+    template = model.replace(dict.fromkeys(values, 1.0))
+    values = {
+        name: np.broadcast_to(np.asarray(value, float), points)
+        for name, value in (template.values() | dict(values)).items()
+    }
+    model = jax.tree.map(lambda leaf: np.asarray(leaf, dtype=float) if np.isscalar(leaf) else leaf, template)
 
     def block(start: int) -> Any:
         index = np.minimum(start + np.arange(size), points - 1)

@@ -1,6 +1,7 @@
 """The yield as integrals over Gauss-Kronrod panels: fast, and differentiable in both modes."""
 
 from functools import partial
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
@@ -30,10 +31,16 @@ def sample(model: Model, level: int = 0) -> History:
     widths = jnp.diff(edges)[:, None]
     z = (edges[:-1, None] + widths * ((np.arange(parts)[:, None] + kronrod.NODES) / parts).ravel()).ravel()
     dz = (widths * np.tile(kronrod.WEIGHTS / parts, parts)).ravel()
-    landmarks = jnp.stack([edges[-1], boltzmann.clock(model, BBN_TEMPERATURE)])
-    states, background_error = background(model, jnp.concatenate([z, landmarks]), level)
-    terms = jax.vmap(boltzmann.terms, (None, 0, 0))(model, z, states[:-2])
-    start = boltzmann.initial(model)
+    # A few more points ride along, since every separate call would compile the rate again.
+    everywhere = jnp.append(
+        z, jnp.stack([edges[0], edges[0] + 1, edges[-1], boltzmann.clock(model, BBN_TEMPERATURE)])
+    )
+    states, background_error = background(model, everywhere, level)
+    evaluated = jax.vmap(boltzmann.terms, (None, 0, 0))(model, everywhere, states)
+    terms, first, last, at_bbn = (
+        jax.tree.map(itemgetter(part), evaluated) for part in (slice(-4), slice(-4, -2), -2, -1)
+    )
+    start = boltzmann.initial(model, first)
     return History(
         z=z,
         T=boltzmann.temperature(model, z),
@@ -41,10 +48,8 @@ def sample(model: Model, level: int = 0) -> History:
         terms=terms,
         start=start,
         log_peak=peak(terms, start),
-        log_dilution=-boltzmann.log_yield_today(model, 0.0, states[-2]),
-        log_hubble_ratio_at_bbn=jnp.asarray(
-            model.cosmology.expansion(jnp.asarray(BBN_TEMPERATURE), states[-1], model).log_hubble_ratio
-        ),
+        log_dilution=last.expansion.log_entropy,
+        log_hubble_ratio_at_bbn=at_bbn.expansion.log_hubble_ratio,
         background_error=background_error,
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayes_freezein.cards import Card, CardLike
 from bayes_freezein.errors import InputError, NoResultError
@@ -16,10 +17,11 @@ from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.provenance import versions
 from bayes_freezein.solvers.mapping import derived_at
-from bayes_freezein.solvers.points import AUTO, Solver, fixed
+from bayes_freezein.solvers.points import AUTO, Solver, fixed, quick_points
 from bayes_freezein.solvers.roots import RootProblem
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
+from bayes_freezein.verbs.spectrum import Spectrum, claim_class_files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,9 +74,17 @@ class Relic(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        solved = {"for": self.solved_for, "value": self.value, "second_value": self.second_value} if self.solved_for else {}
+        solved = (
+            {"for": self.solved_for, "value": self.value, "second_value": self.second_value}
+            if self.solved_for
+            else {}
+        )
         private = ("model", "card", "fit", "solved_for", "second_value")
-        plain = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.name not in private}
+        plain = {
+            field.name: getattr(self, field.name)
+            for field in dataclasses.fields(self)
+            if field.name not in private
+        }
         training = {"stopped": self.fit.stopped, "steps": self.fit.steps} if self.fit else {}
         numbers = {"omega_h2": self.omega_h2, "yield": self.yield_}
         return solved | numbers | plain | training | {"flags": list(self.flags), "versions": versions()}
@@ -85,11 +95,18 @@ class Relic(Printable):
 
         return plot_yield(self.model, self.card.data.omega_h2.value)
 
+    def spectrum(self, q: ArrayLike | None = None) -> Spectrum:
+        """The momentum distribution today, at the given q or on a grid that covers it."""
+        return Spectrum.of(self.model, self.log_yield, "thermalised" in self.flags, q)
+
     def __str__(self) -> str:
         facts, given = self.model.parameters(), self.model.values()
         shown = [name for name in self.parameters if name == self.solved_for or name not in given]
         shown.sort(key=lambda name: name != self.solved_for)
-        rows = [(name, f"{self.parameters[name]:.9g} {facts[name].unit if name in facts else ''}") for name in shown]
+        rows = [
+            (name, f"{self.parameters[name]:.9g} {facts[name].unit if name in facts else ''}")
+            for name in shown
+        ]
         if self.second_value is not None:
             rows.insert(1, ("or", f"{self.second_value:.6g}, the second solution"))
         rows += [
@@ -100,7 +117,9 @@ class Relic(Printable):
         if self.fit:
             rows.append(("training", f"{self.fit.steps} steps; {self.fit.stopped}"))
         if self.eos_shift is not None:
-            rows.append(("eos shift", f"{self.eos_shift:+.3f} on ln omega_h2, from saikawa_shirai to borsanyi"))
+            rows.append(
+                ("eos shift", f"{self.eos_shift:+.3f} on ln omega_h2, from saikawa_shirai to borsanyi")
+            )
         if self.dilution != 1:
             rows.append(("dilution", f"{self.dilution:.6g}"))
         if self.wdm_mass_keV is not None:
@@ -119,20 +138,30 @@ def relic(
     seed: int = 0,
     preset: str = "fast",
     plot: PathLike | None = None,
+    spectrum: PathLike | None = None,
     overwrite: bool = False,
 ) -> Relic:
-    """Solve the Boltzmann equation for a model whose numbers are all fixed."""
+    """Solve the Boltzmann equation for a model whose numbers are all fixed.
+
+    `plot` draws the yield to a file, and `spectrum` writes f(q) for CLASS.
+    """
     if card is None and not {"C", "sigma_v"} & (set or {}).keys():
         set = {"C": -11.6964259468, **(set or {})}  # the paper's Standard row of Table 1
     card = options.card_or_paper(card, set)
     card.require_fixed("relic")
     job = _Job(card, solver, network, tolerance, seed, preset, plot, overwrite)
+    if spectrum is not None:
+        claim_class_files(spectrum, overwrite)
+    fit = None
     if job.trains:
         from bayes_freezein import pinn
 
         job.check_input(card.model)
-        return job.finish(card.model, pinn.forward(card.model, tolerance=job.tolerance, seed=seed, preset=preset))
-    return job.finish(card.model)
+        fit = pinn.forward(card.model, tolerance=job.tolerance, seed=seed, preset=preset)
+    result = job.finish(card.model, fit)
+    if spectrum is not None:
+        result.spectrum().to_class(spectrum, overwrite)
+    return result
 
 
 def solve(
@@ -158,7 +187,9 @@ def solve(
     card = options.card_or_paper(card, set, name)
     card.require_fixed("solve", but=name)
     job = _Job(card, solver, network, tolerance, seed, preset, plot, overwrite)
-    problem = RootProblem(card.model, name, card.log_observed, {}, min(job.tolerance, card.model.conventions.tolerance))
+    problem = RootProblem(
+        card.model, name, card.log_observed, {}, min(job.tolerance, card.model.conventions.tolerance)
+    )
     roots = problem.roots()
     if np.isnan(value := float(roots.value[0])):
         if np.isnan(roots.nearest_miss[0]):
@@ -179,7 +210,9 @@ def solve(
         raise NoResultError(f"omega_h2 jumps past the target at {name} = {value:.6g}; no value gives it.")
     if np.isnan(second):
         return dataclasses.replace(result, solved_for=name)
-    return dataclasses.replace(result, solved_for=name, second_value=second, flags=(*result.flags, "second_solution"))
+    return dataclasses.replace(
+        result, solved_for=name, second_value=second, flags=(*result.flags, "second_solution")
+    )
 
 
 def _inverse_pinn(job: "_Job", name: str, unwanted: float) -> "Fit":
@@ -191,11 +224,19 @@ def _inverse_pinn(job: "_Job", name: str, unwanted: float) -> "Fit":
     for attempt in range(4):
         start = draw_start(model, name, job.card.priors.get(name), job.seed + attempt)
         fit = pinn.inverse(
-            model, name, job.card.log_observed, start=start, tolerance=job.tolerance, seed=job.seed, preset=job.preset
+            model,
+            name,
+            job.card.log_observed,
+            start=start,
+            tolerance=job.tolerance,
+            seed=job.seed,
+            preset=job.preset,
         )
         if not math.isclose(fit.value, unwanted, rel_tol=1e-2):
             return fit
-    raise NoResultError(f"the PINN finds only the second solution, {name} = {unwanted:.6g}; give a value nearer the first.")
+    raise NoResultError(
+        f"the PINN finds only the second solution, {name} = {unwanted:.6g}; give a value nearer the first."
+    )
 
 
 class _Job:
@@ -222,7 +263,7 @@ class _Job:
 
     def check_input(self, model: Model) -> None:
         """Refuse a model that defines no yield, before time is spent on it."""
-        AUTO(model, {}, np.inf).checked()
+        quick_points(model, {}).checked()
 
     def check_network(self, model: Model) -> None:
         """Refuse a point that the network was not trained for."""
@@ -234,9 +275,12 @@ class _Job:
         self.check_network(model)
         solver: Solver = self.solver if fit is None else Solver("pinn", fixed(fit.log_yield, fit.error))
         tolerance = self.tolerance if fit is None else np.inf  # training has judged it
-        point = solver(model, {}, tolerance, self.card.data.limits, level=1).checked()
+        level = int(quick_points(model, {}).error[0] > self.tolerance / 30)  # one point can afford a margin
+        point = solver(model, {}, tolerance, self.card.data.limits, level).checked()
         if point.log_omega_h2[0] > 700:
-            raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")
+            raise NoResultError(
+                f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units."
+            )
         flags = tuple(flag for flag in FLAGS if flag in point.flags and point.flags[flag][0])
         spectrum = point.quantities if "thermalised" not in flags else {}
         result = Relic(
@@ -245,7 +289,8 @@ class _Job:
             error=float(point.error[0]),
             solver=("quadrature" if point.by_quadrature[0] else "ode") if solver is AUTO else solver.name,
             flags=flags,
-            parameters=model.values() | {name: float(column[0]) for name, column in derived_at(model, {}).items()},
+            parameters=model.values()
+            | {name: float(column[0]) for name, column in derived_at(model, {}).items()},
             delta_N_eff=float(point.quantities["delta_N_eff"][0]),
             dilution=float(point.quantities["dilution"][0]),
             wdm_mass_keV=float(spectrum["wdm_mass_keV"][0]) if "wdm_mass_keV" in spectrum else None,
@@ -263,5 +308,7 @@ class _Job:
 def _eos_shift(model: Model) -> float | None:
     if not isinstance(model.eos, TabulatedEos):
         return None
-    default, other = (AUTO(model.with_eos(name), {}, 1e-3, level=1) for name in BUILT_IN)
-    return None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])
+    default, other = (AUTO(model.with_eos(name), {}, 1e-3) for name in BUILT_IN)
+    return (
+        None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])
+    )

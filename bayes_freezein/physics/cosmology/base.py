@@ -30,7 +30,9 @@ class Expansion(NamedTuple):
 class Cosmology(Component):
     """An expansion history. One that conserves entropy needs only its fields and `log_hubble_ratio`."""
 
-    T_reheat: Scalar | None = positive(None, kw_only=True, unit="GeV", label=r"T_\mathrm{reheat}", typical=1e4)
+    T_reheat: Scalar | None = positive(
+        None, kw_only=True, unit="GeV", label=r"T_\mathrm{reheat}", typical=1e4
+    )
     eos: Any = eqx.field(
         default=None,
         kw_only=True,
@@ -63,9 +65,18 @@ class Cosmology(Component):
         """For a background with a state: the temperature below which the state no longer matters."""
         return None
 
+    def conditions(self, T: Array, model: "Model") -> Any:
+        """All that `evolve` needs to know of a temperature. A solver may work it out for many steps at once."""
+        return self.log_hubble_ratio(T, model), jnp.log(model.eos(T).cooling)
+
+    def evolve(self, conditions: Any, state: Array) -> Expansion:
+        """The expansion under those conditions, in a given state."""
+        log_hubble_ratio, log_e_folds = conditions
+        return Expansion(log_hubble_ratio, log_e_folds, 0.0, state)
+
     def expansion(self, T: Array, state: Array, model: "Model") -> Expansion:
         """The expansion at one temperature and state."""
-        return Expansion(self.log_hubble_ratio(T, model), jnp.log(model.eos(T).cooling), 0.0, state)
+        return self.evolve(self.conditions(T, model), state)
 
 
 class Standard(Cosmology):

@@ -28,27 +28,31 @@ class EarlyMatter(Cosmology):
     def log_hubble_ratio(self, T: Array, model: Model) -> Scalar:
         raise TypeError("with entropy injection H depends on the state too; use `expansion`.")
 
-    def _field(self, T: Scalar, state: Array, model: Model) -> tuple[Array, Array, Array]:
-        """ln(H/H_standard), ln(Ht), and the heating Gamma rho_phi/(3HsT), which is 1 where T stops falling."""
+    def conditions(self, T: Array, model: Model) -> Array:
         now, first = model.eos(T), model.eos(self.T_reheat)
-        log_entropy, log_time = state
-        log_width = model.log_standard_hubble(self.T_end)
+        log_H, log_width = model.log_standard_hubble(T), model.log_standard_hubble(self.T_end)
         log_t_initial = -model.log_standard_hubble(self.T_reheat) - jnp.log(4 + 4 * self.density_ratio) / 2
-        lifetimes = jnp.exp(log_width + log_t_initial) * jnp.expm1(log_time)
-        log_a3 = log_entropy + first.log_s - now.log_s
-        log_rho_phi = jnp.log(self.density_ratio) + first.log_rho - log_a3 - lifetimes
-        log_ratio = jax.nn.softplus(log_rho_phi - now.log_rho) / 2
-        log_H = model.log_standard_hubble(T) + log_ratio
-        heating = jnp.exp(log_width + log_rho_phi - log_H - now.log_s - jnp.log(3 * T))
-        return log_ratio, log_H + log_t_initial + log_time, heating
+        return jnp.stack(
+            [
+                jnp.log(self.density_ratio) + first.log_rho - first.log_s + now.log_s - now.log_rho,
+                log_width + now.log_rho - log_H - now.log_s - jnp.log(3 * T),
+                log_H + log_t_initial,
+                jnp.exp(log_width + log_t_initial),
+                now.cooling,
+            ]
+        )
 
-    def expansion(self, T: Array, state: Array, model: Model) -> Expansion:
-        log_ratio, log_Ht, heating = self._field(T, state, model)
-        # No solution reaches the clip; it keeps a solver's trial states finite.
-        heating = jnp.minimum(heating, 0.999)
-        e_folds = model.eos(T).cooling / (1 - heating)
-        flow = e_folds * jnp.stack([3 * heating, jnp.exp(-log_Ht)])
-        return Expansion(log_ratio, jnp.log(e_folds), state[0], flow)
+    def evolve(self, conditions: Array, state: Array) -> Expansion:
+        # rho_phi/rho had nothing decayed; Gamma rho/(3 H_standard s T); H_standard t_initial; Gamma t_initial
+        log_undecayed, log_heating, log_age, first_lifetimes, cooling = conditions
+        log_entropy, log_time = state
+        log_field = log_undecayed - log_entropy - first_lifetimes * (jnp.exp(log_time) - 1)
+        log_ratio = jax.nn.softplus(log_field) / 2
+        # Gamma rho_phi/(3HsT) is 1 where T stops falling. No solution reaches the clip; trial states may.
+        heating = jnp.minimum(jnp.exp(log_heating + log_field - log_ratio), 0.999)
+        e_folds = cooling / (1 - heating)
+        flow = e_folds * jnp.stack([3 * heating, jnp.exp(-log_age - log_ratio - log_time)])
+        return Expansion(log_ratio, jnp.log(e_folds), log_entropy, flow)
 
     def T_settled(self, model: Model) -> Scalar:
         return self.T_end / 12
@@ -62,10 +66,11 @@ class EarlyMatter(Cosmology):
         return super().bbn_temperatures() | {"T_end": self.T_end}
 
     def requirements(self, model: Model) -> list[Requirement]:
+        first = self.expansion(jnp.asarray(self.T_reheat), self.initial_state(model), model)
         return [
             Requirement(self.T_end < self.T_reheat, "T_end must lie below T_reheat."),
             Requirement(
-                self._field(self.T_reheat, self.initial_state(model), model)[2] < 0.95,
+                first.log_e_folds < 3,
                 "the field's decay would heat the plasma above T_reheat, which must be the hottest temperature; "
                 "lower density_ratio or raise T_reheat.",
             ),

@@ -1,0 +1,59 @@
+"""A relic's momentum distribution today."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.files import PathLike, claim, write_text
+from bayes_freezein.physics import spectrum as spectra
+from bayes_freezein.physics.model import Model
+from bayes_freezein.report.class_export import export_class
+from bayes_freezein.solvers import quadrature
+
+_sample = jax.jit(quadrature.sample, static_argnames="level")
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """f(q), with q = p/T_ref and n = dof T_ref^3/(2 pi^2) int q^2 f dq. Masses and temperatures are in GeV."""
+
+    q: NDArray
+    f: NDArray
+    T_ref: float
+    mass: float
+    dof: float
+
+    @classmethod
+    def of(cls, model: Model, log_yield: float, thermalised: bool, q: ArrayLike | None) -> Self:
+        """The shape without back-reaction, rescaled to the solved yield."""
+        if thermalised:
+            raise NoResultError("this species thermalises, so freeze-in does not define its spectrum.")
+        history = _sample(model, level=2)
+        q = spectra.momentum_grid(model, history) if q is None else np.atleast_1d(np.asarray(q, dtype=float))
+        if q.ndim != 1 or not np.all((q > 0) & np.isfinite(q)):
+            raise InputError("q must be a list of positive numbers.")
+        f, T_ref = (
+            spectra.spectrum(model, history, q, log_yield),
+            spectra.reference_temperature(model, history),
+        )
+        return cls(q, np.asarray(f), float(T_ref), float(model.mass), float(model.dark_matter.dof))
+
+    def to_class(self, path: PathLike, overwrite: bool = False) -> Path:
+        """Write CLASS's phase-space file, and beside it the parameter lines, whose path is returned."""
+        path, parameters = claim_class_files(path, overwrite)
+        write_text(parameters, export_class(path, self.q, self.f, self.T_ref, self.mass, self.dof))
+        return parameters
+
+
+def claim_class_files(path: PathLike, overwrite: bool) -> tuple[Path, Path]:
+    """The phase-space file and its .ini, if both can be written."""
+    if (path := claim(path, overwrite)).suffix == ".ini":
+        raise InputError(
+            f"{path} is the name for the parameter lines; give the spectrum another, such as .dat."
+        )
+    return path, claim(path.with_suffix(".ini"), overwrite)
