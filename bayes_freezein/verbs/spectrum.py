@@ -33,7 +33,7 @@ class Spectrum:
         """The shape without back-reaction, rescaled to the solved yield."""
         if thermalised:
             raise NoResultError("this species thermalises, so freeze-in does not define its spectrum.")
-        history = _sample(model, level=2)
+        history = _sample(model, level=1)
         q = spectra.momentum_grid(model, history) if q is None else np.atleast_1d(np.asarray(q, dtype=float))
         if q.ndim != 1 or not np.all((q > 0) & np.isfinite(q)):
             raise InputError("q must be a list of positive numbers.")

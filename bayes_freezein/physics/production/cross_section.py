@@ -141,7 +141,7 @@ class CrossSection(Scattering):
             Requirement(
                 jnp.all(defined | (edges[1:] < 1e-9 * start) | (suppression[-1] < 1e-20)),
                 "sigma is negative or not a number somewhere above sqrt(s) = 2 mass; return 0 for a closed "
-                "channel, and set T_reheat if the formula fails at high energy.",
+                "channel, and expand the formula where its terms cancel.",
             ),
             Requirement(
                 jnp.all(suppression @ error <= 1e-4 * (suppression @ fine)),

@@ -65,6 +65,9 @@ class HiggsPortal(Scattering):
     def log_rate(self, T: Array, model: Model) -> Array:
         return forward_mode(Scattering.log_rate, self, T, Model(model.dark_matter, self))
 
+    def mean_square_momentum(self, T: Array, model: Model) -> Array:
+        return forward_mode(Scattering.mean_square_momentum, self, T, Model(model.dark_matter, self))
+
     def parents(self, T: Array, model: Model) -> list[Parents]:
         bose, fermi = ("bose", "fermi") if self.statistics == "quantum" else ("boltzmann", "boltzmann")
         log_coupling = 2 * jnp.log(self.lambda_hs) + jnp.log(model.dark_matter.dof)
