@@ -9,9 +9,11 @@ import numpy as np
 import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from jax.scipy.linalg import cho_factor, cho_solve
+from jax.scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-DAMPING_LIMITS = (1e-15, 1e6)
+DAMPING_LIMITS = (1e-26, 1e6)
+FEW_WEIGHTS = 100
+"""Up to here steps are solved by QR. The normal equations are faster, but stall at residuals near 1e-8."""
 RELAX, STIFFEN = 3.0, 4.0
 DIFFERENCE_STEP = 0.1
 """The fraction of a step over which the residuals' second derivative is differenced."""
@@ -23,7 +25,7 @@ class Damping(NamedTuple):
     level: Any
 
 
-def levenberg_marquardt(damping: float = 1e-6) -> optax.GradientTransformationExtraArgs:
+def levenberg_marquardt(damping: float = 1e-4) -> optax.GradientTransformationExtraArgs:
     """Minimise the sum of squares of `residual_fn(params, point)` over the leading axis of `points`.
 
     Both are keyword arguments of `update`, which needs no gradient: it ignores its first argument. A step that
@@ -46,16 +48,24 @@ def levenberg_marquardt(damping: float = 1e-6) -> optax.GradientTransformationEx
 
         # One backward pass per point costs about as much as one for all; a pass per weight would cost far more.
         jacobian, now = jax.vmap(jax.jacrev(one, has_aux=True), (None, 0))(flat, points)
-        rows, now = jacobian.reshape(-1, len(flat)).T, now.ravel()
-        matrix = rows @ rows.T
-        factor = cho_factor(
-            matrix + state.level * jnp.trace(matrix) / len(flat) * jnp.eye(len(flat)), lower=True
-        )
-        velocity = -cho_solve(factor, rows @ now)
+        jacobian, now = jacobian.reshape(-1, len(flat)), now.ravel()
+        solve = _damped_solver(jacobian, state.level * jnp.sum(jacobian**2) / len(flat))
+        velocity = -solve(now)
         secant = (residuals(flat + DIFFERENCE_STEP * velocity) - now) / DIFFERENCE_STEP
-        step = velocity - cho_solve(factor, rows @ (secant - velocity @ rows)) / DIFFERENCE_STEP
+        step = velocity - solve(secant - jacobian @ velocity) / DIFFERENCE_STEP
         better = jnp.sum(residuals(flat + step) ** 2) < jnp.sum(now**2)
         level = jnp.clip(state.level * jnp.where(better, 1 / RELAX, STIFFEN), *DAMPING_LIMITS)
         return unravel(jnp.where(better, step, 0.0)), Damping(level)
 
     return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]
+
+
+def _damped_solver(jacobian: Array, damping: Array) -> Callable[[Array], Array]:
+    """The function from b to the x that minimises |jacobian x - b|^2 + damping |x|^2."""
+    rows, size = jacobian.shape
+    if size <= FEW_WEIGHTS:
+        Q, R = jnp.linalg.qr(jnp.concatenate([jacobian, jnp.sqrt(damping) * jnp.eye(size)]))
+        return lambda b: solve_triangular(R, b @ Q[:rows])
+    columns = jacobian.T
+    factor = cho_factor(columns @ columns.T + damping * jnp.eye(size), lower=True)
+    return lambda b: cho_solve(factor, columns @ b)

@@ -4,31 +4,27 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import ansatz
 from bayes_freezein.pinn.ansatz import Piece
-from bayes_freezein.pinn.background_problem import BackgroundProblem
 from bayes_freezein.pinn.box import Box, uniform
 from bayes_freezein.pinn.collocation import Boundary, Grid
 from bayes_freezein.pinn.journal import Journal
 from bayes_freezein.pinn.levenberg_marquardt import Damping, levenberg_marquardt
 from bayes_freezein.pinn.perceptron import Weights, silent
-from bayes_freezein.pinn.residual import MARGIN, log_bound
-from bayes_freezein.pinn.training import advance, begin
-from bayes_freezein.pinn.yield_problem import Goal, YieldProblem
+from bayes_freezein.pinn.programs import programs
+from bayes_freezein.pinn.training import begin
+from bayes_freezein.pinn.yield_problem import Goal
 from bayes_freezein.progress import progress
 from bayes_freezein.solvers.solution import ROUNDING
 
 OPTIMISER = levenberg_marquardt()
 SWEEPS = 5
-MOST_PIECES = 400
+MOST_PIECES = 300
 STATE_SHARE = 0.1
 """The state's goal over the yield's: the yield depends on the state exponentially."""
 HOPELESS = 100.0
@@ -41,7 +37,6 @@ class Plan(NamedTuple):
     hidden: tuple[int, ...]
     cases: int
     damping: float
-    """Its first level. One hidden layer is nearly a linear fit, and needs almost none."""
     chunk: int
     """Steps between two looks at the fresh points."""
     patience: int
@@ -53,7 +48,7 @@ class Plan(NamedTuple):
 
 
 PLANS = (
-    Plan(hidden=(14,), cases=1, damping=1e-12, chunk=6, patience=3, halvings=12, local=1e-4, share=0.05),
+    Plan(hidden=(18,), cases=1, damping=1e-10, chunk=3, patience=5, halvings=12, local=1e-4, share=0.05),
     Plan(hidden=(10, 10), cases=192, damping=1e-4, chunk=10, patience=6, halvings=4, local=3e-3, share=0.2),
     Plan(hidden=(14, 14), cases=512, damping=1e-4, chunk=10, patience=10, halvings=3, local=3e-3, share=0.2),
     Plan(hidden=(18, 18), cases=1024, damping=1e-4, chunk=10, patience=12, halvings=2, local=3e-3, share=0.2),
@@ -102,6 +97,7 @@ class Marcher:
 
     def __post_init__(self) -> None:
         self.plan = PLANS[min(len(self.box.inputs), len(PLANS) - 1)]
+        self.programs = programs(small=not self.box.inputs)
         self.rng = np.random.default_rng(self.seed)
         self.grid = jax.device_put(Grid.of(self.box, self.plan.cases, self.rng))
 
@@ -126,7 +122,7 @@ class Marcher:
     def sweep(self, model: Model, goal: float) -> Outcome:
         """Train each piece from the left, and halve those that stall."""
         model = uniform(model)
-        edges, left, requirements = _survey(model, self.box, self.grid.u)
+        edges, left, requirements = self.programs.survey(model, self.box, self.grid.u)
         for message, holds in requirements.items():
             if not np.asarray(holds).all():
                 raise InputError(f"in part of the ranges, {message}" if self.box.names else message)
@@ -167,7 +163,7 @@ class Marcher:
                 left = right
                 show(np.ptp(piece.part))
         self.pieces, self.W_final = done, np.asarray(left.W)
-        results = np.asarray(_today(model, self.box, self.grid.u, left))[self.grid.training_cases :]
+        results = np.asarray(self.programs.today(model, self.box, self.grid.u, left))[self.grid.training_cases :]
         log_yield, log_omega_h2, error = results[np.argmax(results[:, -1])].tolist()
         self.outcomes.append(Outcome(log_yield, log_omega_h2, error, self.steps))
         return self.outcomes[-1]
@@ -185,69 +181,31 @@ class Marcher:
         score, right, drift = 0.0, left, np.zeros((*self.grid.x.shape, 0))
         if piece.state_weights is not None:
             state_goal = np.float64(goal.local if rough else STATE_SHARE * min(goal.final, goal.local))
-            problem = _background_problem(model, self.box, self.grid, edges, piece, left, state_goal)
-            weights, score, (right, drift) = self._fit(problem, piece.state_weights)
+            problem = self.programs.background_problem(model, self.box, self.grid, edges, piece, left, state_goal)
+            weights, score, (right, drift) = self._fit(problem, piece.state_weights, self.plan.damping)
             piece = piece._replace(state_weights=weights)
             if not score <= HOPELESS:
                 return piece, score, left
-        problem = _yield_problem(model, self.box, self.grid, edges, piece, left, drift, goal)
-        weights, own_score, (W, error) = self._fit(problem, piece.weights)
+        problem = self.programs.yield_problem(model, self.box, self.grid, edges, piece, left, drift, goal)
+        # With one hidden layer the yield is nearly a linear fit, so the damping need only hide the goal's noise.
+        damping = (1e-3 * min(goal.final, goal.local)) ** 2 if len(self.plan.hidden) == 1 else self.plan.damping
+        weights, own_score, (W, error) = self._fit(problem, piece.weights, damping)
         return piece._replace(weights=weights), np.maximum(score, own_score), right._replace(W=W, error=error)
 
-    def _fit(self, problem: Any, weights: Weights) -> tuple[Weights, float, Any]:
+    def _fit(self, problem: Any, weights: Weights, damping: float) -> tuple[Weights, float, Any]:
         """Take steps until the fresh points meet the goal, or stop improving."""
 
         def descend() -> tuple[Weights, int]:
-            training = begin(weights, Damping(np.float64(self.plan.damping)))
-            scores, patience = [float(_inspect(problem, weights)[0])], self.plan.patience
+            training = begin(weights, Damping(np.float64(damping)))
+            scores, patience = [float(self.programs.inspect(problem, weights)[0])], self.plan.patience
             while not scores[-1] <= 1 and (len(scores) <= patience or scores[-1] < scores[-1 - patience] / 2):
-                training = advance(problem, OPTIMISER, training, self.plan.chunk)[0]
+                training = self.programs.advance(problem, OPTIMISER, training, self.plan.chunk)[0]
                 scores.append(
-                    np.nan_to_num(float(_inspect(problem, training.params)[0]), nan=np.inf, posinf=np.inf)
+                    np.nan_to_num(float(self.programs.inspect(problem, training.params)[0]), nan=np.inf, posinf=np.inf)
                 )
             return training.params, int(training.step)
 
         weights, steps = self.journal.recall(descend, like=weights)
         self.steps += steps
-        score, right = _inspect(problem, weights)
+        score, right = self.programs.inspect(problem, weights)
         return weights, float(score), right
-
-
-_yield_problem = jax.jit(YieldProblem.of)
-_background_problem = jax.jit(BackgroundProblem.of)
-
-
-@jax.jit
-def _inspect(problem: YieldProblem | BackgroundProblem, weights: Weights) -> tuple[Array, Any]:
-    return problem.inspect(weights)
-
-
-@jax.jit
-def _survey(model: Model, box: Box, u: Array) -> tuple[Array, Boundary, dict[str, Array]]:
-    """Each case's edges and initial condition, and whether each requirement holds there."""
-
-    def case(u: Array) -> tuple[Array, Boundary, dict[str, Array]]:
-        placed = box.place(model, u)
-        start = boltzmann.initial(placed)
-        W = jnp.asarray(start.W, float)
-        left = Boundary(W, start.state, jnp.zeros(()), jnp.zeros_like(start.state))
-        requirements = {message: holds for holds, message in placed.requirements()}
-        requirements["the yield diverges as the history starts ever hotter; set T_reheat."] = start.converges
-        return boltzmann.edges(placed), left, requirements
-
-    return jax.vmap(case)(u)
-
-
-@jax.jit
-def _today(model: Model, box: Box, u: Array, last: Boundary) -> Array:
-    """Each case's ln Y, ln omega_h2 and bound."""
-
-    def case(u: Array, last: Boundary) -> Array:
-        placed = box.place(model, u)
-        log_yield, pull = jax.value_and_grad(boltzmann.log_yield_today, 2)(placed, last.W, last.state)
-        error = log_bound(last.error) + MARGIN * jnp.abs(pull) @ last.state_error + ROUNDING * jnp.abs(log_yield)
-        return jnp.stack(
-            [log_yield, placed.log_omega_h2(log_yield), jnp.where(jnp.isnan(error), jnp.inf, error)]
-        )
-
-    return jax.vmap(case)(u, last)

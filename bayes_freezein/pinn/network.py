@@ -51,6 +51,14 @@ class Network(eqx.Module):
         limits = np.asarray(self.box.limits).tolist()
         return {name: (low, high) for name, (low, high) in zip(self.box.names, limits, strict=True)}
 
+    def to_dict(self) -> dict[str, Any]:
+        """What `train --json` prints."""
+        return {"error": float(self.error), "seconds": float(self.seconds), "ranges": self.ranges}
+
+    def __str__(self) -> str:
+        ranges = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, (low, high) in self.ranges.items())
+        return f"A network for {ranges}: error at most {self.error:.1e} on ln omega_h2, trained in {self.seconds:.1f} s."
+
     def solution(self, model: Model) -> Solution:
         """Today's yield, traceably. The error is infinite outside the ranges. `check` the model first."""
         inside = jnp.all(jnp.abs(self.box.locate(model)) <= 1 + _ROUNDING)

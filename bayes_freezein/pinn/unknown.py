@@ -51,7 +51,7 @@ def gauss_newton(power: float | None) -> optax.GradientTransformation:
 
     The slope comes from the last steps, because the derivative through fixed weights would leave out how they follow
     the unknown. A coupling's `power` is its first slope. Steps stay within a bracket once there is one. Where the
-    miss is flat or undefined, they go ever further to either side of the start. It runs on the host.
+    miss is flat or undefined, they go ever further to either side of the start, or for a coupling to the feeble side. It runs on the host.
     """
 
     def descend(trials: Trials) -> float:
@@ -78,8 +78,9 @@ def gauss_newton(power: float | None) -> optax.GradientTransformation:
         trials = state._replace(visited=(*state.visited, (params, miss)))
         x = descend(trials) if trials.solved() else math.nan
         if math.isnan(x):
-            x = trials.visited[0][0] + (-1) ** (trials.excursions + 1) * 2.0 ** (trials.excursions // 2)
-            trials = trials._replace(excursions=trials.excursions + 1)
+            count = trials.excursions + 1
+            x = trials.visited[0][0] + (-8 * count / power if power else (-1) ** count * 2 ** (trials.excursions // 2))
+            trials = trials._replace(excursions=count)
         return x - params, trials
 
     return optax.GradientTransformation(lambda params: Trials(), update)  # type: ignore[arg-type]

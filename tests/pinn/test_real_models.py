@@ -1,0 +1,97 @@
+"""PINNs on real rates and cosmologies, against the step-by-step solvers."""
+
+import numpy as np
+import pytest
+from pinn_examples import TARGET
+
+import bayes_freezein as bf
+from bayes_freezein import pinn
+from bayes_freezein.solvers.bdf import log_yield
+
+DECAY = bf.Decay(parent_mass=125.0, width=1.25e-20, statistics="boltzmann")
+EARLY_MATTER = bf.EarlyMatter(T_end=1.0, density_ratio=0.01, T_reheat=1e5)
+PRODUCTIONS = {
+    "decay": DECAY,
+    "constant_sigma_v": bf.ConstantSigmaV(1e-28),
+    "uv": bf.UV(1e14),
+    "higgs_portal": bf.HiggsPortal(2e-11),
+    "two channels": {"a": DECAY, "b": bf.ConstantSigmaV(1e-24)},
+}
+COSMOLOGIES = {
+    "standard": bf.Standard(T_reheat=1e5),
+    "power_law": bf.PowerLaw(gamma=1.5, T_t=30.0, T_reheat=1e5),
+    "randall_sundrum": bf.RandallSundrum(10.0, T_reheat=1e5),
+    "gauss_bonnet": bf.GaussBonnet(10.0, 0.05, T_reheat=1e5),
+    "fast_expansion": bf.FastExpansion(10.0, 2.0, T_reheat=1e5),
+    "early_matter": EARLY_MATTER,
+}
+
+
+def light_relic(width):
+    return bf.Model(bf.DarkMatter(1.5e-5), bf.Decay(parent_mass=1.0, width=width, statistics="boltzmann"))
+
+
+def assert_within_bound(fit):
+    assert abs(fit.log_yield - log_yield(fit.model, 1e-7)[0]) <= fit.error + 1e-7
+    assert fit.error <= 1e-4
+
+
+@pytest.mark.parametrize("width", [1e-20, 1e-18, 1e-16])
+def test_back_reaction_from_a_few_percent_to_equilibrium_across_the_qcd_crossover(width):
+    assert_within_bound(pinn.forward(light_relic(width), tolerance=1e-4))
+
+
+def test_the_feeble_coupling_is_found_from_a_thermal_start():
+    fit = pinn.inverse(light_relic(1e-20), "width", TARGET, start=1e-8, tolerance=1e-4)
+    assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)[0]) == pytest.approx(TARGET, abs=1e-4)
+
+
+def test_early_matter_is_solved_with_its_background():
+    fit = pinn.forward(bf.Model(bf.DarkMatter(1.0), DECAY, EARLY_MATTER), tolerance=1e-4)
+    assert_within_bound(fit)
+    assert np.exp(fit.log_yield) == pytest.approx(7.81982e-13, rel=1e-3)  # SciPy, from other code
+    assert np.exp(fit.W(50.0) - fit.log_yield) == pytest.approx(1037.6, rel=1e-3)
+
+
+def test_a_closed_decay_is_bad_input():
+    with pytest.raises(bf.InputError, match="the decay is closed"):
+        pinn.forward(light_relic(1e-20).replace({"mass": 2.0}), tolerance=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cosmology", COSMOLOGIES)
+@pytest.mark.parametrize("production", PRODUCTIONS)
+def test_every_rate_in_every_cosmology(production, cosmology):
+    model = bf.Model(bf.DarkMatter(50.0), PRODUCTIONS[production], COSMOLOGIES[cosmology])
+    assert_within_bound(pinn.forward(model, tolerance=1e-4))
+
+
+@pytest.mark.slow
+def test_an_unknown_that_moves_the_z_range_or_the_background():
+    reheated = bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(1e-30), bf.Standard(T_reheat=1e3))
+    for model, name in ((reheated, "T_reheat"), (bf.Model(bf.DarkMatter(1.0), DECAY, EARLY_MATTER), "T_end")):
+        fit = pinn.inverse(model, name, TARGET, start=10.0, tolerance=1e-4)
+        assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)[0]) == pytest.approx(TARGET, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_freeze_out_is_refused():
+    with pytest.raises(bf.NoResultError, match="use the ode solver"):
+        pinn.forward(bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(2e-9), bf.Standard(T_reheat=1e4)), tolerance=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cosmology", "ranges"),
+    [
+        (bf.Standard(), {"width": (1e-22, 1e-19), "parent_mass": (30.0, 1e3)}),
+        (EARLY_MATTER, {"T_end": (1.0, 3.0)}),
+    ],
+)
+def test_a_parametric_network_on_a_real_model(cosmology, ranges, tmp_path):
+    model, rng = bf.Model(bf.DarkMatter(1.0), DECAY, cosmology), np.random.default_rng(0)
+    pinn.train(model, ranges, tolerance=1e-4).save(tmp_path)
+    network = pinn.Network.load(tmp_path)
+    for _ in range(5):
+        placed = model.replace({name: np.exp(rng.uniform(*np.log(limits))) for name, limits in ranges.items()})
+        assert abs(network.solution(placed).log_yield - log_yield(placed, 1e-7)[0]) <= network.error <= 1e-4
