@@ -67,7 +67,9 @@ def solve(gamma: float, steps: int, seed: int, ridge: float = RIDGE, width: int 
         n_iter=steps,
         init_params=params,
         data=jinns.data.DataGeneratorODE(key=second, nt=POOL, tmin=0.0, tmax=1.0, temporal_batch_size=POINTS),
-        loss=jinns.loss.LossODE(u=u, dynamic_loss=Boltzmann(), loss_weights=jinns.loss.LossWeightsODE(dyn_loss=1.0), params=params),
+        loss=jinns.loss.LossODE(
+            u=u, dynamic_loss=Boltzmann(), loss_weights=jinns.loss.LossWeightsODE(dyn_loss=1.0), params=params
+        ),
         optimizer=jinns.optimizers.vanilla_ngd(gram_reg=ridge, linesearch=search),
         verbose=False,
     )[0]

@@ -34,7 +34,9 @@ def forward_losses(run: Run, ladders: dict[str, list[pinn.Fit]]) -> Figure:
     """Figure 2, beside the bound that the fast path reaches at each tolerance."""
     figure, ours = _beside_recipe(run, "loss", r"$\mathcal{L}_\mathrm{Fwd}$", "log")
     for label, fits in ladders.items():
-        ours.plot([fit.steps for fit in fits], [fit.error for fit in fits], "o-", c=COLOUR[label], label=label)
+        ours.plot(
+            [fit.steps for fit in fits], [fit.error for fit in fits], "o-", c=COLOUR[label], label=label
+        )
     ours.set(ylabel=r"bound on $\ln\Omega h^2$", xscale="log", yscale="log")
     ours.legend()
     return figure

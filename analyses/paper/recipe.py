@@ -38,7 +38,9 @@ def inverse(name: str) -> tuple[dict[str, float], dict]:
 
 def bayesian() -> tuple[dict[str, float], dict]:
     """Section 5.4."""
-    fit = bayesian_pinn.fit(problems.model(), {"C": dist.Normal(*problems.PRIORS["C"])}, problems.TARGET, draws=1, **SETTINGS)
+    fit = bayesian_pinn.fit(
+        problems.model(), {"C": dist.Normal(*problems.PRIORS["C"])}, problems.TARGET, draws=1, **SETTINGS
+    )
     return {"mu": fit.mu["C"], "sigma": fit.sigma["C"], "offset": fit.offset, "bound": fit.error}, fit.history
 
 

@@ -38,8 +38,9 @@ def constrain(priors: Priors, u: Array) -> dict[str, Array]:
 class BayesianLoss(Objective):
     """The guide is Normal in unconstrained coordinates, with mean `origin + unit params["mu"]`.
 
-    `held` is a network fitted beforehand, as its values and slopes on the paper's points. `params["weights"]`, if
-    present, train with the guide: they are a correction to the held network, or without one the whole network.
+    `held` is a network fitted beforehand, as its values and slopes on the paper's points.
+    `params["weights"]`, if present, train with the guide: they are a correction to the held network, or
+    without one the whole network.
     """
 
     model: Model
@@ -70,7 +71,7 @@ class BayesianLoss(Objective):
             numpyro.sample(name, normal if plain else dist.TransformedDistribution(normal, transform))
 
     def posterior(self, values: tuple[Array, Array], slopes: tuple[Array, Array]) -> None:
-        """The priors, tilted by the inverse loss of a network that has these values and slopes on the points."""
+        """The priors, tilted by the inverse loss of a network with these values and slopes."""
         model = self.model.replace(
             {name: numpyro.sample(name, self.priors[name]) for name in sorted(self.priors)}
         )
@@ -92,7 +93,8 @@ class BayesianLoss(Objective):
 
     def watch(self, params: Any) -> dict[str, Array]:
         """mu and sigma in each parameter's own units: the median, and the width there."""
-        mu, sigma = jax.jvp(partial(constrain, self.priors), *((part,) for part in self.normal(params)))
+        mean, width = self.normal(params)
+        mu, sigma = jax.jvp(partial(constrain, self.priors), (mean,), (width,))
         return {f"mu_{name}": mu[name] for name in mu} | {
             f"sigma_{name}": jnp.abs(sigma[name]) for name in mu
         }

@@ -38,7 +38,7 @@ JOINT_OPTIMISER = optax.partition(
 
 @dataclass(frozen=True)
 class BayesianFit:
-    """The optimised guide. `mu` and `sigma` are in each parameter's own units: the median, and the width there."""
+    """The optimised guide. `mu` is the median and `sigma` the width there, in each parameter's own units."""
 
     draws: dict[str, NDArray] = field(repr=False)
     mu: dict[str, float]
@@ -66,9 +66,9 @@ def fit(
 ) -> BayesianFit:
     """Minimise Eq. 35 over a Normal guide for the parameters that have priors.
 
-    By default the network is fitted to the inverse problem first, and held. With `joint` it then trains on with the
-    guide, which lets the prior drag mu off the data: `offset` and `error` say how far. The `paper` preset trains its
-    own network jointly from the start, for `epochs`.
+    By default the network is fitted to the inverse problem first, and held. With `joint` it then trains on
+    with the guide, which lets the prior drag mu off the data: `offset` and `error` say how far. The `paper`
+    preset trains its own network jointly from the start, for `epochs`.
     """
     check_settings(tolerance, seed, preset, epochs)
     _check(model, priors, lambda_kl)

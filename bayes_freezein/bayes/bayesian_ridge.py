@@ -1,6 +1,7 @@
 """The point at which the Bayesian PINN's network is fitted: on the data, where the KL term is least.
 
-For a narrow guide, the part of that term which depends on mu is minus the log prior in the guide's coordinates.
+For a narrow guide, the part of that term which depends on mu is minus the log prior in the guide's
+coordinates.
 """
 
 from contextlib import suppress

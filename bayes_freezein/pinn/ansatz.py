@@ -5,8 +5,9 @@ network N(t), with t running from 0 to 1 across it, and
 
     Y = Y_left + envelope(t) N(t),        state = state_left + width t N_state(t)
 
-so the initial condition and continuity are exact. The envelope carries the source's order of magnitude and leaves N
-of order one. It is a factor, not a first guess: an untrained N is zero, and then Y stays at its initial value.
+so the initial condition and continuity are exact. The envelope carries the source's order of magnitude and
+leaves N of order one. It is a factor, not a first guess: an untrained N is zero, and then Y stays at its
+initial value.
 """
 
 from typing import Any, NamedTuple
@@ -55,7 +56,8 @@ class Interval(NamedTuple):
     def clock(self, model: Model, x: Array) -> tuple[Array, Array]:
         """t and dt/dx at the fraction x of the width.
 
-        t is linear in ln s, not in z. That absorbs the derivative of g_s, the roughest factor of every coefficient.
+        t is linear in ln s, not in z. That absorbs the derivative of g_s, the roughest factor of every
+        coefficient.
         """
         first, now, last = (
             model.eos(boltzmann.temperature(model, self.left + self.width * f)) for f in (0, x, 1)
@@ -83,8 +85,8 @@ def ends(panel: Any, part: Any, edges: Any) -> Any:
 def interval(piece: Piece, box: Box, u: Array, edges: Array) -> Interval:
     """The piece at the point u of the box.
 
-    Edges pass each other as parameters change, which puts kinks in N as a function of those. With its own ends
-    among the inputs, N is smooth again.
+    Edges pass each other as parameters change, which puts kinks in N as a function of those. With its own
+    ends among the inputs, N is smooth again.
     """
     z = ends(piece.panel, piece.part, edges)
     inputs = [u[np.array(box.inputs)], (z - piece.centre) / piece.spread] if box.inputs else [jnp.zeros(0)]
@@ -97,7 +99,7 @@ def input_count(box: Box) -> int:
 
 
 class Envelope(NamedTuple):
-    """The size that Y - Y_left can have. Amounts of Y are in the local unit exp(`log_unit`), which is near Y."""
+    """The size that Y - Y_left can have. Amounts are in the local unit exp(`log_unit`), which is near Y."""
 
     log_unit: Array
     left: Array

@@ -60,10 +60,10 @@ class BackgroundProblem(LeastSquares):
         return (jnp.arcsinh(slope) - jnp.arcsinh(width * self._flow(state, point))) / self.goal
 
     def inspect(self, weights: Weights) -> tuple[Array, tuple[Boundary, Array]]:
-        """The worst fresh case's error in units of the goal, the right end, and the state's bound at each point.
+        """The worst fresh case's error over the goal, the right end, and the state's bound at each point.
 
-        To first order the error obeys e' = A e + residual, with A = d flow/d state. Replacing the residual and A's
-        off-diagonal entries by their magnitudes bounds it.
+        To first order the error obeys e' = A e + residual, with A = d flow/d state. Replacing the residual
+        and A's off-diagonal entries by their magnitudes bounds it.
         """
 
         def linearise(point: Point) -> tuple[Array, Array, Array]:

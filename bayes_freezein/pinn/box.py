@@ -21,7 +21,7 @@ class Box(eqx.Module):
     names: tuple[str, ...] = eqx.field(static=True)
     logarithmic: tuple[bool, ...] = eqx.field(static=True)
     inputs: tuple[int, ...] = eqx.field(static=True)
-    """The axes that the subnetworks see. A coupling that only scales the source is exact through the ansatz."""
+    """The axes that the subnetworks see: all but a coupling that only scales the source and the envelope."""
     limits: NDArray
     """Shape (D, 2), in the parameters' own units."""
 

@@ -16,19 +16,20 @@ from bayes_freezein.pinn.residual import fresh_nodes
 class Grid(eqx.Module):
     """Cases, which are points of the box, each with its own fractions x of a piece's width.
 
-    The first `training_cases` train, on their first `training_nodes`. The others are fresh. Every row ends in x = 1.
+    The first `training_cases` train, on their first `training_nodes`. The others are fresh. Every row ends in
+    x = 1.
     """
 
-    u: NDArray
-    x: NDArray
-    dx: NDArray
+    u: Any
+    x: Any
+    dx: Any
     """The fresh rows' quadrature weights."""
     training_cases: int = eqx.field(static=True)
     training_nodes: int = eqx.field(static=True)
 
     @classmethod
     def of(cls, box: Box, cases: int, rng: np.random.Generator) -> Self:
-        """Chebyshev-distributed training points, since a fit is worst at its borders; and as many fresh cases."""
+        """Chebyshev-distributed training points, since a fit is worst at its borders; and fresh cases."""
         nodes, dx = fresh_nodes(2 if box.inputs else 3)
         dimensions, per_case = len(box.names), 2 if box.inputs else len(nodes)
         cube = -np.cos(np.pi * _even_points(cases, dimensions + 1, rng))
@@ -66,7 +67,7 @@ class Boundary(NamedTuple):
 
 
 def _even_points(count: int, dimensions: int, rng: np.random.Generator) -> NDArray:
-    """A randomly shifted Kronecker sequence in the unit cube, whose steps are powers of a generalised golden ratio."""
+    """A randomly shifted Kronecker sequence, whose steps are powers of a generalised golden ratio."""
     ratio = 2.0
     for _ in range(40):
         ratio = (1 + ratio) ** (1 / (dimensions + 1))

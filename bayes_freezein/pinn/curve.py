@@ -15,7 +15,7 @@ from bayes_freezein.pinn.box import Box
 
 
 def stack(pieces: Sequence[Piece], multiple: int = 1) -> Piece:
-    """The pieces as one pytree with a leading axis, padded with empty ones so that their number rarely recompiles."""
+    """The pieces as one pytree, padded with empty ones so that their number rarely recompiles."""
     padding = [pieces[-1]._replace(part=np.ones(2))] * (-len(pieces) % multiple)
     return jax.tree.map(lambda *leaves: np.stack(leaves), *jax.device_get([*pieces, *padding]))
 

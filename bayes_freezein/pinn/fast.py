@@ -31,7 +31,7 @@ def forward(model: Model, tolerance: float, seed: int) -> Fit:
 
 
 def inverse(model: Model, name: str, target: float, start: float, tolerance: float, seed: int) -> Fit:
-    """Minimise the inverse loss by blocks: the weights on the residual, then the unknown on the datum, in turn."""
+    """Minimise the inverse loss by turns: the weights on the residual, then the unknown on the datum."""
     started, marcher = time.perf_counter(), Marcher(Box.of(model, {}), seed)
     facts = model.parameters()[name]
     optimiser, x = unknown.gauss_newton(facts.power), unknown.coordinate(facts, start)
@@ -64,9 +64,10 @@ def inverse(model: Model, name: str, target: float, start: float, tolerance: flo
     if not trials.solved():
         raise NoResultError(f"no value of {name} that was tried gives a solution: {failure}")
     best, miss = trials.solved()[0]
+    observed, nearest = np.exp(np.minimum([target, target + miss], 700))
     raise NoResultError(
-        f"no value of {name} gives omega_h2 = {math.exp(target):.4g}; the nearest was {math.exp(min(target + miss, 700)):.4g}"
-        f" at {name} = {unknown.value_at(facts, best):.4g}. Change another parameter, or solve for the coupling."
+        f"no value of {name} gives omega_h2 = {observed:.4g}; the nearest was {nearest:.4g} at {name} = "
+        f"{unknown.value_at(facts, best):.4g}. Change another parameter, or solve for the coupling."
     )
 
 
@@ -84,7 +85,7 @@ def _fit(
         value=value,
         log_yield=outcome.log_yield,
         error=outcome.error,
-        stopped=f"the bound {outcome.error:.1e} met the tolerance {tolerance:g}, with {len(marcher.pieces)} subnetworks",
+        stopped=f"{len(marcher.pieces)} subnetworks met the tolerance {tolerance:g} on fresh points",
         steps=marcher.steps,
         seconds=time.perf_counter() - started,
         history={key: np.array(entries) for key, entries in history.items()},

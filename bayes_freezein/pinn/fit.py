@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayes_freezein.physics.model import Model
 
 Unknowns: TypeAlias = Callable[[Array], tuple[Array, Array]]
-"""A trained network as a function from one z to (W, state). It is a `jax.tree_util.Partial`, and so a pytree."""
+"""A trained network as a function from one z to (W, state). It is a `Partial`, and so a pytree."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Fit:
     log_yield: float
     """Today's ln Y."""
     error: float
-    """The bound on that, from the residual on fresh points. An inverse problem adds its distance from the target."""
+    """The bound on that, from the residual on fresh points. An inverse problem adds its miss."""
     stopped: str
     steps: int
     seconds: float

@@ -1,4 +1,4 @@
-"""Checkpoints. Training is deterministic, so a resumed run replays the finished fits and goes on from there."""
+"""Checkpoints. Training is deterministic, so a resumed run replays the finished fits and goes on."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -29,7 +29,7 @@ class Journal:
                 raise InputError(f"{path} belongs to another run: {changes}. Restore that, or {_REMEDY}.")
 
     def recall(self, fit: Callable[[], tuple[Weights, int]], like: Weights) -> tuple[Weights, int]:
-        """The next fit's weights and steps: from the file if they are there, else computed and added to it."""
+        """The next fit's weights and steps: from the file, or else computed and added to it."""
         if self.path is None:
             return fit()
         self.count += 1
@@ -43,4 +43,4 @@ class Journal:
                 storage.write_arrays(self.path, self.arrays)
         parts = np.split(self.arrays[weights_key], np.cumsum([leaf.size for leaf in leaves])[:-1])
         shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
-        return structure.unflatten(shaped), int(self.arrays[steps_key])
+        return jax.tree.unflatten(structure, shaped), int(self.arrays[steps_key])

@@ -28,8 +28,8 @@ class Damping(NamedTuple):
 def levenberg_marquardt(damping: float = 1e-4) -> optax.GradientTransformationExtraArgs:
     """Minimise the sum of squares of `residual_fn(params, point)` over the leading axis of `points`.
 
-    Both are keyword arguments of `update`, which needs no gradient: it ignores its first argument. A step that
-    does not lower the sum is replaced by zero, and the damping rises.
+    Both are keyword arguments of `update`, which needs no gradient: it ignores its first argument. A step
+    that does not lower the sum is replaced by zero, and the damping rises.
     """
 
     def init(params: Any) -> Damping:
@@ -46,7 +46,7 @@ def levenberg_marquardt(damping: float = 1e-4) -> optax.GradientTransformationEx
         def residuals(flat: Array) -> Array:
             return jax.vmap(one, (None, 0))(flat, points)[0].ravel()
 
-        # One backward pass per point costs about as much as one for all; a pass per weight would cost far more.
+        # One backward pass per point costs about as much as one for all; one per weight would cost far more.
         jacobian, now = jax.vmap(jax.jacrev(one, has_aux=True), (None, 0))(flat, points)
         jacobian, now = jacobian.reshape(-1, len(flat)), now.ravel()
         solve = _damped_solver(jacobian, state.level * jnp.sum(jacobian**2) / len(flat))

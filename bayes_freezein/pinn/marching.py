@@ -73,8 +73,8 @@ class Outcome(NamedTuple):
         """Refuse an outcome that misses the tolerance."""
         if not self.meets(tolerance):
             raise NoResultError(
-                f"the network's error bound stopped falling at {self.error:.1e} after {self.steps} steps, above the "
-                f"tolerance {tolerance:g}; raise the tolerance, narrow any ranges, or use another solver."
+                f"the network's error bound stopped falling at {self.error:.1e} after {self.steps} steps, "
+                f"above the tolerance {tolerance:g}; raise that, narrow any ranges, or use another solver."
             )
 
 
@@ -147,7 +147,7 @@ class Marcher:
                 divisible = np.ptp(piece.part) > 0.5**self.plan.halvings and len(done + waiting) < MOST_PIECES
                 piece, score, right = self._train(model, edges, piece, left, goals, rough)
                 if not score <= 1 and divisible:
-                    low, middle, high = np.linspace(*piece.part, 3)
+                    low, middle, high = np.linspace(piece.part[0], piece.part[1], 3)
                     waiting += [
                         self._new(piece.panel, np.array(p), edges, has_state)
                         for p in ((middle, high), (low, middle))
@@ -156,14 +156,16 @@ class Marcher:
                 if not score <= HOPELESS:
                     z = ansatz.ends(piece.panel, piece.part, edges).mean()
                     raise NoResultError(
-                        f"the network cannot follow the equation near m/T = {np.exp(z):.3g}, as when the dark matter "
-                        "thermalises or the tolerance nears rounding; use the ode solver, or a larger tolerance."
+                        f"the network cannot follow the equation near m/T = {np.exp(z):.3g}, as when the "
+                        "dark matter thermalises; use the ode solver, or a larger tolerance."
                     )
                 done.append(piece)
                 left = right
                 show(np.ptp(piece.part))
         self.pieces, self.W_final = done, np.asarray(left.W)
-        results = np.asarray(self.programs.today(model, self.box, self.grid.u, left))[self.grid.training_cases :]
+        results = np.asarray(self.programs.today(model, self.box, self.grid.u, left))[
+            self.grid.training_cases :
+        ]
         log_yield, log_omega_h2, error = results[np.argmax(results[:, -1])].tolist()
         self.outcomes.append(Outcome(log_yield, log_omega_h2, error, self.steps))
         return self.outcomes[-1]
@@ -181,14 +183,18 @@ class Marcher:
         score, right, drift = 0.0, left, np.zeros((*self.grid.x.shape, 0))
         if piece.state_weights is not None:
             state_goal = np.float64(goal.local if rough else STATE_SHARE * min(goal.final, goal.local))
-            problem = self.programs.background_problem(model, self.box, self.grid, edges, piece, left, state_goal)
+            problem = self.programs.background_problem(
+                model, self.box, self.grid, edges, piece, left, state_goal
+            )
             weights, score, (right, drift) = self._fit(problem, piece.state_weights, self.plan.damping)
             piece = piece._replace(state_weights=weights)
             if not score <= HOPELESS:
                 return piece, score, left
         problem = self.programs.yield_problem(model, self.box, self.grid, edges, piece, left, drift, goal)
-        # With one hidden layer the yield is nearly a linear fit, so the damping need only hide the goal's noise.
-        damping = (1e-3 * min(goal.final, goal.local)) ** 2 if len(self.plan.hidden) == 1 else self.plan.damping
+        # With one hidden layer the yield is nearly a linear fit, and needs almost no damping.
+        damping = (
+            (1e-3 * min(goal.final, goal.local)) ** 2 if len(self.plan.hidden) == 1 else self.plan.damping
+        )
         weights, own_score, (W, error) = self._fit(problem, piece.weights, damping)
         return piece._replace(weights=weights), np.maximum(score, own_score), right._replace(W=W, error=error)
 
@@ -201,7 +207,9 @@ class Marcher:
             while not scores[-1] <= 1 and (len(scores) <= patience or scores[-1] < scores[-1 - patience] / 2):
                 training = self.programs.advance(problem, OPTIMISER, training, self.plan.chunk)[0]
                 scores.append(
-                    np.nan_to_num(float(self.programs.inspect(problem, training.params)[0]), nan=np.inf, posinf=np.inf)
+                    np.nan_to_num(
+                        float(self.programs.inspect(problem, training.params)[0]), nan=np.inf, posinf=np.inf
+                    )
                 )
             return training.params, int(training.step)
 

@@ -57,7 +57,10 @@ class Network(eqx.Module):
 
     def __str__(self) -> str:
         ranges = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, (low, high) in self.ranges.items())
-        return f"A network for {ranges}: error at most {self.error:.1e} on ln omega_h2, trained in {self.seconds:.1f} s."
+        return (
+            f"A network for {ranges}: error at most {self.error:.1e} on ln omega_h2, "
+            f"trained in {self.seconds:.1f} s."
+        )
 
     def solution(self, model: Model) -> Solution:
         """Today's yield, traceably. The error is infinite outside the ranges. `check` the model first."""
@@ -76,7 +79,7 @@ class Network(eqx.Module):
         if fixed := sorted(set(free) - covered):
             raise InputError(f"the network was trained with {fixed[0]} fixed; train one with a range for it.")
         values = model.derived() | model.values()
-        # A fixed value that the card gives the other way, such as T_t for x_t, counts as given the network's way.
+        # A fixed value given the other way, such as T_t for x_t, counts as given the network's way.
         converted = {
             name: float(values[name]) for name in stored.keys() & values.keys() - model.values().keys()
         }
@@ -150,9 +153,10 @@ def train(
     seed: int = 0,
     checkpoint: PathLike | None = None,
 ) -> Network:
-    """Learn W over the ranges from the residual alone, until the bound meets the tolerance everywhere in them.
+    """Learn W over the ranges from the residual alone, until the bound meets the tolerance throughout.
 
-    `checkpoint` is a file that keeps the progress. A run that finds it goes on to the result it would have had.
+    `checkpoint` is a file that keeps the progress. A run that finds it goes on to the result it would have
+    had.
     """
     check_settings(tolerance, seed)
     started, box = time.perf_counter(), Box.of(model, ranges)

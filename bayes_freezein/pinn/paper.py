@@ -10,7 +10,6 @@ import numpy as np
 import optax
 from jax import Array
 from jax.tree_util import Partial
-from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.physics import boltzmann
@@ -30,7 +29,7 @@ FORWARD_C = (-14.0, -9.0)
 CONDITION_WEIGHT = 10.0
 """lambda_IC and lambda_omega_h2."""
 ACCURACY = 0.05
-"""The tolerance that this recipe is held to. Its tables are off by up to 5.5e-3, and a bound is several times that."""
+"""The bound that the recipe is held to: the paper's tables are off by up to 5.5e-3, and a bound by more."""
 
 
 def first_weights(model: Model, inputs: int, rng: np.random.Generator) -> Weights:
@@ -50,7 +49,7 @@ def unknowns(model: Model, weights: Weights, extra: Array, z: Array) -> tuple[Ar
 
 
 def points(model: Model, count: int) -> Array:
-    """Evenly spaced z. Where Y starts from nothing, W' is infinite at the start, so they are the cells' middles."""
+    """Evenly spaced z. Where Y starts from nothing W' starts infinite, so they are the cells' middles."""
     start, end = boltzmann.span(model)
     x = np.linspace(0, 1, count) if model.conventions.window else (np.arange(count) + 0.5) / count
     return start + (end - start) * x
@@ -85,7 +84,7 @@ class ForwardLoss(Objective):
     """Eq. 19. Each point has its own C, which is the network's second input."""
 
     model: Model
-    C: NDArray
+    C: Any
 
     def loss(self, params: Any, step: Array) -> Array:
         def point(z: Array, C: Array) -> tuple[Array, Array]:
@@ -171,10 +170,10 @@ def judge(model: Model, network: Unknowns) -> tuple[Array, Array, Array]:
 
 def require_accuracy(error: float, tolerance: float, epochs: int) -> None:
     """Refuse a network that misses both the tolerance and the paper's accuracy."""
-    if not error <= max(tolerance, ACCURACY):
+    if not error <= (limit := max(tolerance, ACCURACY)):
         raise NoResultError(
-            f"after {epochs} epochs the error bound is {error:.2g}, above the {max(tolerance, ACCURACY):g} that the "
-            "paper's recipe is held to; train for longer, try another seed, or use the fast preset."
+            f"after {epochs} epochs the error bound is {error:.2g}, above the {limit:g} that the paper's "
+            "recipe is held to; try another seed, or use the fast preset."
         )
 
 
@@ -191,7 +190,7 @@ def _fit(
     error += 0.0 if target is None else abs(log_omega_h2 - target)
     epochs = len(history["loss"])
     require_accuracy(error, tolerance, epochs)
-    stopped = f"all {epochs} epochs ran; the values are those of epoch {np.nanargmin(history['loss'])}, of least loss"
+    stopped = f"all {epochs} epochs ran; epoch {np.nanargmin(history['loss'])} had the least loss"
     return Fit(
         model, value, log_yield, error, stopped, epochs, time.perf_counter() - started, history, network
     )

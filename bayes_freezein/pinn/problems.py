@@ -37,7 +37,8 @@ def inverse(
 ) -> Fit:
     """Train a network, and the parameter `name` from `start`, to reach a relic density.
 
-    `epochs` and `unknown_rate` belong to the `paper` preset; the paper's section 5.3 lowers the latter to 1e-4.
+    `epochs` and `unknown_rate` belong to the `paper` preset; the paper's section 5.3 lowers the latter to
+    1e-4.
     """
     check_settings(tolerance, seed, preset, epochs)
     known, start, target = model.parameters(), float(start), float(log_omega_h2)

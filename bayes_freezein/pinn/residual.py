@@ -1,7 +1,8 @@
 """The Boltzmann equation's residual, and the error bound that follows from it.
 
 A network with residual r solves the equation exactly with an extra source Y r. Back-reaction only damps a
-difference between two solutions, so |Y_net - Y| at the end is at most that at the start plus the integral of Y |r|.
+difference between two solutions, so |Y_net - Y| at the end is at most that at the start plus the integral of
+Y |r|.
 """
 
 from collections.abc import Callable

@@ -47,11 +47,12 @@ class Trials(NamedTuple):
 
 
 def gauss_newton(power: float | None) -> optax.GradientTransformation:
-    """Minimise miss^2 over one coordinate. `update` takes the miss, ln omega_h2 less its target, as the gradient.
+    """Minimise miss^2 over one coordinate. `update` takes the miss, ln omega_h2 less its target.
 
-    The slope comes from the last steps, because the derivative through fixed weights would leave out how they follow
-    the unknown. A coupling's `power` is its first slope. Steps stay within a bracket once there is one. Where the
-    miss is flat or undefined, they go ever further to either side of the start, or for a coupling to the feeble side. It runs on the host.
+    The slope comes from the last steps, because the derivative through fixed weights would leave out how they
+    follow the unknown. A coupling's `power` is its first slope. Steps stay within a bracket once there is
+    one. Where the miss is flat or undefined, they go ever further to either side of the start, or for a
+    coupling to the feeble side. It runs on the host.
     """
 
     def descend(trials: Trials) -> float:
@@ -79,7 +80,9 @@ def gauss_newton(power: float | None) -> optax.GradientTransformation:
         x = descend(trials) if trials.solved() else math.nan
         if math.isnan(x):
             count = trials.excursions + 1
-            x = trials.visited[0][0] + (-8 * count / power if power else (-1) ** count * 2 ** (trials.excursions // 2))
+            x = trials.visited[0][0] + (
+                -8 * count / power if power else (-1) ** count * 2 ** (trials.excursions // 2)
+            )
             trials = trials._replace(excursions=count)
         return x - params, trials
 

@@ -1,10 +1,11 @@
 """The Boltzmann equation on one piece, as a least-squares problem for its subnetwork."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import NDArray
 
 from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
@@ -23,7 +24,7 @@ class Goal(NamedTuple):
     """Relative to Y in the piece itself, which keeps the whole curve right."""
     final: float
     """Relative to the last Y. This is what counts towards the tolerance."""
-    W_final: Array
+    W_final: Array | NDArray
     """The networks' own last W for each case, from the previous sweep; infinite in the first."""
 
 
@@ -40,7 +41,7 @@ class Point(NamedTuple):
     """The defect that the background's error may hide."""
 
     def defect(self, weights: Weights, floor: float) -> tuple[Array, Array]:
-        """Y times the residual, per unit x and in the local unit; and N. Back-reaction sees Y no lower than `floor`."""
+        """Y times the residual, per unit x and in the local unit, for Y no lower than `floor`; and N."""
         N, dN = jax.jvp(lambda t: self.interval.subnetwork(weights, t)[0], (self.t,), (jnp.ones(()),))
         log_unit, left, size, slope = self.envelope
         Y, dY = jnp.maximum(left + size * N, floor), (slope * N + size * dN) * self.speed
@@ -69,7 +70,7 @@ class YieldProblem(LeastSquares):
     ) -> Self:
         """The problem, given the piece's trained background and the bound `drift` on that at each point."""
 
-        def case(u: Array, x: Array, edges: Array, left: Boundary, drift: Array, W_final: Array) -> Point:
+        def case(u: Array, x: Array, edges: Array, left: Boundary, drift: Array, W_final: Any) -> Point:
             placed, here = box.place(model, u), interval(piece, box, u, edges)
             right_state = left.state + here.state_change(piece.state_weights, jnp.ones(()))
             anchors = here.anchors(placed, left.state, right_state)

@@ -77,7 +77,9 @@ def test_an_unknown_that_moves_the_z_range_or_the_background():
 @pytest.mark.slow
 def test_freeze_out_is_refused():
     with pytest.raises(bf.NoResultError, match="use the ode solver"):
-        pinn.forward(bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(2e-9), bf.Standard(T_reheat=1e4)), tolerance=1e-4)
+        pinn.forward(
+            bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(2e-9), bf.Standard(T_reheat=1e4)), tolerance=1e-4
+        )
 
 
 @pytest.mark.slow
@@ -93,5 +95,7 @@ def test_a_parametric_network_on_a_real_model(cosmology, ranges, tmp_path):
     pinn.train(model, ranges, tolerance=1e-4).save(tmp_path)
     network = pinn.Network.load(tmp_path)
     for _ in range(5):
-        placed = model.replace({name: np.exp(rng.uniform(*np.log(limits))) for name, limits in ranges.items()})
+        placed = model.replace(
+            {name: np.exp(rng.uniform(*np.log(limits))) for name, limits in ranges.items()}
+        )
         assert abs(network.solution(placed).log_yield - log_yield(placed, 1e-7)[0]) <= network.error <= 1e-4
