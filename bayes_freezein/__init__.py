@@ -41,7 +41,7 @@ _EXPORTS = {
     "bayes.posterior": ["Posterior"],
     "bayes.results": ["Comparison", "Run", "load_run"],
     "verbs.compare": ["compare"],
-    "verbs.density": ["relic_density"],
+    "verbs.density": ["relic_density", "relic_points"],
     "verbs.infer": ["infer"],
     "verbs.init": ["init"],
     "verbs.relic": ["relic", "solve"],

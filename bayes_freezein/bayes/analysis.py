@@ -192,7 +192,7 @@ class Analysis:
         """Re-solve the draws classically, check them, and store them with all that a report needs."""
         card, shape = self.card, next(iter(outcome.values.values())).shape
         values = {name: outcome.values[name].ravel() for name in card.priors}
-        points = AUTO(card.model, values, self._accuracy, card.data.limits, self.plan.target.level)
+        points = AUTO(card.model, values, self._accuracy, card.data.limits)
         diagnostics = outcome.diagnostics | self._cross_check(outcome, values, points)
         columns = (
             values | _varying(derived_at(card.model, values)) | {"omega_h2": np.exp(points.log_omega_h2)}

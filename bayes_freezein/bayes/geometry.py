@@ -18,7 +18,7 @@ from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.solvers.mapping import Values, take
 from bayes_freezein.solvers.points import AUTO, HOPELESS, QUADRATURE, Points, quick_points, rough_log_omega_h2
 from bayes_freezein.solvers.roots import RootProblem, refine
-from bayes_freezein.solvers.traced import Engine, OdeEngine, QuadratureEngine
+from bayes_freezein.solvers.traced import Engine, LeanEngine, OdeEngine, QuadratureEngine
 
 PROBES = 640
 THICK = 0.15
@@ -51,24 +51,18 @@ def plan(card: Card, tolerance: float, extra: ExtraTerm | None, rng: np.random.G
                 "the priors hold both a feeble and a thermal solution, which cannot be weighed with several free "
                 "parameters; narrow the coupling's prior to one of them."
             )
-        level, engine = 0, OdeEngine(tolerance, stiff=True)
+        engine = OdeEngine(tolerance, stiff=True)
     elif thin and (couplings := scout.scalable_couplings()):
-        ridge = scout.onto_ridge(couplings)
-        level = scout.level_for(ridge)
-        points = quick_points(card.model, ridge)
-        bent = (np.abs(points.log_omega_h2 - points.log_free_omega_h2) > width / 4) & ~points.failed
-        engine, pivot = (
-            QuadratureEngine(level),
-            Couplings(couplings, level, card.log_observed, width, 3 * bool(bent.any())),
-        )
+        engine, loss = scout.engine_for(scout.onto_ridge(couplings))
+        corrections = 0 if loss < width / 4 else 1 if loss < 0.05 else 3
+        pivot = Couplings(couplings, engine, card.log_observed, width, corrections)
     else:
-        level = scout.level_for(scout.probes)
-        engine = QuadratureEngine(level)
+        engine, _ = scout.engine_for(scout.probes)
     peaks = []
     if thin and pivot is None and len(axes) == 1:
         peaks = scout.peaks()
     elif thin and pivot is None and (best := scout.monotonic_parameter()):
-        pivot = Root((best[0],), level, card.log_observed, width, engine, best[1])
+        pivot = Root((best[0],), engine, card.log_observed, width, best[1])
 
     pivots = pivot.names if pivot else ()
     constraints = tuple(name for name in ("lyman_alpha", "bbn") if getattr(data, name))
@@ -78,7 +72,7 @@ def plan(card: Card, tolerance: float, extra: ExtraTerm | None, rng: np.random.G
     )
     relaxation = Relaxation(1.0, np.array([*(axes[name].free[1] for name in pivots), 1.0]), -30.0)  # type: ignore[arg-type]
     names = (*pivots, *(name for name in axes if name not in pivots))
-    target = Target(card.model, axes, names, level, likelihood, engine, pivot, relaxation).with_()
+    target = Target(card.model, axes, names, likelihood, engine, engine, pivot, relaxation).with_()
     return Plan(target, draws, peaks, scout.theory_error)
 
 
@@ -178,19 +172,17 @@ class _Scout:
             moved[name] = axis.facts.value(np.clip(free, *axis.free_bounds()))
         return moved
 
-    def level_for(self, values: Values) -> int:
-        """The least level of quadrature that meets the tolerance at nearly all the points that could matter."""
-        for level in range(3):
+    def engine_for(self, values: Values) -> tuple[Engine, float]:
+        """The cheapest quadrature that serves at the points that could matter, and the most back-reaction there."""
+        for level in range(4):
             points = QUADRATURE(self.card.model, values, np.inf, level=level)
-            matters = (
-                ~points.failed
-                & (points.error < HOPELESS)
-                & (points.log_omega_h2 < self.card.log_observed + 1)
-            )
-            matters &= points.log_omega_h2 > self.card.log_observed - 30
+            miss = points.log_omega_h2 - self.card.log_observed
+            matters = ~points.failed & (points.error < HOPELESS) & (miss < 1) & (miss > -30)
             if np.sum(matters & (points.error > self.tolerance)) <= 0.02 * matters.sum():
-                return level
-        return 3
+                break
+        loss = float(np.max((points.log_free_omega_h2 - points.log_omega_h2)[matters], initial=0))
+        lean = matters.sum() > 50 and points.error[matters].max() + 10 * loss < 2 * self.tolerance
+        return (LeanEngine if lean else QuadratureEngine)(level), loss
 
     def _lines(self, name: str, lines: int, points: int) -> tuple[RootProblem, NDArray, NDArray]:
         """ln(omega_h2/observed) along one parameter's prior, from some probes."""

@@ -8,7 +8,7 @@ ridge was located exactly. A poor location costs only efficiency.
 from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -20,7 +20,6 @@ from bayes_freezein.bayes.priors import Axis
 from bayes_freezein.physics.component import Scalar
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import quadrature
 from bayes_freezein.solvers.points import HOPELESS
 from bayes_freezein.solvers.traced import Engine
 
@@ -41,7 +40,7 @@ class Pivot(eqx.Module):
     """A way to find the ridge."""
 
     names: tuple[str, ...] = eqx.field(static=True)
-    level: int = eqx.field(static=True)
+    engine: Engine
     log_observed: Scalar
     width: Scalar
     """The datum's relative error."""
@@ -66,8 +65,8 @@ class Couplings(Pivot):
     The first coupling is the pivot proper, and the others are given by their rates relative to it.
     """
 
-    newton_steps: int = eqx.field(static=True)
-    """Zero where back-reaction is too weak to move the ridge."""
+    corrections: int = eqx.field(static=True)
+    """How often the ridge is corrected for back-reaction. Zero where that is too weak to move it."""
 
     def bounds(self, axes: Mapping[str, Axis]) -> Array:
         return jnp.stack([axes[name].free_bounds(jnp) for name in self.names])
@@ -78,40 +77,69 @@ class Couplings(Pivot):
         exponents = ChainMap(*model.replace(values).couplings())
         power = jnp.array([exponents[name] for name in self.names])
         centre, spread = jnp.stack([axes[name].free for name in self.names]).T
-        scale = jnp.hypot(spread, spread[0] * power[0] / power).at[0].set(0.0)
-        start = centre + scale * u
+        scale = jnp.hypot(spread, spread[0] * power[0] / power)[1:]
+        start = [centre[0], *(centre[1:] + scale * u[1:])]
         couplings = {
             name: axes[name].facts.value(free, jnp) for name, free in zip(self.names, start, strict=True)
         }
         point = model.replace({**values, **couplings})
-        history = quadrature.sample(point, self.level)
+        history = _sample(self.engine, model, {**values, **couplings})
+        free_root = self.log_observed - point.log_omega_h2(history.log_free_yield())
 
-        def newton(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-            below, above = jax.vmap(
-                lambda boost: point.log_omega_h2(
-                    quadrature.integrate(history.boosted(boost), self.level).log_yield
-                )
-            )(carry[0] + np.array([-_STEP, _STEP]))
-            slope = jnp.clip((above - below) / (2 * _STEP), 0.2, 1.0)
-            return (
-                carry[0] + jnp.clip((self.log_observed - (below + above) / 2) / slope, -1, 1),
-                slope,
-            ), None
+        def correct(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+            """Measure what back-reaction takes from ln Y, and solve as if that were proportional to the rate."""
+            boosted = history.boosted(carry[0])
+            loss = jnp.clip(boosted.log_free_yield() - self.engine(model, values, boosted).log_yield, 0, 0.3)
+            boost = carry[0]
+            for _step in range(2):
+                grown = loss * jnp.exp(boost - carry[0])
+                slope = jnp.maximum(1 - grown, 0.3)
+                boost += (free_root + grown - boost) / slope
+            return (boost, slope), None
 
-        boost, slope = self.log_observed - point.log_omega_h2(history.log_free_yield()), jnp.ones(())
-        if self.newton_steps:
-            (boost, slope), _ = jax.lax.scan(newton, (boost, slope), length=self.newton_steps)
+        boost, slope = free_root, jnp.ones(())
+        if self.corrections:
+            (boost, slope), _ = jax.lax.scan(correct, (boost, slope), length=self.corrections)
         thickness = self._thickness(axes[self.names[0]], slope * power[0])
         boost += jnp.abs(power[0]) * thickness * u[0]
         return Placement(
-            start + boost / power, jnp.log(thickness) + jnp.log(scale[1:]).sum(), history.boosted(boost)
+            jnp.stack(start) + boost / power,
+            jnp.log(thickness) + jnp.log(scale).sum(),
+            history.boosted(boost),
         )
+
+
+@jax.custom_vjp
+def _sample(engine: Engine, model: Model, values: dict[str, Array]) -> History:
+    """A history whose derivative, which costs five times its value, is skipped where nothing depends on it.
+
+    That is usual: along the ridge, with a prior that is flat in the pivot, the density is the other priors'.
+    """
+    return engine.sample(model.replace(values))
+
+
+def _sample_backward(
+    arguments: tuple[Engine, Model, dict[str, Array]], cotangent: History
+) -> tuple[None, None, Any]:
+    engine, model, values = arguments
+    sizes = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(cotangent) if leaf.dtype == float]
+
+    def exact() -> dict[str, Array]:
+        return jax.vjp(lambda values: engine.sample(model.replace(values)), values)[1](cotangent)[0]
+
+    return (
+        None,
+        None,
+        jax.lax.cond(jnp.array(sizes).max() < 1e-9, lambda: jax.tree.map(jnp.zeros_like, values), exact),
+    )
+
+
+_sample.defvjp(lambda *arguments: (_sample(*arguments), arguments), _sample_backward)
 
 
 class Root(Pivot):
     """Any parameter in which the density is monotonic near the ridge. Newton's method finds it."""
 
-    engine: Engine
     typical_slope: Scalar
     """Of ln omega_h2 in the free coordinate, with its sign."""
 
@@ -130,7 +158,7 @@ class Root(Pivot):
             def miss(free: Array) -> Array:
                 moved = {**values, name: axis.facts.value(free, jnp)}
                 point = model.replace(moved)
-                history = quadrature.sample(point, self.level)
+                history = self.engine.sample(point)
                 log_yield, error = self.engine(model, moved, history)
                 return point.log_omega_h2(jnp.where(error < HOPELESS, log_yield, history.log_free_yield()))
 

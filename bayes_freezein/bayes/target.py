@@ -17,7 +17,6 @@ from bayes_freezein.bayes.priors import LOG_ROOT_2_PI, Axis
 from bayes_freezein.physics.component import Scalar
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import quadrature
 from bayes_freezein.solvers.mapping import map_points
 from bayes_freezein.solvers.points import HOPELESS
 from bayes_freezein.solvers.traced import Engine
@@ -44,9 +43,11 @@ class Target(eqx.Module):
     axes: dict[str, Axis]
     names: tuple[str, ...] = eqx.field(static=True)
     """The coordinates' order: pivots first."""
-    level: int = eqx.field(static=True)
     likelihood: Likelihood
+    classical: Engine
+    """Finds the ridge, and supplies the history."""
     engine: Engine
+    """Gives the likelihood its density."""
     pivot: Pivot | None
     relaxation: Relaxation
     stretch: Scalar = 1.0
@@ -83,7 +84,7 @@ class Target(eqx.Module):
                 values[name] = self.axes[name].facts.value(centre + self.stretch * (each - centre), jnp)
 
         point = self.model.replace(values)
-        history = history or quadrature.sample(point, self.level)
+        history = history or self.classical.sample(point)
         log_yield, error = self.engine(self.model, values, history)
         log_omega_h2 = point.log_omega_h2(log_yield)
         solved = error < HOPELESS

@@ -140,9 +140,8 @@ def _number(
         grid = validate(Grid, entry, f"the grid of {name}:").values() if isinstance(entry, Mapping) else entry
         if len(grid) == 0:
             raise InputError(f"the grid of {name} is empty.")
-        grids[name] = (
-            grid if isinstance(entry, Mapping) else np.array([_float(name, value) for value in grid])
-        )
+        numeric = np.ndim(grid) == 1 and grid.dtype.kind in "fiu" if hasattr(grid, "dtype") else False
+        grids[name] = np.array(grid if numeric else [_float(name, value) for value in grid], dtype=float)
         value = float(grids[name][np.argmin(facts.allows(grids[name]))])
     else:
         value = _float(name, entry)

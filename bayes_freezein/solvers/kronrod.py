@@ -26,3 +26,6 @@ RUNNING = _MATRIX[:, :-1]
 """`values @ RUNNING` integrates from 0 to each node."""
 NULL = _MATRIX[:, -1]
 """`values @ NULL` is this rule's result less that of the 7-point Gauss rule within it."""
+
+KRONROD = NODES, WEIGHTS
+GAUSS = NODES[1::2], (WEIGHTS - NULL)[1::2]

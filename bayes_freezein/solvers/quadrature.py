@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.history import BBN_TEMPERATURE, History, peak
@@ -25,12 +26,12 @@ def quadrature(model: Model, level: int = 0) -> Solution:
     return integrate(sample(model, level), level)
 
 
-def sample(model: Model, level: int = 0) -> History:
+def sample(model: Model, level: int = 0, rule: tuple[NDArray, NDArray] = kronrod.KRONROD) -> History:
     """The model's history on the quadrature's points, which ascend in z."""
-    edges, parts = boltzmann.edges(model), 1 << level
+    edges, parts, (nodes, weights) = boltzmann.edges(model), 1 << level, rule
     widths = jnp.diff(edges)[:, None]
-    z = (edges[:-1, None] + widths * ((np.arange(parts)[:, None] + kronrod.NODES) / parts).ravel()).ravel()
-    dz = (widths * np.tile(kronrod.WEIGHTS / parts, parts)).ravel()
+    z = (edges[:-1, None] + widths * ((np.arange(parts)[:, None] + nodes) / parts).ravel()).ravel()
+    dz = (widths * np.tile(weights / parts, parts)).ravel()
     # A few more points ride along, since every separate call would compile the rate again.
     everywhere = jnp.append(
         z, jnp.stack([edges[0], edges[0] + 1, edges[-1], boltzmann.clock(model, BBN_TEMPERATURE)])

@@ -13,7 +13,7 @@ from jax import Array
 
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import quadrature
+from bayes_freezein.solvers import kronrod, quadrature
 from bayes_freezein.solvers.solution import Solution, solution
 
 
@@ -25,18 +25,38 @@ class Engine(eqx.Module):
     compiled: ClassVar[bool] = True
     """False if it calls back into Python, where threads gain nothing and every solve is dear."""
 
+    def sample(self, model: Model) -> History:
+        """The history that goes with a solve."""
+        return quadrature.sample(model)
+
     @abstractmethod
     def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
         """The yield of `model` with `values`, which alone carry derivatives. `history` is that model's."""
 
 
 class QuadratureEngine(Engine):
-    """Integrates the history, which was sampled at `level`."""
+    """The quadrature at one level."""
 
     level: int = eqx.field(static=True)
 
+    def sample(self, model: Model) -> History:
+        return quadrature.sample(model, self.level)
+
     def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
         return quadrature.integrate(history, self.level)
+
+
+class LeanEngine(QuadratureEngine):
+    """Only the Gauss rule within the quadrature, with no back-reaction and no error estimate.
+
+    The full quadrature's error estimate is this rule's error, so it tells where this, at a third of the cost, will do.
+    """
+
+    def sample(self, model: Model) -> History:
+        return quadrature.sample(model, self.level, kronrod.GAUSS)
+
+    def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        return solution(history.log_free_yield(), 0.0)
 
 
 class OdeEngine(Engine):

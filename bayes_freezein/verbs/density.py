@@ -1,16 +1,17 @@
-"""The relic density as a plain JAX function, for a user's own sampler or NumPyro model."""
+"""The relic density for a user's own code: as a plain JAX function, or at an array of points."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import ArrayLike
 
 from bayes_freezein.cards import CardLike, load_card
-from bayes_freezein.errors import unknown
+from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics import validity
 from bayes_freezein.physics.component import Scalar
-from bayes_freezein.solvers import quadrature
+from bayes_freezein.solvers.points import Points
 from bayes_freezein.solvers.traced import BdfEngine, Engine, NetworkEngine, OdeEngine, QuadratureEngine
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
@@ -51,7 +52,7 @@ def relic_density(
             raise TypeError(f"{name} varies in the card, so it needs a value")
         arrays = {name: jnp.asarray(value, dtype=float) for name, value in values.items()}
         point = model.replace(arrays)
-        history = quadrature.sample(point, level)
+        history = engine.sample(point)
         solution = engine(model, arrays, history)
         requirements = [*validity.input_requirements(point, history), validity.stays_feeble(point, history)]
         trusted = [solution.meets(accuracy), *(holds for holds, _ in requirements)]
@@ -59,3 +60,23 @@ def relic_density(
         return jnp.where(jnp.all(jnp.array(trusted)), point.log_omega_h2(solution.log_yield), jnp.nan)
 
     return log_omega_h2
+
+
+def relic_points(
+    card: CardLike,
+    points: Mapping[str, ArrayLike],
+    *,
+    set: Settings = None,
+    solver: str = "auto",
+    tolerance: float | None = None,
+) -> Points:
+    """`relic` at many points that need not form a grid, given as equally long arrays by name.
+
+    The result has the arrays `log_omega_h2`, `error` and `failed`, and `flags` by name.
+    """
+    card = load_card(card, {**(set or {}), **points})
+    card.require_fixed("relic_points", grids=False)
+    if len({len(column) for column in card.grids.values()}) != 1:
+        raise InputError("the points must be one-dimensional arrays of equal length.")
+    accuracy = options.check_tolerance(tolerance, card.model)
+    return options.choose_solver(solver, None, 0)(card.model, card.grids, accuracy, card.data.limits)

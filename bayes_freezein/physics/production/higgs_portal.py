@@ -6,7 +6,6 @@ from jax import Array
 
 from bayes_freezein.physics.component import Requirement, Scalar, choice, positive
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.production.forward_mode import forward_mode
 from bayes_freezein.physics.production.parents import Parents
 from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding, thermal_energies
 from bayes_freezein.physics.thermal import Equilibrium, Pairs
@@ -61,12 +60,6 @@ class HiggsPortal(Scattering):
     m_Z: Scalar = positive(91.188, unit="GeV", label="m_Z", typical=91.188)
     m_t: Scalar = positive(172.57, unit="GeV", label="m_t", typical=172.57)
     v: Scalar = positive(246.22, unit="GeV", label="v", typical=246.22)
-
-    def log_rate(self, T: Array, model: Model) -> Array:
-        return forward_mode(Scattering.log_rate, self, T, Model(model.dark_matter, self))
-
-    def mean_square_momentum(self, T: Array, model: Model) -> Array:
-        return forward_mode(Scattering.mean_square_momentum, self, T, Model(model.dark_matter, self))
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
         bose, fermi = ("bose", "fermi") if self.statistics == "quantum" else ("boltzmann", "boltzmann")

@@ -1,0 +1,184 @@
+"""Every verb on every kind of model: in Python and on the command line, cold and warm, and at ten times the size.
+
+Cold means an empty compilation cache. A command's time is the whole process's. In Python, cold is the first call
+after `import bayes_freezein`, and warm the second. Words on the command line select the rows that contain them.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+
+HOT = {"kind": "standard", "T_reheat": 1e5}
+DECAY = {"kind": "decay", "parent_mass": 1e3, "width": 1e-22, "statistics": "bose"}
+# The production, the cosmology, the coupling with the ends of its prior, and the usual size of a scan.
+MODELS = {
+    "paper": (
+        {"kind": "paper", "sigma_v": 1e-27},
+        {"kind": "power_law", "gamma": 1.0, "x_t": 3.0},
+        "sigma_v",
+        1e-34,
+        1e-20,
+        10**6,
+    ),
+    "constant_sigma_v": ({"kind": "constant_sigma_v", "sigma_v": 1e-30}, HOT, "sigma_v", 1e-34, 1e-26, 10**4),
+    "decay": (DECAY, {"kind": "randall_sundrum", "T_t": 100.0}, "width", 1e-28, 1e-16, 10**4),
+    "decay, early_matter": (
+        DECAY,
+        HOT | {"kind": "early_matter", "T_end": 1.0, "density_ratio": 0.01},
+        "width",
+        1e-26,
+        1e-14,
+        10**3,
+    ),
+    "uv": (
+        {"kind": "uv", "scale": 1e14},
+        HOT | {"kind": "fast_expansion", "T_t": 1e4, "n": 2},
+        "scale",
+        1e11,
+        1e17,
+        10**3,
+    ),
+    "higgs_portal": ({"kind": "higgs_portal", "lambda_hs": 2e-11}, HOT, "lambda_hs", 1e-13, 1e-9, 10**3),
+    "cross_section": (
+        {"kind": "cross_section", "file": "sigma.dat", "norm": 1.0},
+        HOT,
+        "norm",
+        1e-6,
+        1e4,
+        200,
+    ),
+    "rate": (
+        {"kind": "rate", "file": "rate.dat", "norm": 1.0},
+        HOT | {"kind": "gauss_bonnet", "T_t": 10.0, "b": 0.05},
+        "norm",
+        1e-6,
+        1e4,
+        10**4,
+    ),
+}
+IN_PYTHON = """
+import json, sys, time, bayes_freezein as bf
+verb, arguments, options = json.loads(sys.argv[1])
+for _ in range(2):
+    start = time.perf_counter()
+    bf.enable_cache()
+    getattr(bf, verb)(*arguments, **options)
+    print(time.perf_counter() - start)
+"""
+
+
+def log_uniform(low, high):
+    return {"prior": "log_uniform", "low": low, "high": high}
+
+
+def masses(n):
+    return {"grid": "log", "low": 70.0, "high": 300.0, "n": n}
+
+
+def jobs():
+    """Each row: its title, the verb, the card's tables, the options, and the changes for ten times the size."""
+    for title, (production, cosmology, coupling, low, high, points) in MODELS.items():
+
+        def card(mass=100.0, production=production, cosmology=cosmology, **keys):
+            return {"dark_matter": {"mass": mass}, "production": production | keys, "cosmology": cosmology}
+
+        free = card(log_uniform(70.0, 300.0), **{coupling: log_uniform(low, high)})
+        yield f"relic: {title}", "relic", card(), {}, None
+        yield f"solve: {title}", "solve", card(), {"for_": coupling}, None
+        yield (
+            f"scan: {title}, {points:,} points",
+            "scan",
+            card(masses(points)),
+            {"out": "scan.nc"},
+            (card(masses(10 * points)), {}),
+        )
+        yield f"infer: {title}, 2 parameters", "infer", free, {"out": "run"}, (free, {"draws": 12_500})
+        if title == "paper":
+            yield "relic: paper, by PINN", "relic", card(), {"solver": "pinn"}, None
+            yield "train: paper, 2 parameters", "train", free, {"out": "net"}, None
+        if title == "higgs_portal":
+            curve = {"for_": coupling, "out": "scan.csv"}
+            yield (
+                "scan --for: higgs_portal, 200 masses",
+                "scan",
+                card(masses(200)),
+                curve,
+                (card(masses(2000)), {}),
+            )
+            three = card(
+                log_uniform(10.0, 1e3),
+                cosmology=HOT | {"T_reheat": log_uniform(100.0, 1e6)},
+                lambda_hs=log_uniform(low, high),
+            )
+            yield "infer: higgs_portal, 3 parameters", "infer", three, {"out": "run"}, None
+    yield "infer: no card", "infer", None, {}, None
+    yield "compare: no card, with its report", "compare", None, {"out": "runs"}, None
+    yield "report: that comparison", "report", "runs", {}, None
+    yield "init", "init", "starter", {}, None
+
+
+def process(cache, *command):
+    """Seconds, peak memory in GB, and the output."""
+    start, environment = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+    with subprocess.Popen(
+        [sys.executable, *command], env=environment, stdout=subprocess.PIPE, text=True
+    ) as child:
+        output, (_, status, usage) = child.stdout.read(), os.wait4(child.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6, output
+
+
+def arguments(card):
+    if isinstance(card, dict):
+        Path("card.toml").write_text(tomli_w.dumps(card))
+        return ["card.toml"]
+    return [card] if card else []
+
+
+def command(cache, verb, card, options):
+    flags = [part for key, value in options.items() for part in (f"--{key.rstrip('_')}", str(value))]
+    return process(cache, "-m", "bayes_freezein", verb, *arguments(card), *flags, "--overwrite")
+
+
+def main():
+    grid = np.geomspace(1.0, 1e7, 400)
+    np.savetxt("sigma.dat", np.stack([grid, 1e-23 / (grid**2 + 1e5)], axis=1), header="sqrt_s sigma")
+    np.savetxt("rate.dat", np.stack([grid, 1e-26 * grid**2 * np.exp(-200 / grid)], axis=1), header="T rate")
+    print(
+        "| Seconds | Command, cold | Command, warm | Python, cold | Python, warm | GB | 10 times, warm | GB |\n"
+        + "|---" * 8
+        + "|"
+    )
+    print(f"| --help | {process('.', '-m', 'bayes_freezein', '--help')[0]:.2f} | | | | | | |")
+    for index, (title, verb, card, options, larger) in enumerate(jobs()):
+        if sys.argv[1:] and not any(word in title for word in sys.argv[1:]):
+            continue
+        (cold, memory, _), (warm, _, _) = (
+            command(Path(f"cache{index}").absolute(), verb, card, options) for _ in range(2)
+        )
+        call = json.dumps([verb, arguments(card), options | {"overwrite": True}])
+        first, second = map(
+            float, process(Path(f"python{index}").absolute(), "-c", IN_PYTHON, call)[2].split()
+        )
+        scaled = " | "
+        if larger:
+            scaled = "{:.1f} | {:.2f}".format(
+                *command(Path(f"cache{index}").absolute(), verb, larger[0], options | larger[1])
+            )
+        print(
+            f"| {title} | {cold:.1f} | {warm:.1f} | {first:.1f} | {second:.3g} | {memory:.2f} | {scaled} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        main()

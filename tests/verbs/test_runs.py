@@ -1,0 +1,101 @@
+"""Stopping, seeding, resuming and storing a run."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from examples import C_PRIOR, ROOT, paper, write
+
+import bayes_freezein as bf
+from bayes_freezein.bayes import arviz_boundary, nuts
+from bayes_freezein.checkpoint import Checkpoint
+
+CARD = paper(C_PRIOR)
+
+
+def test_sampling_goes_on_until_the_ess_is_reached_or_says_why_not(command):
+    few = command.json("infer", write(CARD), "--draws", 50, "--chains", 2)["methods"]["nuts"]["C"]
+    assert min(few["ess_bulk"], few["ess_tail"]) > 4000 and few["r_hat"] < 1.01
+    assert "ESS" in command.error(
+        3, "infer", "card.toml", "--draws", 50, "--set", "max_draws=100", "--out", "run"
+    )
+    assert not list(Path("run").iterdir())
+    assert bf.infer(CARD, chains=3, draws=2000)["nuts"].draws["C"].shape == (3, 2000)
+
+
+def test_a_seed_decides_the_draws_whichever_methods_run():
+    first, again, other = (
+        bf.infer(CARD, seed=seed, methods=methods, solver="auto")
+        for seed, methods in [(1, "nuts"), (1, ["svi", "nuts"]), (2, "nuts")]
+    )
+    np.testing.assert_array_equal(first["nuts"]["C"], again["nuts"]["C"])
+    assert not np.array_equal(first["nuts"]["C"][:100], other["nuts"]["C"][:100])
+
+
+@pytest.mark.slow
+def test_chains_in_lockstep_give_the_same_posterior(monkeypatch):
+    monkeypatch.setattr(nuts, "lockstep", lambda: True)
+    draws = bf.infer(CARD, chains=32, draws=250)["nuts"]["C"]
+    assert (draws.mean(), draws.std()) == pytest.approx((-11.696521, 0.008335), abs=4e-4)
+
+
+def test_an_interrupted_run_resumes_to_the_same_draws_but_not_with_another_card(tmp_path, monkeypatch):
+    save, saved = Checkpoint.save, []
+
+    def interrupt_the_second(self, name, arrays):
+        saved.append(name)
+        if len(saved) == 2:
+            raise KeyboardInterrupt
+        save(self, name, arrays)
+
+    monkeypatch.setattr(Checkpoint, "save", interrupt_the_second)
+    with pytest.raises(KeyboardInterrupt):
+        bf.infer(CARD, tmp_path)
+    with pytest.raises(bf.InputError, match=r"C was .*1\.25.* and is now .*2\.0"):
+        bf.infer(paper(C_PRIOR | {"scale": 2.0}), tmp_path)
+    resumed = bf.infer(CARD, tmp_path)
+    assert saved[:3] == ["nuts-0-0", "nuts-0-1", "nuts-0-1"]
+    np.testing.assert_array_equal(resumed["nuts"]["C"], bf.infer(CARD)["nuts"]["C"])
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["nuts.nc", "resolved_card.toml"]
+
+
+def test_results_open_in_arviz_and_are_replaced_only_when_asked(command):
+    printed = command.json("infer", write(CARD), "--out", "run", "--seed", 7)
+    az = arviz_boundary._arviz()
+    data = az.from_netcdf("run/nuts.nc")
+    assert float(az.ess(data)["C"]) == pytest.approx(printed["methods"]["nuts"]["C"]["ess_bulk"])
+    assert {"C", "sigma_v"} <= set(data.prior.data_vars) and not data.sample_stats["diverging"].any()
+    assert data.posterior.attrs["seed"] == 7 and "jax" in data.posterior.attrs["versions"]
+    assert bf.load_run("run").to_dict() == printed
+    assert command.json("infer", "run/resolved_card.toml", "--seed", 7) == printed
+
+    before = Path("run/nuts.nc").read_bytes()
+    assert "already holds results" in command.error(
+        2, "infer", "card.toml", "--out", "run", "--method", "svi"
+    )
+    assert Path("run/nuts.nc").read_bytes() == before
+    command.json("infer", "card.toml", "--out", "run", "--method", "svi", "--solver", "auto", "--overwrite")
+    assert list(bf.load_run("run").methods) == ["svi"]
+
+
+def test_a_run_of_format_1_opens_whole(tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "run_format_1", tmp_path / "run")
+    run = bf.load_run(folder)
+    assert run["nuts"]["C"].mean() == pytest.approx(-11.6965, abs=2e-3)
+    assert run.log_evidence == pytest.approx(0.966, abs=0.02)
+    assert "Converged" in bf.report(folder).read_text()
+    assert bf.load_card(folder / "resolved_card.toml").priors["C"].scale == 1.25
+
+
+def test_a_damaged_or_newer_file_is_refused(tmp_path):
+    stored = ROOT / "tests" / "stored" / "run_format_1" / "nuts.nc"
+    (tmp_path / "nuts.nc").write_bytes(stored.read_bytes()[:5000])
+    with pytest.raises(bf.InputError, match="damaged"):
+        bf.load_run(tmp_path)
+    with xr.open_datatree(stored, engine="h5netcdf") as tree:
+        tree.attrs["format_version"] = 99
+        tree.to_netcdf(tmp_path / "nuts.nc", engine="h5netcdf")
+    with pytest.raises(bf.InputError, match="newer release"):
+        bf.load_run(tmp_path)

@@ -1,0 +1,160 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from examples import constant_sigma_v, decay, paper, paper_log_omega_h2, write
+
+import bayes_freezein as bf
+from bayes_freezein.checkpoint import Checkpoint
+
+
+def grid(low, high, n, kind="linear"):
+    return {"grid": kind, "low": low, "high": high, "n": n}
+
+
+MAP = paper(grid(-14, -7, 30), gamma=grid(-0.8, 2.3, 20))
+
+
+def test_both_formats_hold_the_same_right_table(command):
+    for name in ("scan.csv", "scan.nc"):
+        assert command.json("scan", write(MAP), "--out", name) == {"points": 600, "failed": 0, "path": name}
+    table, dataset = pd.read_csv("scan.csv"), xr.load_dataset("scan.nc")
+    assert list(table.columns[:5]) == ["C", "gamma", "omega_h2", "error", "flags"]
+    np.testing.assert_allclose(
+        np.log(table["omega_h2"]), paper_log_omega_h2(table["C"], table["gamma"]), atol=1e-9
+    )
+    np.testing.assert_allclose(dataset["omega_h2"], table["omega_h2"], rtol=1e-12)
+    assert dataset.attrs["format_version"] == 1 and sorted(path.name for path in Path().glob("scan*")) == [
+        "scan.csv",
+        "scan.nc",
+    ]
+    assert "already exists" in command.error(2, "scan", "card.toml", "--out", "scan.csv")
+
+
+def test_a_large_scan_is_right_too():
+    table = bf.scan(paper(grid(-14, -7, 200), gamma=grid(-0.8, 2.3, 101)), chunk=20_200).table()
+    np.testing.assert_allclose(
+        table["log_omega_h2"], paper_log_omega_h2(table["C"], table["gamma"]), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".nc"])
+def test_a_failed_point_is_recorded_with_its_reason(tmp_path, suffix):
+    scan = bf.scan(
+        decay(mass=[1e-8, 1e-5, 1.0, 200.0]),
+        tmp_path / f"scan{suffix}",
+        for_="width",
+        plot=tmp_path / "scan.png",
+    )
+    table = scan.table()
+    assert (scan.points, scan.failed) == (4, 2)
+    assert "no value of width" in table["reason"][0] and "decay is closed" in table["reason"][3]
+    assert table["flags"].tolist() == ["", "lyman_alpha", "", ""]
+    assert table["width"][2] == pytest.approx(bf.solve(decay(), "width").value, rel=1e-6)
+    assert table["width"][[0, 3]].isna().all() and table["omega_h2"][[0, 3]].isna().all()
+
+
+def test_a_scan_crosses_from_freeze_in_to_freeze_out():
+    scan = bf.scan(constant_sigma_v([1e-30, 1e-22, 1e-20, 2e-9], T_reheat=[1e4, 2e4]))
+    table = scan.table()[::2]
+    np.testing.assert_allclose(table["omega_h2"], [0.043976, 4389730.0, 57053000.0, 0.105159], rtol=2e-4)
+    assert table["flags"].str.contains("thermalised").tolist() == [False, False, True, True]
+    assert "thermalised" in [text.get_text() for text in scan.plot().legends[0].texts]
+
+
+def test_solving_for_a_parameter_that_is_not_a_coupling():
+    table = bf.scan(paper([-14, -11, -7]), for_="gamma").table()
+    np.testing.assert_allclose(table["gamma"], [-0.7976737803, 0.2799661183, 2.2923214412], atol=1e-8)
+
+
+def test_a_grid_past_the_limit_is_refused_at_once(command):
+    assert "limit" in command.error(
+        2, "scan", write(paper(grid(0, 1, 10**6), gamma=grid(0, 1, 10**6))), "--out", "a.nc"
+    )
+
+
+def test_an_interrupted_scan_resumes_but_not_with_another_card(tmp_path, monkeypatch):
+    out, saved, save = tmp_path / "scan.csv", [], Checkpoint.save
+
+    def interrupt_the_fourth(self, name, arrays):
+        saved.append(name)
+        if len(saved) == 4:
+            raise KeyboardInterrupt
+        save(self, name, arrays)
+
+    monkeypatch.setattr(Checkpoint, "save", interrupt_the_fourth)
+    with pytest.raises(KeyboardInterrupt):
+        bf.scan(MAP, out, chunk=100)
+    assert not out.exists()
+    with pytest.raises(bf.InputError, match=r"x_t was 10.0 and is now 3.0"):
+        bf.scan(MAP, out, chunk=100, set={"x_t": 3})
+    resumed = bf.scan(MAP, out, chunk=100).table()
+    assert saved == list("0123345")
+    pd.testing.assert_frame_equal(
+        resumed, bf.scan(MAP, tmp_path / "whole.csv", chunk=100).table(), check_exact=True
+    )
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler and two worker processes on loopback."""
+    address_file, quiet = (
+        tmp_path / "scheduler.json",
+        {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL},
+    )
+
+    def start(role, *options):
+        shared = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", str(address_file)]
+        return subprocess.Popen(
+            [sys.executable, "-m", f"distributed.cli.dask_{role}", *shared, *options], **quiet
+        )
+
+    processes = [start("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0")]
+    processes += [
+        start("worker", "--no-nanny", "--nthreads", "1", "--dashboard-address", "127.0.0.1:0")
+        for _ in range(2)
+    ]
+    try:
+        from distributed import Client
+
+        with Client(scheduler_file=str(address_file), timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_gives_identical_results_though_a_worker_is_killed(cluster, tmp_path):
+    address, workers = cluster
+    resume, finished = tmp_path / "far.csv.resume", threading.Event()
+
+    def kill_one_midway():
+        while len(list(resume.glob("*.npz"))) < 10 and not finished.is_set():
+            time.sleep(0.005)
+        if not finished.is_set():
+            os.kill(workers[0].pid, signal.SIGKILL)
+
+    killer = threading.Thread(target=kill_one_midway)
+    killer.start()
+    try:
+        bf.scan(MAP, tmp_path / "far.csv", chunk=6, scheduler=address)
+    finally:
+        finished.set()
+        killer.join()
+    bf.scan(MAP, tmp_path / "near.csv", chunk=6)
+    assert workers[0].poll() == -signal.SIGKILL
+    assert (tmp_path / "far.csv").read_bytes() == (tmp_path / "near.csv").read_bytes()
+
+    far, near = (bf.compare(methods="svi", solver="auto", scheduler=where) for where in (address, None))
+    assert far.to_dict() == near.to_dict()
