@@ -37,7 +37,7 @@ def forward_losses(run: Run, ladders: dict[str, list[pinn.Fit]]) -> Figure:
         ours.plot(
             [fit.steps for fit in fits], [fit.error for fit in fits], "o-", c=COLOUR[label], label=label
         )
-    ours.set(ylabel=r"bound on $\ln\Omega h^2$", xscale="log", yscale="log")
+    ours.set(ylabel=r"bound on $\ln\Omega h^2$", yscale="log")
     ours.legend()
     return figure
 
@@ -55,7 +55,7 @@ def parametric_yields(models: Models, networks: dict[str, pinn.Network]) -> Figu
         _mark_observed(axes)
         axes.set(title=label, xlabel="$z$")
     row[0].set_ylabel("$W_n$")
-    row[0].legend(loc="lower right")
+    row[1].legend(loc="center left")
     figure.colorbar(colours, ax=row, label="$C$", pad=0.01)
     return figure
 
@@ -145,7 +145,7 @@ def bayesian(run: Run, fit: BayesianFit) -> Figure:
         axes.semilogx(fit.history["step"] + 1, fit.history[key], c=COLOURS[0], label="fast path")
         axes.set(xlabel="step", ylabel=name)
     sigma.set_yscale("log")
-    sigma.legend()
+    sigma.legend(loc="upper left", bbox_to_anchor=(0, 0.85))
     return figure
 
 

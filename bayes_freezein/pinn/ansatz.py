@@ -29,7 +29,7 @@ _NARROW = 1e-4
 
 
 class Piece(NamedTuple):
-    """A part of one of the panels between `boltzmann.edges`, with its subnetworks."""
+    """A part of one of the panels between `Box.edges`, with its subnetworks."""
 
     panel: Any
     part: Any

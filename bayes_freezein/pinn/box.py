@@ -1,7 +1,9 @@
 """The parameter ranges of a network, as the cube [-1, 1]^D."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
+from itertools import product
 from typing import Self
 
 import equinox as eqx
@@ -12,7 +14,12 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError, unknown
+from bayes_freezein.physics import boltzmann
+from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.model import Model
+
+GENTLE_GAP = 0.7
+"""In e-folds. The features of the paper's smooth transition are this far apart at beta = 5."""
 
 
 class Box(eqx.Module):
@@ -24,6 +31,8 @@ class Box(eqx.Module):
     """The axes that the subnetworks see: all but a coupling that only scales the source and the envelope."""
     limits: NDArray
     """Shape (D, 2), in the parameters' own units."""
+    gentle: bool = eqx.field(static=True, default=False)
+    """Whether the expansion rate bends so slowly, throughout the box, that it needs no panels of its own."""
 
     @classmethod
     def of(cls, model: Model, ranges: Mapping[str, tuple[float, float]]) -> Self:
@@ -44,7 +53,23 @@ class Box(eqx.Module):
         linear = len(model.channels) == 1 and not model.reversible
         inputs = tuple(i for i, name in enumerate(names) if not (linear and known[name].power))
         limits = np.array([ranges[name] for name in names], dtype=float).reshape(-1, 2)
-        return cls(names, tuple(known[name].positive for name in names), inputs, limits)
+        box = cls(names, tuple(known[name].positive for name in names), inputs, limits)
+        if inputs and model.cosmology.T_settled(model) is None:
+            return dataclasses.replace(box, gentle=float(_least_gap(box, uniform(model))) >= GENTLE_GAP)
+        return box
+
+    def edges(self, model: Model) -> Array:
+        """The panels' edges. Any that pass each other within the box slow the training severalfold."""
+        if not self.gentle:
+            return boltzmann.edges(model)
+        plain = Standard(T_reheat=model.cosmology.T_reheat, eos=model.cosmology.eos)
+        return (
+            boltzmann.edges(dataclasses.replace(model, cosmology=plain)).at[0].set(boltzmann.span(model)[0])
+        )
+
+    def corners(self) -> NDArray:
+        """The cube's corners."""
+        return np.array(list(product((-1.0, 1.0), repeat=len(self.names))))
 
     def place(self, model: Model, u: Array) -> Model:
         """The model at a point of the cube."""
@@ -68,3 +93,15 @@ class Box(eqx.Module):
 def uniform(model: Model) -> Model:
     """The model with every number a float64 array, so that how a number was typed never recompiles."""
     return jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, dtype=float), model))
+
+
+@jax.jit
+def _least_gap(box: Box, model: Model) -> Array:
+    """The least distance in ln T between the cosmology's features. A lone one is a kink, and counts as 0."""
+
+    def gap(u: Array) -> Array:
+        placed = box.place(model, u)
+        features = jnp.log(jnp.array(placed.cosmology.features(placed), dtype=float))
+        return jnp.diff(jnp.sort(features)).min() if len(features) > 1 else jnp.zeros(())
+
+    return jax.vmap(gap)(jnp.asarray(box.corners())).min()

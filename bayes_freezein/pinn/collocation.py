@@ -1,6 +1,5 @@
 """The points on which a piece is trained, and the fresh ones on which it is judged."""
 
-from itertools import product
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -36,9 +35,7 @@ class Grid(eqx.Module):
         shift = np.arccos(cube[:, -1:]) / np.pi if box.inputs else np.full((cases, 1), 0.5)
         x = (1 - np.cos(np.pi * (np.arange(len(nodes)) % per_case + shift) / per_case)) / 2
         fresh = np.clip(1.1 * (2 * _even_points(max(cases // 2, 1), dimensions, rng) - 1), -1, 1)
-        fresh = (
-            np.concatenate([fresh, list(product((-1.0, 1.0), repeat=dimensions))]) if dimensions else fresh
-        )
+        fresh = np.concatenate([fresh, box.corners()]) if dimensions else fresh
         x = np.concatenate([x, np.tile(nodes, (len(fresh), 1))])
         u = np.concatenate([cube[:, :-1], fresh])
         return cls(u, np.pad(x, ((0, 0), (0, 1)), constant_values=1.0), np.append(dx, 0.0), cases, per_case)

@@ -35,7 +35,7 @@ class Curve(NamedTuple):
         """Join stacked pieces."""
         start, one = boltzmann.initial(model), jnp.ones(())
         intervals = jax.vmap(interval, (0, None, None, None))(
-            pieces, box, box.locate(model), boltzmann.edges(model)
+            pieces, box, box.locate(model), box.edges(model)
         )
         changes = jax.vmap(Interval.state_change, (0, 0, None))(intervals, pieces.state_weights, one)
         states = start.state + jnp.cumsum(jnp.pad(changes, ((1, 0), (0, 0))), axis=0)

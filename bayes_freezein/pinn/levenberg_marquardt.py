@@ -1,6 +1,9 @@
 """Levenberg-Marquardt with geodesic acceleration, as an Optax transformation."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +13,7 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import cho_factor, cho_solve, solve_triangular
+from threadpoolctl import ThreadpoolController
 
 DAMPING_LIMITS = (1e-26, 1e6)
 FEW_WEIGHTS = 100
@@ -58,6 +62,17 @@ def levenberg_marquardt(damping: float = 1e-4) -> optax.GradientTransformationEx
         return unravel(jnp.where(better, step, 0.0)), Damping(level)
 
     return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]
+
+
+def serial_lapack() -> AbstractContextManager:
+    """Keep LAPACK to one thread. Its threads spin as they wait, and on a busy machine a step takes ages."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import_module("scipy.linalg")  # JAX calls SciPy's LAPACK, and only loaded libraries are found
+    return ThreadpoolController()
 
 
 def _damped_solver(jacobian: Array, damping: Array) -> Callable[[Array], Array]:

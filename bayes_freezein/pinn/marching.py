@@ -14,7 +14,7 @@ from bayes_freezein.pinn.ansatz import Piece
 from bayes_freezein.pinn.box import Box, uniform
 from bayes_freezein.pinn.collocation import Boundary, Grid
 from bayes_freezein.pinn.journal import Journal
-from bayes_freezein.pinn.levenberg_marquardt import Damping, levenberg_marquardt
+from bayes_freezein.pinn.levenberg_marquardt import Damping, levenberg_marquardt, serial_lapack
 from bayes_freezein.pinn.perceptron import Weights, silent
 from bayes_freezein.pinn.programs import programs
 from bayes_freezein.pinn.training import begin
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
 PLANS = (
     Plan(hidden=(18,), cases=1, damping=1e-10, chunk=3, patience=5, halvings=12, local=1e-4, share=0.05),
     Plan(hidden=(10, 10), cases=192, damping=1e-4, chunk=10, patience=6, halvings=4, local=3e-3, share=0.2),
-    Plan(hidden=(14, 14), cases=512, damping=1e-4, chunk=10, patience=10, halvings=3, local=3e-3, share=0.2),
+    Plan(hidden=(14, 14), cases=512, damping=1e-4, chunk=10, patience=10, halvings=4, local=3e-3, share=0.2),
     Plan(hidden=(18, 18), cases=1024, damping=1e-4, chunk=10, patience=12, halvings=2, local=3e-3, share=0.2),
 )
 """By the number of parameters that the subnetworks see."""
@@ -141,7 +141,7 @@ class Marcher:
             np.full(len(edges), np.inf) if rough else self.W_final,
         )
         done: list[Piece] = []
-        with progress("training", edges.shape[1] - 1) as show:
+        with serial_lapack(), progress("training", edges.shape[1] - 1) as show:
             while waiting:
                 piece = waiting.pop()
                 divisible = np.ptp(piece.part) > 0.5**self.plan.halvings and len(done + waiting) < MOST_PIECES

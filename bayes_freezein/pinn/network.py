@@ -108,6 +108,7 @@ class Network(eqx.Module):
             "ranges": self.ranges,
             "logarithmic": self.box.logarithmic,
             "inputs": self.box.inputs,
+            "gentle": self.box.gentle,
             "error": float(self.error),
             "seconds": float(self.seconds),
             "steps": int(self.steps),
@@ -134,7 +135,13 @@ class Network(eqx.Module):
             limits = np.array(list(facts["ranges"].values()), dtype=float).reshape(
                 len(facts["logarithmic"]), 2
             )
-            box = Box(tuple(facts["ranges"]), tuple(facts["logarithmic"]), tuple(facts["inputs"]), limits)
+            box = Box(
+                tuple(facts["ranges"]),
+                tuple(facts["logarithmic"]),
+                tuple(facts["inputs"]),
+                limits,
+                bool(facts["gentle"]),
+            )
             numbers = float(facts["error"]), float(facts["seconds"]), int(facts["steps"])
             return cls(
                 box, Piece(**{"state_weights": None} | tree), *numbers, json.dumps(dict(facts["model"]))

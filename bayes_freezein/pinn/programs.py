@@ -55,7 +55,7 @@ def _survey(model: Model, box: Box, u: Array) -> tuple[Array, Boundary, dict[str
         left = Boundary(W, start.state, jnp.zeros(()), jnp.zeros_like(start.state))
         requirements = {message: holds for holds, message in placed.requirements()}
         requirements["the yield diverges as the history starts ever hotter; set T_reheat."] = start.converges
-        return boltzmann.edges(placed), left, requirements
+        return box.edges(placed), left, requirements
 
     return jax.vmap(case)(u)
 
