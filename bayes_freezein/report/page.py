@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
 from matplotlib.figure import Figure
 
 from bayes_freezein.bayes.results import Comparison, Run, load_run
@@ -133,8 +134,8 @@ def _section(label: str, run: Run) -> dict[str, Any]:
         "run": run,
         "verdict": _verdict(run),
         "estimates": [
-            (name, rounded(row["mean"], row["sd"]), f"{row['sd']:.3g}", best.facts["labels"][name][1])
-            for name, row in best.summary.iterrows()
+            (name, _estimate(best, name), best.facts["labels"][name][1])
+            for name in best.summary.index
             if name != "omega_h2"
         ],
         "constraints": [
@@ -144,6 +145,14 @@ def _section(label: str, run: Run) -> dict[str, Any]:
         "pictures": pictures,
         "versions": json.loads(best.data.attrs["versions"]),
     }
+
+
+def _estimate(posterior: Posterior, name: str) -> str:
+    """The mean and sd; for a scale that is known only roughly, the median and the central 95%."""
+    mean, sd = posterior.summary.loc[name, ["mean", "sd"]]
+    if name in posterior.facts["logarithmic"] and sd > 0.3 * mean:
+        return "{:.3g} (95%: {:.3g} to {:.3g})".format(*np.quantile(posterior[name], [0.5, 0.025, 0.975]))
+    return f"{rounded(mean, sd)} ± {sd:.3g}"
 
 
 def _verdict(run: Run) -> tuple[str, str]:

@@ -175,7 +175,7 @@ def plot_history(run: Run, method: str = "bayesian-pinn") -> Figure:
     for axes, (key, title) in zip([grid[0, 0], *grid[1:].flat], titles.items(), strict=True):
         values = history[key].values
         axes.plot(history["step"], values, color=METHOD_COLOURS[method])
-        axes.set_title(title, fontsize="medium", loc="right")
+        axes.set_ylabel(title)
         few_ticks(axes)
         if values.min() > 0 and values.max() > 20 * values.min():
             axes.set_yscale("log")

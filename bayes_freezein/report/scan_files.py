@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SUFFIXES = (".csv", ".nc")
-_FLAG_LISTS = np.array([";".join(f for bit, f in enumerate(FLAGS) if bits >> bit & 1) for bits in range(1 << len(FLAGS))])
+_FLAG_LISTS = np.array(
+    [";".join(f for bit, f in enumerate(FLAGS) if bits >> bit & 1) for bits in range(1 << len(FLAGS))]
+)
 
 
 class Chunk(NamedTuple):
@@ -51,7 +53,9 @@ def write(path: Path, load: Callable[[int], Chunk], chunks: int, points: int, ca
         failed += np.count_nonzero(chunk.reason)
         for name, column in chunk.columns().items():
             if isinstance(column, tuple):
-                widths[name] = max(widths[name], int(np.char.str_len(np.char.encode(column[0]))[column[1]].max()))
+                widths[name] = max(
+                    widths[name], int(np.char.str_len(np.char.encode(column[0]))[column[1]].max())
+                )
     with atomic(path) as scratch:
         if path.suffix.lower() == ".csv":
             _write_csv(scratch, map(load, range(chunks)))
@@ -67,7 +71,7 @@ def read(path: Path) -> "pd.DataFrame":
 
     if path.suffix.lower() == ".csv":
         text = {"flags": str, "reason": str}
-        return pd.read_csv(path, converters=text, float_precision="round_trip")
+        return pd.read_csv(path, converters=text)
     return xr.load_dataset(path, engine="h5netcdf").to_dataframe().reset_index(drop=True)
 
 
@@ -85,7 +89,9 @@ def _write_csv(path: Path, chunks: Iterator[Chunk]) -> None:
             writer.writerows(zip(*map(cells, chunk.columns().values()), strict=True))
 
 
-def _write_netcdf(path: Path, chunks: Iterator[Chunk], points: int, widths: dict[str, int], card: Card) -> None:
+def _write_netcdf(
+    path: Path, chunks: Iterator[Chunk], points: int, widths: dict[str, int], card: Card
+) -> None:
     import h5netcdf
 
     with h5netcdf.File(path, "w") as file:
@@ -102,7 +108,14 @@ def _write_netcdf(path: Path, chunks: Iterator[Chunk], points: int, widths: dict
                     continue
                 if name not in file.variables:
                     block = (min(points, 4096), widths[name])
-                    text = file.create_variable(name, ("point", f"{name}_length"), "S1", chunks=block, compression="gzip", compression_opts=1)
+                    text = file.create_variable(
+                        name,
+                        ("point", f"{name}_length"),
+                        "S1",
+                        chunks=block,
+                        compression="gzip",
+                        compression_opts=1,
+                    )
                     text.attrs["_Encoding"] = "utf-8"
                 entries = np.char.encode(column[0]).astype(f"S{widths[name]}")
                 file[name][rows] = entries[column[1]].view("S1").reshape(-1, widths[name])

@@ -53,6 +53,7 @@ def test_exports_and_a_report_that_was_edited(folder, command):
     assert loadMCSamples("run/getdist/nuts", no_cache=True).mean("C") == pytest.approx(
         nuts["C"].mean(), abs=1e-9
     )
+    command.capsys.readouterr()
     with open("run/report.html", "a") as page:  # noqa: PTH123
         page.write("my notes")
     assert "already exists" in command.error(2, "report", "run")
