@@ -8,11 +8,7 @@ from common import CARDS, save
 import bayes_freezein as bf
 
 CARD, T_t = CARDS / "paper_standard.toml", np.geomspace(0.1, 1e4, 101)
-EXACT = [
-    ("randall_sundrum", {}, 2.0),
-    ("gauss_bonnet", {"b": 0.05}, -2 / 3),
-    ("gauss_bonnet", {"b": 1.0}, -2 / 3),
-]
+EXACT = [("randall_sundrum", {}, 2.0), ("gauss_bonnet", {"b": 0.05}, -2 / 3), ("gauss_bonnet", {"b": 1.0}, -2 / 3)]
 FORMS = {"switch": {}, "smooth, beta = 2": {"beta": 2.0}, "smooth, beta = 4": {"beta": 4.0}}
 
 

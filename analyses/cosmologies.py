@@ -24,18 +24,14 @@ for index, (form, beta) in enumerate(FORMS.items()):
     for row, (case, known) in enumerate(KNOWN.items()):
         run = bf.infer(CARD, set=beta | known, methods="svi", solver="auto")
         C = run["svi"]["C"]
-        rows.append(
-            {"form": form, "case": case, "mean": C.mean(), "sd": C.std(), "log_evidence": run.log_evidence}
-        )
+        rows.append({"form": form, "case": case, "mean": C.mean(), "sd": C.std(), "log_evidence": run.log_evidence})
         widths.barh(row + 0.36 * index - 0.18, C.std(), 0.34, color=f"C{index}", label=None if row else form)
         if case.startswith("gamma free"):
             ridges.plot(run["svi"]["gamma"], C, ".", color=f"C{index}", markersize=1)
 ridges.annotate("$x_t = 10$ (the forms coincide)", (1.45, -8.3), ha="right")
 ridges.annotate("$x_t = 1$", (1.8, -11.75))
 ridges.set(xlabel=r"$\gamma$", ylabel="$C$", title="Posterior draws")
-widths.set(
-    xscale="log", xlabel="sd of $C$", yticks=np.arange(len(KNOWN)), yticklabels=KNOWN, title="Posterior width"
-)
+widths.set(xscale="log", xlabel="sd of $C$", yticks=np.arange(len(KNOWN)), yticklabels=KNOWN, title="Posterior width")
 widths.invert_yaxis()
 widths.legend(frameon=False)
 save("cosmologies", figure, pd.DataFrame(rows))

@@ -20,9 +20,7 @@ COSMOLOGIES = {
 }
 PRIORS = {"mass": log_uniform(1.0, 1e4), "lambda_hs": log_uniform(1e-14, 1e-6), "theory_error": "eos"}
 
-figure, (curves, bands) = plt.subplots(
-    2, figsize=(7, 6.5), sharex=True, height_ratios=(3, 1), layout="constrained"
-)
+figure, (curves, bands) = plt.subplots(2, figsize=(7, 6.5), sharex=True, height_ratios=(3, 1), layout="constrained")
 tables = []
 for index, (kind, keys) in enumerate(COSMOLOGIES.items()):
     cosmology = {"cosmology.kind": kind} | keys
@@ -40,13 +38,7 @@ for index, (kind, keys) in enumerate(COSMOLOGIES.items()):
     bands.plot(curve["mass"], np.stack([low, high], axis=1), color=f"C{index}", linewidth=1)
     tables.append(
         pd.DataFrame(
-            {
-                "cosmology": kind,
-                "mass": curve["mass"],
-                "lambda_hs": line,
-                "low": low * line,
-                "high": high * line,
-            }
+            {"cosmology": kind, "mass": curve["mass"], "lambda_hs": line, "low": low * line, "high": high * line}
         )
     )
 curves.set_ylabel(r"$\lambda_{hs}$")

@@ -22,10 +22,7 @@ rows = []
 for data, comparison, colour in (("relic density alone", alone, "0.75"), ("all three", together, "C0")):
     for index, (label, run) in enumerate(comparison.runs.items()):
         keV = 1e6 * run.best["mass"]
-        line = {
-            "linestyle": "-" if comparison is together else ":",
-            "label": label if comparison is together else None,
-        }
+        line = {"linestyle": "-" if comparison is together else ":", "label": label if comparison is together else None}
         masses.ecdf(keV, color=f"C{index}", **line)
         rows.append(
             {"data": data, "cosmology": label, "mass_keV_5%": np.quantile(keV, 0.05)}
@@ -35,9 +32,7 @@ for data, comparison, colour in (("relic density alone", alone, "0.75"), ("all t
         draws = comparison[label].best
         axes.loglog(1e6 * draws["mass"], draws[name], ".", color=colour, markersize=2, label=data)
         axes.set(xlabel="mass [keV]", ylabel=f"{name} [GeV]", title=label)
-masses.set(
-    xscale="log", xlabel="mass [keV]", ylabel="posterior share below", title="dotted: relic density alone"
-)
+masses.set(xscale="log", xlabel="mass [keV]", ylabel="posterior share below", title="dotted: relic density alone")
 masses.legend(frameon=False)
 planes[0].legend(markerscale=5, loc="upper right")
 save("kev_dark_matter", figure, pd.DataFrame(rows))

@@ -64,7 +64,9 @@ def relic(
     network: Network = None,
     preset: Preset = None,
     plot: Plot = None,
-    spectrum: Annotated[Path | None, Parameter(help="Also write f(q) for CLASS, with its parameters beside it.")] = None,
+    spectrum: Annotated[
+        Path | None, Parameter(help="Also write f(q) for CLASS, with its parameters beside it.")
+    ] = None,
     common: Common | None = None,
 ) -> None:
     """Compute the relic density."""
@@ -102,7 +104,18 @@ def scan(
     common: Common | None = None,
 ) -> None:
     """Run relic or solve over the card's grids."""
-    _run("scan", common, card, out, for_=name, solver=solver, network=network, plot=plot, chunk=chunk, scheduler=scheduler)
+    _run(
+        "scan",
+        common,
+        card,
+        out,
+        for_=name,
+        solver=solver,
+        network=network,
+        plot=plot,
+        chunk=chunk,
+        scheduler=scheduler,
+    )
 
 
 @app.command(sort_key=4)
@@ -203,7 +216,9 @@ def _run(verb: str, common: Common | None, *arguments: Any, **options: Any) -> N
     with redirect_stdout(sys.stderr):  # standard output is for the result alone
         result = getattr(bf, verb)(*arguments, **{key: value for key, value in options.items() if value is not None})
     if common.json:
-        result = json_module.dumps({"path": str(result)} if isinstance(result, Path) else result.to_dict(), allow_nan=False)
+        result = json_module.dumps(
+            {"path": str(result)} if isinstance(result, Path) else result.to_dict(), allow_nan=False
+        )
     print(result)
 
 

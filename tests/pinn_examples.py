@@ -19,11 +19,7 @@ def exact_W(z, C, gamma, x_t):
     """The solution of Eq. 18 in incomplete gamma functions, with its initial condition, for gamma > -2."""
 
     def made(x):
-        early = (
-            special.gamma(2 + gamma)
-            * special.gammainc(2 + gamma, 2 * np.minimum(x, x_t))
-            / (2 * x_t) ** gamma
-        )
+        early = special.gamma(2 + gamma) * special.gammainc(2 + gamma, 2 * np.minimum(x, x_t)) / (2 * x_t) ** gamma
         late = special.gammainc(2, 2 * np.maximum(x, x_t)) - special.gammainc(2, 2 * x_t)
         return np.exp(C) * 45**2 / (32 * np.pi**7 * 100**2) * (early + late) / 4
 

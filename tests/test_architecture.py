@@ -21,9 +21,7 @@ LAYERS = [
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 SOURCES = sorted(
-    path
-    for path in (ROOT / "bayes_freezein").rglob("*.py")
-    if path.parent.parent != ROOT or path.stem != "__init__"
+    path for path in (ROOT / "bayes_freezein").rglob("*.py") if path.parent.parent != ROOT or path.stem != "__init__"
 )
 
 
@@ -34,9 +32,7 @@ def imported(path):
             assert not getattr(node, "level", 0), f"{path} has a relative import"
             base = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             yield from (
-                parts[1:]
-                for alias in node.names
-                if (parts := (base + alias.name).split("."))[0] == "bayes_freezein"
+                parts[1:] for alias in node.names if (parts := (base + alias.name).split("."))[0] == "bayes_freezein"
             )
 
 

@@ -15,9 +15,7 @@ FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if re.search("```(toml|python|sh)", page.read_text())],
-    ids=lambda page: page.name,
+    "page", [page for page in PAGES if re.search("```(toml|python|sh)", page.read_text())], ids=lambda page: page.name
 )
 def test_a_pages_examples_run(page, command):
     """A `toml` block is saved under the name in its first line. A `console` block is not run."""
@@ -43,9 +41,7 @@ def test_a_pages_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "inference").glob("*.toml")), ids=lambda path: path.name)

@@ -23,7 +23,6 @@ import numpy as np
 from scipy.integrate import quad_vec
 
 from bayes_freezein import pinn
-from bayes_freezein.report.style import COLOURS, panels
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent / "paper"))
@@ -44,9 +43,7 @@ def exact(C: Any, gamma: Any, x_t: Any, beta: float | None = None) -> Any:
         return np.abs(end - z_t) * np.exp(2 * z - 2 * np.exp(z) - gamma * above - log_unit)
 
     log_unit = -gamma * np.maximum(z_t, 0)
-    made = sum(
-        quad_vec(source, 0, 1, epsrel=1e-12, norm="max", args=(end,))[0] for end in np.log([1e-14, 100.0])
-    )
+    made = sum(quad_vec(source, 0, 1, epsrel=1e-12, norm="max", args=(end,))[0] for end in np.log([1e-14, 100.0]))
     return np.log(1e-25 + 45**2 / (32 * np.pi**7 * 100**2) * np.exp(C + log_unit) * made)
 
 
@@ -111,8 +108,7 @@ def compare_forward(jinns: str | None) -> None:
     run = recipe.recorded()["forward"]
     rows = [("paper's recipe", "4e5 epochs", run["seconds"], abs(run["log_yield"] - exact(-11.0, 0.0, 10.0)))]
     settings = [
-        ("ours", f"tolerance {t:g}", (sys.executable, __file__, "--job", "forward"), t)
-        for t in (1e-4, 1e-6, 1e-8)
+        ("ours", f"tolerance {t:g}", (sys.executable, __file__, "--job", "forward"), t) for t in (1e-4, 1e-6, 1e-8)
     ]
     if jinns:
         settings += [("jinns", f"{n} steps", (jinns, HERE / "pinn_jinns.py"), n) for n in (200, 500, 2000)]
@@ -125,11 +121,11 @@ def compare_forward(jinns: str | None) -> None:
     print("\n| Forward problem | Setting | Seconds | Error in W |\n|---|---|---|---|")
     for method, label, seconds, error in rows:
         print(f"| {method} | {label} | {seconds:.1f} | {error:.1e} |")
-    figure, ((axes,),) = panels()
-    for method, colour in zip(dict.fromkeys(row[0] for row in rows), COLOURS, strict=False):
-        axes.loglog(
-            *np.transpose([row[2:] for row in rows if row[0] == method]), "o-", c=colour, label=method
-        )
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(figsize=(6, 4), layout="constrained")
+    for method in dict.fromkeys(row[0] for row in rows):
+        axes.loglog(*np.transpose([row[2:] for row in rows if row[0] == method]), "o-", label=method)
     axes.set(xlabel="seconds, with compilation", ylabel="error in $W$")
     axes.legend()
     Path("results").mkdir(exist_ok=True)
@@ -176,11 +172,7 @@ def main() -> None:
         return
     for problem in recipe.PROBLEMS if options.rerun_recipe else ():
         recipe.record(problem)
-    parts = {
-        "forward": lambda: compare_forward(options.jinns),
-        "inverse": compare_inverse,
-        "targets": targets,
-    }
+    parts = {"forward": lambda: compare_forward(options.jinns), "inverse": compare_inverse, "targets": targets}
     for part in options.only or parts:
         parts[part]()
 

@@ -55,18 +55,14 @@ def papers_model(form, **beta):
     if not beta:
         few = [{name: float(column[index]) for name, column in points.items()} for index in range(200)]
         peer = seconds(lambda: [lsoda.log_omega_h2(**point) for point in few]) / len(few)
-        exact = np.array(
-            [bf.relic(card, set=point, solver="bdf", tolerance=1e-9).log_omega_h2 for point in few[:40]]
-        )
+        exact = np.array([bf.relic(card, set=point, solver="bdf", tolerance=1e-9).log_omega_h2 for point in few[:40]])
         errors = (
             bf.relic_points(card, points).log_omega_h2[:40] - exact,
             [lsoda.log_omega_h2(**p) for p in few[:40]] - exact,
         )
         print(f"LSODA: {1e6 * peer:.0f} us a point on one core, {peer / ours:.0f} times ours")
         print(
-            "largest difference from a tight BDF solve: ours {:.1e}, LSODA {:.1e}".format(
-                *np.abs(errors).max(axis=1)
-            )
+            "largest difference from a tight BDF solve: ours {:.1e}, LSODA {:.1e}".format(*np.abs(errors).max(axis=1))
         )
 
 

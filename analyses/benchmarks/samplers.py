@@ -16,10 +16,7 @@ from pathlib import Path
 import numpy as np
 
 CARD = Path(__file__).parents[2] / "inference" / "paper_gamma_free.toml"
-MEAN, COVARIANCE = (
-    np.array([-10.9, 0.303]),
-    1e-3 * np.array([[2.47**2, 2.47], [2.47, 1.0]]) + np.diag([7e-5, 0]),
-)
+MEAN, COVARIANCE = (np.array([-10.9, 0.303]), 1e-3 * np.array([[2.47**2, 2.47], [2.47, 1.0]]) + np.diag([7e-5, 0]))
 
 
 def log_likelihood(C, gamma):
@@ -82,37 +79,23 @@ def run_numpyro():
 
     def slope(z, W, args):
         return jnp.exp(
-            jnp.minimum(
-                args[0] - args[1] * jax.nn.relu(np.log(10) - z) + 2 * (W_EQ + z - jnp.exp(z)) - W, 300
-            )
+            jnp.minimum(args[0] - args[1] * jax.nn.relu(np.log(10) - z) + 2 * (W_EQ + z - jnp.exp(z)) - W, 300)
         )
 
     def model():
-        args = (
-            numpyro.sample("C", dist.Normal(-11.5, 1.25)),
-            numpyro.sample("gamma", dist.Normal(2 / 3, 2 / 3)),
-        )
+        args = (numpyro.sample("C", dist.Normal(-11.5, 1.25)), numpyro.sample("gamma", dist.Normal(2 / 3, 2 / 3)))
         control = {
             "stepsize_controller": diffrax.PIDController(1e-8, 1e-8, dtmax=1.0),
             "adjoint": diffrax.ForwardMode(),
             "throw": False,
         }
         W = diffrax.diffeqsolve(
-            diffrax.ODETerm(slope),
-            diffrax.Tsit5(),
-            np.log(1e-14),
-            np.log(100),
-            1e-3,
-            np.log(1e-25),
-            args,
-            **control,
+            diffrax.ODETerm(slope), diffrax.Tsit5(), np.log(1e-14), np.log(100), 1e-3, np.log(1e-25), args, **control
         )
         numpyro.sample("datum", dist.Normal(jnp.exp(W.ys[-1]) * 100 * 2.89e3 / 1.05e-5, 0.001), obs=0.12)
 
     start = numpyro.infer.init_to_value(values={"C": MEAN[0], "gamma": MEAN[1]})
-    kernel = numpyro.infer.NUTS(
-        model, dense_mass=True, forward_mode_differentiation=True, init_strategy=start
-    )
+    kernel = numpyro.infer.NUTS(model, dense_mass=True, forward_mode_differentiation=True, init_strategy=start)
     mcmc = numpyro.infer.MCMC(kernel, num_warmup=400, num_samples=1500, num_chains=2, progress_bar=False)
     mcmc.run(jax.random.key(0))
     return np.stack(list(mcmc.get_samples(group_by_chain=True).values()), axis=-1)
@@ -123,9 +106,7 @@ PEERS = {"cobaya + LSODA": run_cobaya, "emcee + LSODA": run_emcee, "NumPyro + di
 
 def timed(*command, **environment):
     start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, *map(str, command)], check=True, capture_output=True, env=os.environ | environment
-    )
+    subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True, env=os.environ | environment)
     return time.perf_counter() - start
 
 
@@ -153,8 +134,8 @@ def main(folder):
     for name, (seconds, chains) in results.items():
         ess = min(float(arviz.ess(chains[..., index])) for index in (0, 1))
         baseline = baseline or ess / seconds
-        cells = f"{chains[..., 0].size:,} | {seconds:.0f} | {ess:,.0f} | {ess / seconds:,.1f} | {ess / seconds / baseline:,.1f}"
-        print(f"| {name} | {cells} | {chains[..., 0].std():.3f} |")
+        rates = f"{ess:,.0f} | {ess / seconds:,.1f} | {ess / seconds / baseline:,.1f}"
+        print(f"| {name} | {chains[..., 0].size:,} | {seconds:.0f} | {rates} | {chains[..., 0].std():.3f} |")
 
 
 if __name__ == "__main__":

@@ -46,14 +46,7 @@ MODELS = {
         10**3,
     ),
     "higgs_portal": ({"kind": "higgs_portal", "lambda_hs": 2e-11}, HOT, "lambda_hs", 1e-13, 1e-9, 10**3),
-    "cross_section": (
-        {"kind": "cross_section", "file": "sigma.dat", "norm": 1.0},
-        HOT,
-        "norm",
-        1e-6,
-        1e4,
-        200,
-    ),
+    "cross_section": ({"kind": "cross_section", "file": "sigma.dat", "norm": 1.0}, HOT, "norm", 1e-6, 1e4, 200),
     "rate": (
         {"kind": "rate", "file": "rate.dat", "norm": 1.0},
         HOT | {"kind": "gauss_bonnet", "T_t": 10.0, "b": 0.05},
@@ -105,13 +98,7 @@ def jobs():
             yield "train: paper, 2 parameters", "train", free, {"out": "net"}, None
         if title == "higgs_portal":
             curve = {"for_": coupling, "out": "scan.csv"}
-            yield (
-                "scan --for: higgs_portal, 200 masses",
-                "scan",
-                card(masses(200)),
-                curve,
-                (card(masses(2000)), {}),
-            )
+            yield ("scan --for: higgs_portal, 200 masses", "scan", card(masses(200)), curve, (card(masses(2000)), {}))
             three = card(
                 log_uniform(10.0, 1e3),
                 cosmology=HOT | {"T_reheat": log_uniform(100.0, 1e6)},
@@ -127,9 +114,7 @@ def jobs():
 def process(cache, *command):
     """Seconds, peak memory in GB, and the output."""
     start, environment = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    with subprocess.Popen(
-        [sys.executable, *command], env=environment, stdout=subprocess.PIPE, text=True
-    ) as child:
+    with subprocess.Popen([sys.executable, *command], env=environment, stdout=subprocess.PIPE, text=True) as child:
         output, (_, status, usage) = child.stdout.read(), os.wait4(child.pid, 0)
     assert status == 0, command
     return time.perf_counter() - start, usage.ru_maxrss / 1e6, output
@@ -164,17 +149,14 @@ def main():
             command(Path(f"cache{index}").absolute(), verb, card, options) for _ in range(2)
         )
         call = json.dumps([verb, arguments(card), options | {"overwrite": True}])
-        first, second = map(
-            float, process(Path(f"python{index}").absolute(), "-c", IN_PYTHON, call)[2].split()
-        )
+        first, second = map(float, process(Path(f"python{index}").absolute(), "-c", IN_PYTHON, call)[2].split())
         scaled = " | "
         if larger:
             scaled = "{:.1f} | {:.2f}".format(
                 *command(Path(f"cache{index}").absolute(), verb, larger[0], options | larger[1])
             )
         print(
-            f"| {title} | {cold:.1f} | {warm:.1f} | {first:.1f} | {second:.3g} | {memory:.2f} | {scaled} |",
-            flush=True,
+            f"| {title} | {cold:.1f} | {warm:.1f} | {first:.1f} | {second:.3g} | {memory:.2f} | {scaled} |", flush=True
         )
 
 

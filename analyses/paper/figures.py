@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import problems
@@ -15,17 +16,14 @@ from scipy.stats import norm
 
 import bayes_freezein as bf
 from bayes_freezein import pinn
-from bayes_freezein.bayes.bayesian_pinn import BayesianFit
-from bayes_freezein.report.style import COLOURS, GREY, panels
-from bayes_freezein.solvers import bdf
 
 STYLE = {"font.size": 10, "legend.frameon": False, "legend.fontsize": 9, "axes.titlesize": 10}
+STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "figure.constrained_layout.use": True}
+COLOURS, GREY = ("#0072B2", "#D55E00", "#009E73", "#E69F00"), "#777777"
 COLOUR = dict(zip(problems.COSMOLOGIES, COLOURS, strict=False))
 C_RANGE = (-14.0, -9.0)
 Z = np.linspace(np.log(1e-14), np.log(100.0), 600)
 W_0, W_OBSERVED = np.log(1e-25), -26.15858080
-PLANCK_POSTERIOR = (-11.696521, 0.008335)
-"""C's mean and width in the Standard cosmology, by direct integration with omega_h2 = 0.120 +- 0.001."""
 Models = dict[str, bf.Model]
 Run = dict[str, Any]
 
@@ -34,9 +32,7 @@ def forward_losses(run: Run, ladders: dict[str, list[pinn.Fit]]) -> Figure:
     """Figure 2, beside the bound that the fast path reaches at each tolerance."""
     figure, ours = _beside_recipe(run, "loss", r"$\mathcal{L}_\mathrm{Fwd}$", "log")
     for label, fits in ladders.items():
-        ours.plot(
-            [fit.steps for fit in fits], [fit.error for fit in fits], "o-", c=COLOUR[label], label=label
-        )
+        ours.plot([fit.steps for fit in fits], [fit.error for fit in fits], "o-", c=COLOUR[label], label=label)
     ours.set(ylabel=r"bound on $\ln\Omega h^2$", yscale="log")
     ours.legend()
     return figure
@@ -44,13 +40,13 @@ def forward_losses(run: Run, ladders: dict[str, list[pinn.Fit]]) -> Figure:
 
 def parametric_yields(models: Models, networks: dict[str, pinn.Network]) -> Figure:
     """Figure 3."""
-    figure, (row,) = panels(1, 3, (10.0, 3.3), sharey=True)
+    figure, row = plt.subplots(1, 3, figsize=(10.0, 3.3), sharey=True)
     colours = ScalarMappable(Normalize(*C_RANGE), colormaps["viridis"])
     for axes, (label, model) in zip(row, models.items(), strict=True):
         for C in np.linspace(*C_RANGE, 41):
             axes.plot(Z, networks[label].W(model.replace({"C": C}), Z) / -W_0, c=colours.to_rgba(C), lw=1.2)
         for C, name in zip(C_RANGE, ("BDF, at both limits", None), strict=True):
-            z, W = bdf.curve(model.replace({"C": C}), 1e-4)
+            z, W = bf.relic(model, set={"C": C}).curve()
             axes.plot(z, W / -W_0, "--", c="red", lw=1, label=name)
         _mark_observed(axes)
         axes.set(title=label, xlabel="$z$")
@@ -62,7 +58,7 @@ def parametric_yields(models: Models, networks: dict[str, pinn.Network]) -> Figu
 
 def final_yields(models: Models, networks: dict[str, pinn.Network]) -> Figure:
     """Figure 4."""
-    figure, ((axes,),) = panels(size=(5.0, 3.6))
+    figure, axes = plt.subplots(figsize=(5.0, 3.6))
     C = np.linspace(*C_RANGE, 51)
     final = jax.jit(jax.vmap(lambda net, model, C: net.solution(model.replace({"C": C})), (None, None, 0)))
     for label, model in models.items():
@@ -91,9 +87,9 @@ def unknowns(run: Run, fits: dict[str, pinn.Fit]) -> Figure:
 
 def inverse_yields(fits: dict[str, pinn.Fit]) -> Figure:
     """Figure 8, with the difference from BDF below."""
-    figure, ((top,), (bottom,)) = panels(2, 1, (5.5, 5.0), sharex=True, height_ratios=(2.5, 1))
+    figure, (top, bottom) = plt.subplots(2, figsize=(5.5, 5.0), sharex=True, height_ratios=(2.5, 1))
     for label, fit in fits.items():
-        z, W = bdf.curve(fit.model, 1e-7)
+        z, W = bf.relic(fit.model).curve(1e-7)
         top.plot(Z, fit.W(Z) / -W_0, c=COLOUR[label], lw=2.5, label=f"{label}, $C = {fit.value:.6f}$")
         (dashes,) = top.plot(z, W / -W_0, "k--", lw=0.8)
         bottom.semilogy(z, np.abs(fit.W(z) - W), c=COLOUR[label], lw=0.8)
@@ -121,7 +117,7 @@ def transitions(rows: pd.DataFrame) -> Figure:
     """Figure 10, with the given gamma along the horizontal axis, and the errors below."""
     figure, top, bottom = _curve_and_errors(r"$\gamma$", "$C$")
     _table(top, bottom, rows[rows.table == 3], "k", "switch, $x_t = 1$")
-    _table(top, bottom, rows[rows.table == 4], COLOURS[4], r"smooth, $x_t = 1$, $\beta = 2$")
+    _table(top, bottom, rows[rows.table == 4], COLOURS[3], r"smooth, $x_t = 1$, $\beta = 2$")
     for label, gamma in problems.COSMOLOGIES.items():
         named = rows[(rows.table > 2) & np.isclose(rows.given, gamma)]
         top.plot(named.given, named.ours, "o", ms=8, c=COLOUR[label], label=label)
@@ -129,20 +125,21 @@ def transitions(rows: pd.DataFrame) -> Figure:
     return figure
 
 
-def bayesian(run: Run, fit: BayesianFit) -> Figure:
+def bayesian(run: Run, ours: bf.Run) -> Figure:
     """Figure 11, with the posterior that Planck's error gives."""
-    figure, ((density, mu, sigma),) = panels(1, 3, (10.0, 3.3))
+    figure, (density, mu, sigma) = plt.subplots(1, 3, figsize=(10.0, 3.3))
     C = np.linspace(-11.77, -11.62, 400)
-    curves = {"paper's recipe": (run["mu"], run["sigma"]), "fast path": (fit.mu["C"], fit.sigma["C"])}
+    fit, history, planck = ours["bayesian-pinn"].diagnostics, ours["bayesian-pinn"].group("history"), ours["svi"]["C"]
+    curves = {"paper's recipe": (run["mu"], run["sigma"]), "fast path": (fit["mu"]["C"], fit["sigma"]["C"])}
     for (label, moments), colour in zip(curves.items(), (GREY, COLOURS[0]), strict=True):
         density.plot(C, norm.pdf(C, *moments), c=colour, label=f"{label}: {moments[1]:.4f}")
-    density.plot(C, norm.pdf(C, *PLANCK_POSTERIOR), "k:", label=f"Planck's error: {PLANCK_POSTERIOR[1]:.4f}")
+    density.plot(C, norm.pdf(C, planck.mean(), planck.std()), "k:", label=f"Planck's error: {planck.std():.4f}")
     density.set(xlabel="$C$", ylabel="density", ylim=(0, 72))
     density.locator_params(axis="x", nbins=4)
     density.legend(title=r"$\sigma_C$", loc="upper left", alignment="left")
     for axes, key, name in ((mu, "mu_C", r"$\mu_C$"), (sigma, "sigma_C", r"$\sigma_C$")):
         axes.semilogx(run["history"]["step"], run["history"][key], c=GREY, label="paper's recipe")
-        axes.semilogx(fit.history["step"] + 1, fit.history[key], c=COLOURS[0], label="fast path")
+        axes.semilogx(history["step"] + 1, history[key], c=COLOURS[0], label="fast path")
         axes.set(xlabel="step", ylabel=name)
     sigma.set_yscale("log")
     sigma.legend(loc="upper left", bbox_to_anchor=(0, 0.85))
@@ -151,7 +148,7 @@ def bayesian(run: Run, fit: BayesianFit) -> Figure:
 
 def _beside_recipe(run: Run, key: str, label: str, scale: str) -> tuple[Figure, Axes]:
     """A figure with the recipe's history on the left, and the axes on the right."""
-    figure, ((theirs, ours),) = panels(1, 2, (8.0, 3.3))
+    figure, (theirs, ours) = plt.subplots(1, 2, figsize=(8.0, 3.3))
     theirs.plot(run["history"]["step"], run["history"][key], c=COLOUR["Standard"])
     theirs.set(title="The paper's recipe, Standard", xlabel="Adam epoch", ylabel=label, yscale=scale)
     theirs.ticklabel_format(axis="x", scilimits=(0, 3), useMathText=True)
@@ -170,7 +167,7 @@ def _mark_observed(axes: Axes) -> None:
 
 
 def _curve_and_errors(given: str, unknown: str) -> tuple[Figure, Axes, Axes]:
-    figure, ((top,), (bottom,)) = panels(2, 1, (5.0, 5.0), sharex=True, height_ratios=(2, 1))
+    figure, (top, bottom) = plt.subplots(2, figsize=(5.0, 5.0), sharex=True, height_ratios=(2, 1))
     top.set_ylabel(unknown)
     bottom.set(xlabel=given, ylabel=f"error in {unknown}", yscale="log", ylim=(1e-11, 10.0))
     bottom.plot([], [], "x", c=GREY, label="published")

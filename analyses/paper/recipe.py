@@ -16,8 +16,8 @@ import numpy as np
 import numpyro.distributions as dist
 import problems
 
+import bayes_freezein as bf
 from bayes_freezein import pinn
-from bayes_freezein.bayes import bayesian_pinn
 
 RECORD = Path(__file__).with_name("recipe.json")
 SETTINGS: dict[str, Any] = {"preset": "paper", "tolerance": math.inf}  # record whatever the recipe reaches
@@ -38,10 +38,10 @@ def inverse(name: str) -> tuple[dict[str, float], dict]:
 
 def bayesian() -> tuple[dict[str, float], dict]:
     """Section 5.4."""
-    fit = bayesian_pinn.fit(
-        problems.model(), {"C": dist.Normal(*problems.PRIORS["C"])}, problems.TARGET, draws=1, **SETTINGS
-    )
-    return {"mu": fit.mu["C"], "sigma": fit.sigma["C"], "offset": fit.offset, "bound": fit.error}, fit.history
+    posterior = bf.infer(methods="bayesian-pinn", preset="paper").best
+    fit, history = posterior.diagnostics, posterior.group("history")
+    result = {"mu": fit["mu"]["C"], "sigma": fit["sigma"]["C"], "offset": fit["offset"], "bound": fit["network_error"]}
+    return result, {key: history[key].values for key in history.variables}
 
 
 PROBLEMS = {
@@ -61,18 +61,13 @@ def record(problem: str) -> None:
     """Run one problem. Its history is kept as the medians of blocks of epochs."""
     wall, cpu = time.perf_counter(), time.process_time()
     result, history = PROBLEMS[problem]()
-    result |= {
-        "seconds": round(time.perf_counter() - wall, 1),
-        "cpu_seconds": round(time.process_time() - cpu, 1),
-    }
+    result |= {"seconds": round(time.perf_counter() - wall, 1), "cpu_seconds": round(time.process_time() - cpu, 1)}
     result["best_epoch"] = int(np.argmin(history["loss"]))
     print(problem, result, flush=True)
     medians = {key: np.median(values.reshape(BLOCKS, -1), axis=1) for key, values in history.items()}
     thinned = {key: [float(f"{value:.7g}") for value in values] for key, values in medians.items()}
     runs = recorded() | {problem: result | {"history": thinned}}
-    RECORD.write_text(
-        "{\n" + ",\n".join(f'"{name}": {json.dumps(run)}' for name, run in runs.items()) + "\n}\n"
-    )
+    RECORD.write_text("{\n" + ",\n".join(f'"{name}": {json.dumps(run)}' for name, run in runs.items()) + "\n}\n")
 
 
 if __name__ == "__main__":

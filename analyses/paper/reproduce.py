@@ -19,7 +19,6 @@ import recipe
 
 import bayes_freezein as bf
 from bayes_freezein import pinn
-from bayes_freezein.bayes import bayesian_pinn
 
 
 def tables(folder: Path) -> tuple[pd.DataFrame, list[pinn.Fit]]:
@@ -59,9 +58,7 @@ def main(folder: Path) -> None:
         for label, model in models.items()
     }
     table_1 = dict(zip(("Gauss-Bonnet", "Standard", "Randall-Sundrum"), fits, strict=False))
-    priors = {"C": dist.Normal(*problems.PRIORS["C"])}
-    bayesian = bayesian_pinn.fit(models["Standard"], priors, problems.TARGET, tolerance=1e-6, draws=1)
-    print(f"Bayesian PINN: mu_C = {bayesian.mu['C']:.5f}, sigma_C = {bayesian.sigma['C']:.5f}")
+    print(bayesian := bf.infer())
     with matplotlib.rc_context(figures.STYLE):
         drawn = {
             2: figures.forward_losses(runs["forward"], ladders),

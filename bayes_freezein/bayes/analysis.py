@@ -99,9 +99,7 @@ class Analysis:
         target, solver = self.survey.target, self.card.inference.solver
         papers_problem = bool(self.card.model.conventions.window) and len(target.names) <= 2
         by_default = solver is None and method == "svi" and papers_problem
-        if (self.network is not None or solver == "pinn" or by_default) and (
-            network := self._network(by_default)
-        ):
+        if (self.network is not None or solver == "pinn" or by_default) and (network := self._network(by_default)):
             facts = {"network_error": float(network.error), "network_ranges": network.ranges}
             facts["outside_network"] = surrogate.share_outside(network, self.survey)
             return target.with_(engine=NetworkEngine(network)), {"solver": "pinn"} | facts
@@ -124,13 +122,9 @@ class Analysis:
             return self.network
         try:
             tolerance = self.tolerance or self.card.model.conventions.network_tolerance
-            return pinn.train(
-                self.card.model, surrogate.ranges_for(self.survey), tolerance=tolerance, seed=self.seed
-            )
+            return pinn.train(self.card.model, surrogate.ranges_for(self.survey), tolerance=tolerance, seed=self.seed)
         except NoResultError:
-            if (
-                optional and self.survey
-            ):  # nobody asked for a network, and the result names the solver that served
+            if optional and self.survey:  # nobody asked for a network, and the result names the solver that served
                 return None
             raise
 
@@ -171,15 +165,11 @@ class Analysis:
     def _shared_groups(self) -> dict[str, xr.Dataset]:
         """The prior, the datum, and the posterior before the constraints with each one's log likelihood."""
         target, rng = self.plan.target, self._rng(2)
-        prior = take(
-            self.plan.prior_draws, slice(min(STORED_PRIOR_DRAWS, *map(len, self.plan.prior_draws.values())))
-        )
+        prior = take(self.plan.prior_draws, slice(min(STORED_PRIOR_DRAWS, *map(len, self.plan.prior_draws.values()))))
         prior = {**prior, **_varying(derived_at(self.card.model, prior))}
         groups = {
             "prior": dataset({name: column[None] for name, column in prior.items()}),
-            "observed_data": xr.Dataset(
-                {"omega_h2": target.likelihood.observed, "error": target.likelihood.error}
-            ),
+            "observed_data": xr.Dataset({"omega_h2": target.likelihood.observed, "error": target.likelihood.error}),
         }
         unconstrained = dataclasses.replace(target.likelihood, constraint_weight=0.0)
         if target.likelihood.constraints and (before := self._variant(likelihood=unconstrained)):
@@ -194,27 +184,21 @@ class Analysis:
         values = {name: outcome.values[name].ravel() for name in card.priors}
         points = AUTO(card.model, values, self._accuracy, card.data.limits)
         diagnostics = outcome.diagnostics | self._cross_check(outcome, values, points)
-        columns = (
-            values | _varying(derived_at(card.model, values)) | {"omega_h2": np.exp(points.log_omega_h2)}
-        )
+        columns = values | _varying(derived_at(card.model, values)) | {"omega_h2": np.exp(points.log_omega_h2)}
         if "wdm_mass_keV" in points.quantities and not points.flags["thermalised"].any():
             columns |= _varying({"wdm_mass_keV": points.quantities["wdm_mass_keV"]})
         groups = {"posterior": dataset({name: column.reshape(shape) for name, column in columns.items()})}
         if outcome.sample_stats:
             groups["sample_stats"] = dataset(outcome.sample_stats)
         if outcome.history:
-            groups["history"] = xr.Dataset(
-                {name: ("step", column) for name, column in outcome.history.items()}
-            )
+            groups["history"] = xr.Dataset({name: ("step", column) for name, column in outcome.history.items()})
         z, band = yield_band(card.model, take(values, np.linspace(0, len(points.error) - 1, 200).astype(int)))
         groups["yield_band"] = xr.Dataset(
             {"log_omega_h2": (("quantile", "z"), band)}, {"quantile": [0.025, 0.5, 0.975], "z": z}
         )
 
         facts = card.model.parameters()
-        labels = {
-            name: (facts[name].label, facts[name].unit) for name in columns if name in facts
-        } | _EXTRA_LABELS
+        labels = {name: (facts[name].label, facts[name].unit) for name in columns if name in facts} | _EXTRA_LABELS
         return Posterior.new(
             groups | self._shared_groups,
             method=method,
@@ -232,9 +216,7 @@ class Analysis:
             diagnostics=diagnostics,
             flag_fractions={flag: float(where.mean()) for flag, where in points.flags.items()},
             prior_dominated=[
-                name
-                for name in values
-                if _distance(values[name], self.plan.prior_draws[name]) < PRIOR_DOMINATED
+                name for name in values if _distance(values[name], self.plan.prior_draws[name]) < PRIOR_DOMINATED
             ],
             solutions=max(len(self.plan.peaks), 1),
             **self._evidence,
@@ -248,9 +230,7 @@ class Analysis:
         if outcome.log_omega_h2 is None:
             return {}
         seen = outcome.log_omega_h2.ravel()
-        relevant = np.flatnonzero(
-            ~points.failed & (seen > min(self.card.log_observed - 20, np.median(seen) - 1))
-        )
+        relevant = np.flatnonzero(~points.failed & (seen > min(self.card.log_observed - 20, np.median(seen) - 1)))
         differences = {"solver_difference": float(np.abs(seen - points.log_omega_h2)[relevant].max())}
         if outcome.sample_stats and outcome.diagnostics["solver"] != "bdf":
             from bayes_freezein.solvers import bdf

@@ -72,9 +72,7 @@ class BayesianLoss(Objective):
 
     def posterior(self, values: tuple[Array, Array], slopes: tuple[Array, Array]) -> None:
         """The priors, tilted by the inverse loss of a network with these values and slopes."""
-        model = self.model.replace(
-            {name: numpyro.sample(name, self.priors[name]) for name in sorted(self.priors)}
-        )
+        model = self.model.replace({name: numpyro.sample(name, self.priors[name]) for name in sorted(self.priors)})
         # A parameter may move the z range. The network, whose input is scaled to that range, moves with it.
         z, stretch = paper.points(model, paper.INVERSE_POINTS), _length(self.model) / _length(model)
         loss = paper.inverse_loss(model, z, values, (stretch * slopes[0], stretch * slopes[1]), self.target)
@@ -87,17 +85,13 @@ class BayesianLoss(Objective):
             on_points = trained if self.held is None else jax.tree.map(jnp.add, self.held, trained)
         key = jax.random.fold_in(jax.random.key(self.seed), step)
         elbo = TraceMeanField_ELBO(self.particles)
-        return self.lambda_kl * elbo.loss(
-            key, {}, partial(self.posterior, *on_points), partial(self.guide, params)
-        )
+        return self.lambda_kl * elbo.loss(key, {}, partial(self.posterior, *on_points), partial(self.guide, params))
 
     def watch(self, params: Any) -> dict[str, Array]:
         """mu and sigma in each parameter's own units: the median, and the width there."""
         mean, width = self.normal(params)
         mu, sigma = jax.jvp(partial(constrain, self.priors), (mean,), (width,))
-        return {f"mu_{name}": mu[name] for name in mu} | {
-            f"sigma_{name}": jnp.abs(sigma[name]) for name in mu
-        }
+        return {f"mu_{name}": mu[name] for name in mu} | {f"sigma_{name}": jnp.abs(sigma[name]) for name in mu}
 
 
 def _length(model: Model) -> Array:

@@ -74,17 +74,10 @@ def fit(
     _check(model, priors, lambda_kl)
     ridge, rng = Ridge(model, priors, float(log_omega_h2)), np.random.default_rng(seed)
     zero = np.zeros(len(priors))
-    settings: dict[str, Any] = {
-        "priors": priors,
-        "target": ridge.target,
-        "lambda_kl": float(lambda_kl),
-        "seed": seed,
-    }
+    settings: dict[str, Any] = {"priors": priors, "target": ridge.target, "lambda_kl": float(lambda_kl), "seed": seed}
     if preset == "paper":
         model = uniform(model.replace(ridge.values(zero)))
-        objective = BayesianLoss(
-            model, origin=ridge.centre, unit=zero + 1, held=None, particles=1, **settings
-        )
+        objective = BayesianLoss(model, origin=ridge.centre, unit=zero + 1, held=None, particles=1, **settings)
         start = {"mu": zero, "log_sigma": np.log(ridge.width), "weights": paper.first_weights(model, 1, rng)}
         training, history = run(objective, paper.adam(paper.INVERSE_RATE, paper.INVERSE_RATE), start, epochs)
         params, network = training.best_params, objective.trained(training.best_params)
@@ -98,10 +91,7 @@ def fit(
         start = {"mu": zero, "log_sigma": np.log(0.1 * np.minimum(ridge.width, 1.0))}
         if joint:
             training, history = run(
-                objective,
-                JOINT_OPTIMISER,
-                start | {"weights": perceptron.silent(CORRECTION, rng)},
-                JOINT_STEPS,
+                objective, JOINT_OPTIMISER, start | {"weights": perceptron.silent(CORRECTION, rng)}, JOINT_STEPS
             )
             network = Partial(_sum, network, objective.trained(training.params))
         else:

@@ -84,17 +84,12 @@ class Ridge:
         )
         u = float(_unconstrain(self.priors[name], fit.value))
         if not np.isfinite(u):
-            raise NoResultError(
-                f"the data need {name} = {fit.value:.6g}, outside its prior; widen the prior."
-            )
+            raise NoResultError(f"the data need {name} = {fit.value:.6g}, outside its prior; widen the prior.")
         return fit, np.where(np.arange(len(y)) == index, (u - self.centre) / self.width, y)
 
     def _solve(self, *y: float) -> float:
         model = self.model.replace(self.values(np.array(y)))
-        return (
-            float(_log_omega_h2(model, pinn.forward(model, tolerance=SEARCH_TOLERANCE).log_yield))
-            - self.target
-        )
+        return float(_log_omega_h2(model, pinn.forward(model, tolerance=SEARCH_TOLERANCE).log_yield)) - self.target
 
     def _slopes(self, y: NDArray) -> NDArray:
         steps = DIFFERENCE * np.eye(len(y))
@@ -122,9 +117,7 @@ class Ridge:
             if np.abs(step).max() <= CONVERGED:
                 return y
             y = y + step
-        raise NoResultError(
-            "no values within the priors were found to give the observed density; widen the priors."
-        )
+        raise NoResultError("no values within the priors were found to give the observed density; widen the priors.")
 
 
 @jax.jit

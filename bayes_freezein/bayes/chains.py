@@ -34,9 +34,7 @@ class Jumps(NamedTuple):
         return cls(proposal.draw(CHUNK, rng), -rng.exponential(size=CHUNK))
 
 
-def _kernels(
-    target: Target, start: Array, covariance: Array, acceptance: Array, seed: Array
-) -> tuple[Any, Any]:
+def _kernels(target: Target, start: Array, covariance: Array, acceptance: Array, seed: Array) -> tuple[Any, Any]:
     """The first state and the transition. NumPyro's transition takes its settings from the call that made that state."""
     initialise, transition = hmc(lambda u: -log_relaxed(target, u), algo="NUTS")
     state = initialise(

@@ -96,12 +96,8 @@ class _Scout:
         if (given := self.card.data.omega_h2.theory_error) != "eos":
             return float(given)
         if not isinstance(self.card.model.eos, TabulatedEos):
-            raise InputError(
-                'theory_error = "eos" compares tables, but this model has a constant g; give a number.'
-            )
-        one, other = (
-            quick_points(self.card.model.with_eos(name), self.probes).log_free_omega_h2 for name in BUILT_IN
-        )
+            raise InputError('theory_error = "eos" compares tables, but this model has a constant g; give a number.')
+        one, other = (quick_points(self.card.model.with_eos(name), self.probes).log_free_omega_h2 for name in BUILT_IN)
         return float(np.sqrt(np.mean((one - other)[~self.points.failed] ** 2)))
 
     @property
@@ -116,9 +112,7 @@ class _Scout:
             if self.points.failed.all() and where.any() and isinstance(error, InputError):
                 raise error
         if self.card.data.lyman_alpha and "wdm_mass_keV" not in self.points.quantities:
-            raise InputError(
-                "lyman_alpha needs a momentum spectrum, which this kind of production does not define."
-            )
+            raise InputError("lyman_alpha needs a momentum spectrum, which this kind of production does not define.")
 
     def at_extreme(self, strongest: bool) -> Values:
         """The probes with every free coupling at one end of its prior."""
@@ -136,11 +130,7 @@ class _Scout:
         model, reach = self.card.model, self.card.log_observed + 5 * self.width
         for values in (self.probes, self.at_extreme(strongest=True)) if model.reversible else ():
             points = quick_points(model, values)
-            if len(
-                strong := np.flatnonzero(
-                    ~points.failed & (points.error > HOPELESS) & (points.log_omega_h2 > -1e6)
-                )
-            ):
+            if len(strong := np.flatnonzero(~points.failed & (points.error > HOPELESS) & (points.log_omega_h2 > -1e6))):
                 rough = rough_log_omega_h2(model, take(values, strong))
                 if len(suspects := strong[np.argsort(rough)[: min(np.sum(rough < reach), 8)]]):
                     solved = AUTO(model, take(values, suspects), self.tolerance)
@@ -155,10 +145,7 @@ class _Scout:
 
     def scalable_couplings(self) -> tuple[str, ...]:
         """One free coupling per channel, if every channel has one whose prior is much wider than the ridge."""
-        names = [
-            next((name for name in channel if name in self.axes), None)
-            for channel in self.card.model.couplings()
-        ]
+        names = [next((name for name in channel if name in self.axes), None) for channel in self.card.model.couplings()]
         wide = [name for name in names if name and self.axes[name].free[1] > 10 * self.width]
         return tuple(wide) if len(wide) == len(names) else ()
 
@@ -208,11 +195,7 @@ class _Scout:
         sides = np.clip(roots + np.array([[-1], [1]]) * self.width / np.abs(slopes), grid[0], grid[-1])
         low, high = axis.to_standard(axis.facts.value(sides))
         centres = axis.to_standard(axis.facts.value(roots))
-        return [
-            (c, w)
-            for c, w in zip(centres, np.minimum((high - low) / 2, 1), strict=True)
-            if np.isfinite(c + w)
-        ]
+        return [(c, w) for c, w in zip(centres, np.minimum((high - low) / 2, 1), strict=True) if np.isfinite(c + w)]
 
     def monotonic_parameter(self) -> tuple[str, float] | None:
         """The parameter that crosses the ridge most often and always in one direction, with its slope there."""

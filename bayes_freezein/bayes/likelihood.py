@@ -62,9 +62,7 @@ class Likelihood(eqx.Module):
     def relaxed_relic(self, log_omega_h2: Scalar, relaxation: Relaxation) -> Array:
         """The same, with a shoulder above the observed value."""
         excess = log_omega_h2 - jnp.log(self.observed)
-        gentle = self.relic(jnp.log(self.observed)) + shoulder(
-            excess, relaxation.softness * relaxation.spreads[-1] / 2
-        )
+        gentle = self.relic(jnp.log(self.observed)) + shoulder(excess, relaxation.softness * relaxation.spreads[-1] / 2)
         return jnp.where(excess > 0, jnp.maximum(self.relic(log_omega_h2), gentle), self.relic(log_omega_h2))
 
     def constraint_terms(self, model: Model, history: History, softness: Scalar) -> dict[str, Array]:
@@ -79,14 +77,9 @@ class Likelihood(eqx.Module):
             assert velocity is not None
             ratios["lyman_alpha"] = [self.limits.wdm_mass_keV / constraints.wdm_mass_keV(velocity)]
         if "bbn" in self.constraints:
-            ratios["bbn"] = [
-                (self.limits.T_min / T) ** 2 for T in model.cosmology.bbn_temperatures().values()
-            ]
+            ratios["bbn"] = [(self.limits.T_min / T) ** 2 for T in model.cosmology.bbn_temperatures().values()]
             ratios["bbn"].append(jnp.abs(constraints.delta_N_eff(history)) / self.limits.delta_N_eff)
-        return {
-            name: _half_gaussian(SIGMAS_AT_95 * jnp.array(each), 1 / softness)
-            for name, each in ratios.items()
-        }
+        return {name: _half_gaussian(SIGMAS_AT_95 * jnp.array(each), 1 / softness) for name, each in ratios.items()}
 
 
 def _half_gaussian(sigmas: Array, knee: Scalar) -> Array:

@@ -73,9 +73,7 @@ def effective_size(log_weights: NDArray) -> float:
 def resample(log_weights: NDArray, count: int, rng: np.random.Generator) -> NDArray:
     """Indices of equally weighted draws, by systematic resampling, in random order."""
     weights = np.cumsum(normalised(log_weights))
-    return rng.permutation(
-        np.searchsorted(weights / weights[-1], (np.arange(count) + rng.uniform(1e-9, 1)) / count)
-    )
+    return rng.permutation(np.searchsorted(weights / weights[-1], (np.arange(count) + rng.uniform(1e-9, 1)) / count))
 
 
 def initial(size: int, peaks: list[tuple[float, float]], rng: np.random.Generator) -> Mixture:
@@ -86,9 +84,7 @@ def initial(size: int, peaks: list[tuple[float, float]], rng: np.random.Generato
             log_weights, 0.5 * rng.normal(size=(COMPONENTS, size)), np.tile(np.eye(size), (COMPONENTS, 1, 1))
         )
     centres, widths = np.resize(peaks, (COMPONENTS, 2)).T
-    return Mixture(
-        log_weights, (centres + 0.3 * widths * rng.normal(size=COMPONENTS))[:, None], widths[:, None, None]
-    )
+    return Mixture(log_weights, (centres + 0.3 * widths * rng.normal(size=COMPONENTS))[:, None], widths[:, None, None])
 
 
 def refit(mixture: Mixture, u: NDArray, log_weights: NDArray, steps: int = 12) -> Mixture:

@@ -25,9 +25,7 @@ ACCEPTANCE_RATES = (0.8, 0.95, 0.99)
 SAVE_SECONDS = 2.0
 
 
-def sample(
-    target: Target, survey: Survey, settings: Inference, seed: int, checkpoint: Checkpoint | None
-) -> Outcome:
+def sample(target: Target, survey: Survey, settings: Inference, seed: int, checkpoint: Checkpoint | None) -> Outcome:
     """Draws that meet the settings. `target` is the survey's with the solver that was asked for."""
     for attempt, acceptance in enumerate(ACCEPTANCE_RATES):
         run = _Chains(target, survey, settings.chains, acceptance, (seed, attempt), checkpoint)
@@ -60,9 +58,7 @@ def _converge(run: "_Chains", settings: Inference) -> Outcome | None:
                 )
             wanted = min(limit, int(draws * np.clip(1.1 * settings.ess / max(ess, 1), 1.15, 4)))
         elif chunks * CHUNK > 20 * limit:
-            raise NoResultError(
-                "NUTS keeps too few of its draws: the priors barely reach the data. Widen them."
-            )
+            raise NoResultError("NUTS keeps too few of its draws: the priors barely reach the data. Widen them.")
         chunks = math.ceil(chunks * min(1.02 * wanted / max(draws, 1), 4) + 1e-9)
 
 
@@ -121,9 +117,7 @@ class _Chains:
         """The steps of that many chunks after warm-up, or None if one of them diverged."""
 
         def column(name: str) -> NDArray:
-            return np.concatenate([block[name] for block in self.blocks], axis=1)[
-                :, CHUNK : (1 + chunks) * CHUNK
-            ]
+            return np.concatenate([block[name] for block in self.blocks], axis=1)[:, CHUNK : (1 + chunks) * CHUNK]
 
         with progress("nuts", 1 + chunks) as advance:
             advance(self.done)
@@ -152,8 +146,7 @@ class _Chains:
                 state, part = jax.tree.map(np.asarray, kernel(*shared, state, draw(chunk)))
                 parts.append(part)
             return state, {
-                name: np.concatenate([p[name] for p in parts], axis=parts[0]["energy"].ndim - 1)
-                for name in parts[0]
+                name: np.concatenate([p[name] for p in parts], axis=parts[0]["energy"].ndim - 1) for name in parts[0]
             }
 
         def stack(trees: list[Any]) -> Any:
@@ -166,13 +159,9 @@ class _Chains:
             )
         else:
             mapper: Any = in_threads if self.target.engine.compiled else lambda f, items: list(map(f, items))
-            leaves, block = stack(
-                mapper(lambda c: run(chains.advance, self.states[c], lambda k: jumps(c, k)), every)
-            )
+            leaves, block = stack(mapper(lambda c: run(chains.advance, self.states[c], lambda k: jumps(c, k)), every))
         if self.checkpoint:
-            self.checkpoint.save(
-                self._name(), block | {f"state{index}": leaf for index, leaf in enumerate(leaves)}
-            )
+            self.checkpoint.save(self._name(), block | {f"state{index}": leaf for index, leaf in enumerate(leaves)})
         self.states = [list(state) for state in zip(*leaves, strict=True)]
         self.blocks.append(block)
 

@@ -46,9 +46,7 @@ class Pivot(eqx.Module):
     """The datum's relative error."""
 
     @abstractmethod
-    def place(
-        self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array
-    ) -> Placement:
+    def place(self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array) -> Placement:
         """The pivots, given the other parameters' `values` and the pivots' own coordinates `u`."""
 
     @abstractmethod
@@ -71,17 +69,13 @@ class Couplings(Pivot):
     def bounds(self, axes: Mapping[str, Axis]) -> Array:
         return jnp.stack([axes[name].free_bounds(jnp) for name in self.names])
 
-    def place(
-        self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array
-    ) -> Placement:
+    def place(self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array) -> Placement:
         exponents = ChainMap(*model.replace(values).couplings())
         power = jnp.array([exponents[name] for name in self.names])
         centre, spread = jnp.stack([axes[name].free for name in self.names]).T
         scale = jnp.hypot(spread, spread[0] * power[0] / power)[1:]
         start = [centre[0], *(centre[1:] + scale * u[1:])]
-        couplings = {
-            name: axes[name].facts.value(free, jnp) for name, free in zip(self.names, start, strict=True)
-        }
+        couplings = {name: axes[name].facts.value(free, jnp) for name, free in zip(self.names, start, strict=True)}
         point = model.replace({**values, **couplings})
         history = _sample(self.engine, model, {**values, **couplings})
         free_root = self.log_observed - point.log_omega_h2(history.log_free_yield())
@@ -103,9 +97,7 @@ class Couplings(Pivot):
         thickness = self._thickness(axes[self.names[0]], slope * power[0])
         boost += jnp.abs(power[0]) * thickness * u[0]
         return Placement(
-            jnp.stack(start) + boost / power,
-            jnp.log(thickness) + jnp.log(scale).sum(),
-            history.boosted(boost),
+            jnp.stack(start) + boost / power, jnp.log(thickness) + jnp.log(scale).sum(), history.boosted(boost)
         )
 
 
@@ -118,9 +110,7 @@ def _sample(engine: Engine, model: Model, values: dict[str, Array]) -> History:
     return engine.sample(model.replace(values))
 
 
-def _sample_backward(
-    arguments: tuple[Engine, Model, dict[str, Array]], cotangent: History
-) -> tuple[None, None, Any]:
+def _sample_backward(arguments: tuple[Engine, Model, dict[str, Array]], cotangent: History) -> tuple[None, None, Any]:
     engine, model, values = arguments
     sizes = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(cotangent) if leaf.dtype == float]
 
@@ -146,9 +136,7 @@ class Root(Pivot):
     def bounds(self, axes: Mapping[str, Axis]) -> Array:
         return axes[self.names[0]].search_range(jnp)[None]
 
-    def place(
-        self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array
-    ) -> Placement:
+    def place(self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array) -> Placement:
         (name,), ((low, high),) = self.names, self.bounds(axes)
         axis, sign = axes[name], jnp.sign(self.typical_slope)
         step = jnp.minimum(_STEP, 1e-2 * (high - low))
@@ -185,9 +173,7 @@ class Root(Pivot):
             return inside, (inside + (newton - inside) * slope / firm, slope)
 
         start = (jnp.clip(axis.free[0], low, high), low, high, 4 * (high - low), jnp.zeros(()))
-        root = jax.lax.while_loop(lambda state: (jnp.abs(state[3]) > 1e-3) & (state[4] < 40), search, start)[
-            0
-        ]
+        root = jax.lax.while_loop(lambda state: (jnp.abs(state[3]) > 1e-3) & (state[4] < 40), search, start)[0]
         # Two more steps carry the derivatives: of the root, and then of the slope there.
         _, (centres, slopes) = jax.lax.scan(correct, jax.lax.stop_gradient(root), length=2)
         thickness = self._thickness(axis, slopes[-1])

@@ -33,9 +33,7 @@ class Posterior(Printable):
     data: xr.DataTree
 
     @classmethod
-    def new(
-        cls, groups: Mapping[str, xr.Dataset], *, method: str, card: str, seed: int, **facts: Any
-    ) -> Self:
+    def new(cls, groups: Mapping[str, xr.Dataset], *, method: str, card: str, seed: int, **facts: Any) -> Self:
         """From ArviZ's groups, and plain facts about them."""
         tree = xr.DataTree.from_dict(groups)
         tree.attrs = {
@@ -62,9 +60,7 @@ class Posterior(Printable):
         if not complete:
             raise InputError(f"{path} is damaged, or is not a result of `infer`.")
         if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, from a newer release; upgrade bayes-freezein."
-            )
+            raise InputError(f"{path} has format version {version}, from a newer release; upgrade bayes-freezein.")
         return loaded
 
     def save(self, path: Path) -> None:
@@ -133,12 +129,8 @@ class Posterior(Printable):
         """The summary with its header, each number rounded as its error warrants."""
         rows = [["", *self.summary.columns]]
         for name, row in self.summary.iterrows():
-            values = [
-                f"{row[key]:.3g}" if key == "sd" else rounded(row[key], row["sd"]) for key in row.index[:4]
-            ]
-            rows.append(
-                [str(name), *values, *(f"{row[key]:.{3 * (key == 'r_hat')}f}" for key in row.index[4:])]
-            )
+            values = [f"{row[key]:.3g}" if key == "sd" else rounded(row[key], row["sd"]) for key in row.index[:4]]
+            rows.append([str(name), *values, *(f"{row[key]:.{3 * (key == 'r_hat')}f}" for key in row.index[4:])])
         return rows
 
     def meaning(self) -> str:
@@ -164,9 +156,7 @@ class Posterior(Printable):
             "offset": "mu misses the root by {:+.1e} in ln omega_h2",
             "bdf_difference": "BDF agrees to {:.1e}",
         }
-        return "; ".join(
-            text.format(self.diagnostics[key]) for key, text in formats.items() if key in self.diagnostics
-        )
+        return "; ".join(text.format(self.diagnostics[key]) for key, text in formats.items() if key in self.diagnostics)
 
     def __str__(self) -> str:
         return f"{self.method}\n{aligned(self.summary_cells(), right=True)}\nWidth: {self.meaning()}.\nChecks: {self.checks()}."

@@ -95,9 +95,7 @@ class Axis(eqx.Module):
 
     def to_standard(self, value: NDArray) -> NDArray:
         """The inverse of `from_standard`, on the host."""
-        return (
-            _unconstrain(value, self.bounds, self.logarithmic, self.ends) - self.standard[0]
-        ) / self.standard[1]
+        return (_unconstrain(value, self.bounds, self.logarithmic, self.ends) - self.standard[0]) / self.standard[1]
 
     def free_bounds(self, xp: Any = np) -> Any:
         """The support's ends in the free coordinate; far out where it has none."""

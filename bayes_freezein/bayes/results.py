@@ -115,9 +115,7 @@ class Comparison(Printable):
     def quantities(self) -> list[str]:
         """What is worth setting side by side: all but the density, which every run fits."""
         return list(
-            dict.fromkeys(
-                str(name) for run in self.runs.values() for name in run.best.draws if name != "omega_h2"
-            )
+            dict.fromkeys(str(name) for run in self.runs.values() for name in run.best.draws if name != "omega_h2")
         )
 
     def cells(self) -> list[list[str]]:
@@ -128,9 +126,7 @@ class Comparison(Printable):
             for posterior in run.methods.values():
                 row = [label, posterior.method]
                 for name in names:
-                    mean, sd = (
-                        posterior.summary.loc[name, ["mean", "sd"]] if name in posterior.draws else (None, 0)
-                    )
+                    mean, sd = posterior.summary.loc[name, ["mean", "sd"]] if name in posterior.draws else (None, 0)
                     row += ["", ""] if mean is None else [rounded(mean, sd), f"{sd:.3g}"]
                 rows.append(row + (_factor_cells(factors.get(label)) if posterior is run.best else ["", ""]))
         return rows
@@ -171,11 +167,7 @@ def _factor_cells(factor: dict[str, Any] | None) -> list[str]:
     if factor is None:
         return ["other data", ""]
     wider = "" if factor["wider_prior"] is None else f"{factor['wider_prior']:+.2f}"
-    return (
-        [f"{factor['log_bayes_factor']:+.3f} +- {factor['error']:.3f}", wider]
-        if factor["error"]
-        else ["0", "0"]
-    )
+    return [f"{factor['log_bayes_factor']:+.3f} +- {factor['error']:.3f}", wider] if factor["error"] else ["0", "0"]
 
 
 def load_run(folder: PathLike) -> Run | Comparison:
@@ -193,16 +185,12 @@ def load_run(folder: PathLike) -> Run | Comparison:
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{index} is damaged.") from None
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"{index} has format version {version}, from a newer release; upgrade bayes-freezein."
-        )
+        raise InputError(f"{index} has format version {version}, from a newer release; upgrade bayes-freezein.")
     return Comparison({label: _load_single(Path(folder, label)) for label in labels}, reference)
 
 
 def _load_single(folder: Path) -> Run:
     paths = {method: folder / f"{method}.nc" for method in METHODS}
     if not (methods := {method: Posterior.load(path) for method, path in paths.items() if path.exists()}):
-        raise InputError(
-            f"{folder} holds no results; name a folder that `infer` or `compare` wrote with --out."
-        )
+        raise InputError(f"{folder} holds no results; name a folder that `infer` or `compare` wrote with --out.")
     return Run(dict(methods))

@@ -32,11 +32,7 @@ def ranges_for(survey: Survey) -> dict[str, tuple[float, float]]:
 
 def share_outside(network: "Network", survey: Survey) -> float:
     """The share of the posterior that the network does not cover. Too much is refused."""
-    model, weights, values = (
-        survey.target.model,
-        normalised(survey.sample.log_weights),
-        survey.sample.at.values,
-    )
+    model, weights, values = (survey.target.model, normalised(survey.sample.log_weights), survey.sample.at.values)
     network.check(model, free=values)
     if network.ranges.keys() - values.keys() - model.values().keys():
         values = values | derived_at(model, values)

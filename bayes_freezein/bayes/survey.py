@@ -34,9 +34,7 @@ class Sample:
 
     def __add__(self, other: "Sample") -> "Sample":
         return Sample(
-            *jax.tree.map(
-                lambda *pair: np.concatenate(pair), *(tuple(vars(s).values()) for s in (self, other))
-            )
+            *jax.tree.map(lambda *pair: np.concatenate(pair), *(tuple(vars(s).values()) for s in (self, other)))
         )
 
     @property
@@ -106,9 +104,7 @@ def _converge(target: Target, fitted: Mixture, rng: np.random.Generator) -> Mixt
             if round_ > 12 or not sample.at.valid.any():
                 raise NoResultError(_unreachable(target))
             log_weights = np.where(sample.at.valid, sample.log_relaxed_weights, -np.inf)
-            target = target.with_(
-                relaxation=target.relaxation._replace(softness=target.relaxation.softness / 2)
-            )
+            target = target.with_(relaxation=target.relaxation._replace(softness=target.relaxation.softness / 2))
         size, usable = effective_size(log_weights), np.isfinite(log_weights).sum()
         power = next((p for p in 0.5 ** np.arange(200) if effective_size(p * log_weights) > usable / 6), 1.0)
         fitted = mixtures.refit(fitted, sample.u, power * log_weights)
@@ -128,26 +124,20 @@ def _check_fit(target: Target, sample: Sample) -> None:
         raise NoResultError(_unreachable(target))
     for name, log_likelihood in sample.at.constraints.items():
         if likelihood.constraint_weight and sample.mean_and_sd(log_likelihood)[0] < -12.5:
-            raise NoResultError(
-                f"{name} excludes every model in the priors by more than 5 sigma; widen the priors."
-            )
+            raise NoResultError(f"{name} excludes every model in the priors by more than 5 sigma; widen the priors.")
 
 
 def _unreachable(target: Target) -> str:
     return f"no values within the priors give omega_h2 = {float(target.likelihood.observed):g}; widen the priors."
 
 
-def _relax(
-    target: Target, fitted: Mixture, sample: Sample, rng: np.random.Generator
-) -> tuple[Target, Mixture]:
+def _relax(target: Target, fitted: Mixture, sample: Sample, rng: np.random.Generator) -> tuple[Target, Mixture]:
     """The gentlest walls that still let most draws be kept, and the mixture refitted to them."""
     spreads = np.maximum(sample.mean_and_sd(sample.at.spread_coordinates)[1], 1e-12)
     spreads[-1] = min(spreads[-1], 10.0)
     for softness in 0.5 ** np.arange(8):
         target = target.with_(relaxation=Relaxation(softness, spreads, sample.log_evidence - 1))
         trial = Sample.draw(target, fitted.defensive(), BATCH, rng)
-        if (
-            kept := np.exp(trial.log_evidence + np.log(BATCH) - log_sum_exp(trial.log_relaxed_weights))
-        ) > 0.5:
+        if (kept := np.exp(trial.log_evidence + np.log(BATCH) - log_sum_exp(trial.log_relaxed_weights))) > 0.5:
             break
     return target, fitted if kept > 0.99 else mixtures.refit(fitted, trial.u, trial.log_relaxed_weights)

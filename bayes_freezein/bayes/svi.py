@@ -25,9 +25,7 @@ STEPS, CHUNK, PARTICLES = 200, 25, 8
 PARETO_K = 0.7
 
 
-def fit(
-    target: Target, survey: Survey, settings: Inference, separate_peaks: bool, rng: np.random.Generator
-) -> Outcome:
+def fit(target: Target, survey: Survey, settings: Inference, separate_peaks: bool, rng: np.random.Generator) -> Outcome:
     """Draws from the fitted guide, resampled by their importance weights.
 
     The guide starts from the survey's mixture. It is one Normal for a single parameter with a single peak.
@@ -57,12 +55,7 @@ def fit(
     family = "Normal" if len(start.means) == 1 else f"mixture of {len(start.means)} multivariate Normals"
     return Outcome(
         values={name: column[index] for name, column in sample.at.values.items()},
-        diagnostics={
-            "guide": family,
-            "pareto_k": k,
-            "importance_ess": size,
-            "elbo": -float(losses[-CHUNK:].mean()),
-        },
+        diagnostics={"guide": family, "pareto_k": k, "importance_ess": size, "elbo": -float(losses[-CHUNK:].mean())},
         log_omega_h2=sample.at.log_omega_h2[index],
         history=_history(survey, guides, losses),
     )
@@ -76,9 +69,7 @@ def pareto_k(log_weights: NDArray) -> float:
     trials = 30 + int(np.sqrt(count))
     theta = 1 / excess[-1] + (1 - np.sqrt(trials / (np.arange(trials) + 0.5))) / (3 * excess[count // 4])
     shapes = np.log1p(-theta[:, None] * excess).mean(axis=1)
-    return float(
-        np.log1p(-normalised(count * (np.log(-theta / shapes) - shapes - 1)) @ theta * excess).mean()
-    )
+    return float(np.log1p(-normalised(count * (np.log(-theta / shapes) - shapes - 1)) @ theta * excess).mean())
 
 
 def _guide_from(start: Mixture, parameters: dict[str, Any]) -> Mixture:
@@ -101,9 +92,7 @@ def _program(target: Target, start: Mixture) -> tuple[SVI, Any]:
     shapes = {"logit": (components,), "shift": (components, size), "shape": (components, size, size)}
 
     def draws() -> tuple[Mixture, Array]:
-        guide = _guide_from(
-            start, {name: numpyro.param(name, jnp.zeros(shape)) for name, shape in shapes.items()}
-        )
+        guide = _guide_from(start, {name: numpyro.param(name, jnp.zeros(shape)) for name, shape in shapes.items()})
         noise = numpyro.sample("noise", dist.Normal().expand(noise_shape).to_event(3))
         return guide, guide.means + jnp.einsum("kij,pkj->pki", guide.factors, noise)
 
@@ -114,9 +103,7 @@ def _program(target: Target, start: Mixture) -> tuple[SVI, Any]:
 
     def guide() -> None:
         guide, u = draws()
-        log_q = jax.lax.stop_gradient(guide).log_prob(
-            u
-        )  # the score's mean is zero; without it, so is the noise
+        log_q = jax.lax.stop_gradient(guide).log_prob(u)  # the score's mean is zero; without it, so is the noise
         numpyro.factor("log_q", log_q.mean(axis=0) @ jnp.exp(guide.log_weights))
 
     optimiser = optax.adam(optax.cosine_decay_schedule(0.01, STEPS))
@@ -147,9 +134,7 @@ def _optimise(target: Target, start: Mixture, rng: np.random.Generator) -> tuple
             losses.append(chunk)
             advance(CHUNK)
     if not np.isfinite(losses).all():
-        raise NoResultError(
-            "the ELBO is not finite; check any likelihood term of your own, or use --method nuts."
-        )
+        raise NoResultError("the ELBO is not finite; check any likelihood term of your own, or use --method nuts.")
     return guides, np.concatenate(losses)
 
 

@@ -71,9 +71,7 @@ class Target(eqx.Module):
             unstretched = centres + (free - centres) / self.stretch
             bounds = self.pivot.bounds(self.axes)
             nearest = jnp.clip(unstretched, bounds[:, 0], bounds[:, 1])
-            excess = jnp.where(
-                (unstretched < bounds[:, 0]) | (unstretched > bounds[:, 1]), unstretched - nearest, 0
-            )
+            excess = jnp.where((unstretched < bounds[:, 0]) | (unstretched > bounds[:, 1]), unstretched - nearest, 0)
             inside = jnp.all(excess == 0)
             log_shoulder = shoulder(
                 self.stretch * excess, self.relaxation.softness * self.relaxation.spreads[:-1]
@@ -95,10 +93,7 @@ class Target(eqx.Module):
         else:
             solved |= (log_omega_h2 < -1e6) & jnp.isfinite(error)
             log_relic = jnp.stack(
-                [
-                    self.likelihood.relic(log_omega_h2),
-                    self.likelihood.relaxed_relic(log_omega_h2, self.relaxation),
-                ]
+                [self.likelihood.relic(log_omega_h2), self.likelihood.relaxed_relic(log_omega_h2, self.relaxation)]
             )
 
         terms = self.likelihood.constraint_terms(point, history, self.relaxation.softness)
@@ -106,12 +101,7 @@ class Target(eqx.Module):
         if self.likelihood.extra is not None:
             everything = point.values() | point.derived() | {"omega_h2": jnp.exp(log_omega_h2)}
             log_density += jnp.sum(self.likelihood.extra(everything))
-        checks = [
-            solved,
-            history.start.converges,
-            jnp.isfinite(log_density).all(),
-            history.log_peak > LOG_ZERO / 2,
-        ]
+        checks = [solved, history.start.converges, jnp.isfinite(log_density).all(), history.log_peak > LOG_ZERO / 2]
         valid = jnp.all(jnp.array([*checks, *(holds for holds, _ in point.requirements())]))
         floor = self.relaxation.log_floor - jnp.sum(u**2 / 2 + LOG_ROOT_2_PI)
         return Evaluation(

@@ -37,9 +37,7 @@ class Card:
         """ln of the observed omega_h2."""
         return math.log(self.data.omega_h2.value)
 
-    def require_fixed(
-        self, verb: str, *, priors: bool = True, grids: bool = True, but: str | None = None
-    ) -> None:
+    def require_fixed(self, verb: str, *, priors: bool = True, grids: bool = True, but: str | None = None) -> None:
         """Refuse priors or grids, for a verb that would otherwise ignore them."""
         for varied, refused, what, instead in (
             (self.priors, priors, "a prior", "infer"),
@@ -57,9 +55,7 @@ class Card:
         for name, prior in self.priors.items():
             low, high = (prior.low, prior.high) if isinstance(prior, Prior) else support(prior)
             if low is None or high is None or not math.isfinite(high - low):
-                raise InputError(
-                    f"the prior on {name} is unbounded, so it gives no range; use one with low and high."
-                )
+                raise InputError(f"the prior on {name} is unbounded, so it gives no range; use one with low and high.")
             ranges[name] = (low, high)
         return {name: (low, high) for name, (low, high) in ranges.items() if low < high}
 
@@ -70,15 +66,10 @@ class Card:
             for name, prior in self.priors.items()
         }
         grids = {
-            name: f"{len(grid)} values {hashlib.sha256(grid).hexdigest()[:8]}"
-            for name, grid in self.grids.items()
+            name: f"{len(grid)} values {hashlib.sha256(grid).hexdigest()[:8]}" for name, grid in self.grids.items()
         }
         return (
-            fingerprint(self.model)
-            | _writable(priors)
-            | grids
-            | self.data.model_dump()
-            | {"order": [*priors, *grids]}
+            fingerprint(self.model) | _writable(priors) | grids | self.data.model_dump() | {"order": [*priors, *grids]}
         )
 
     def toml(self) -> str:
@@ -94,9 +85,7 @@ CardLike: TypeAlias = Card | Model | Mapping[str, Any] | str | os.PathLike[str]
 def support(distribution: Any) -> tuple[float, float]:
     """The ends of a NumPyro distribution's support."""
     constraint = distribution.support
-    return float(getattr(constraint, "lower_bound", -math.inf)), float(
-        getattr(constraint, "upper_bound", math.inf)
-    )
+    return float(getattr(constraint, "lower_bound", -math.inf)), float(getattr(constraint, "upper_bound", math.inf))
 
 
 def _writable(entry: Any) -> Any:

@@ -82,9 +82,7 @@ def keys(section: str, table: Mapping[str, Any]) -> list[str]:
     """The keys that a user may write in a table, apart from `kind` and `name`."""
     cls = component_class(section, table)
     names = [
-        field.name
-        for field in dataclasses.fields(cls)
-        if field.name in cls.parameters() or "options" in field.metadata
+        field.name for field in dataclasses.fields(cls) if field.name in cls.parameters() or "options" in field.metadata
     ]
     holds_a_curve = hasattr(cls, "read") and "object" not in table
     return [*names, *["eos_columns"] * ("eos" in names), *CURVE_KEYS * holds_a_curve]
@@ -100,9 +98,7 @@ def assign(document: Document, settings: Mapping[str, Any]) -> None:
             _assign_kind(document, ".".join(path), value)
         elif path[0] in Data.model_fields and len(path) <= 2:
             _assign_data(document["data"], path, value)
-        elif owner := next(
-            (key for key, table in _DATA_TABLES.items() if path[0] in table.model_fields), None
-        ):
+        elif owner := next((key for key, table in _DATA_TABLES.items() if path[0] in table.model_fields), None):
             _assign_data(document["data"], [owner, path[0]], value)
         elif ".".join(path) in Inference.model_fields:
             document["inference"][path[0]] = value
@@ -111,11 +107,7 @@ def assign(document: Document, settings: Mapping[str, Any]) -> None:
 
 
 def _assign_kind(document: Document, name: str, kind: Any) -> None:
-    section = (
-        "cosmology"
-        if name == "cosmology.kind" or (name == "kind" and str(kind) in COSMOLOGIES)
-        else "production"
-    )
+    section = "cosmology" if name == "cosmology.kind" or (name == "kind" and str(kind) in COSMOLOGIES) else "production"
     if isinstance(table := document[section], list):
         raise InputError("with several channels, change a kind in the card itself.")
     kept = keys(section, {"kind": kind})
@@ -151,8 +143,7 @@ def _assign_parameter(document: Document, name: str, value: Any) -> None:
 
 def _holds_channels(entry: Mapping[str, Any]) -> bool:
     return bool(entry) and all(
-        isinstance(value, Component) or (isinstance(value, Mapping) and "kind" in value)
-        for value in entry.values()
+        isinstance(value, Component) or (isinstance(value, Mapping) and "kind" in value) for value in entry.values()
     )
 
 
@@ -160,9 +151,7 @@ def _channels(tables: list[dict[str, Any]]) -> Any:
     if len(tables) == 1 and "name" not in tables[0]:
         return tables[0]
     names = [table.get("name") for table in tables]
-    if not tables or not all(
-        isinstance(name, str) and re.fullmatch(r"\w[\w +>()-]*", name) for name in names
-    ):
+    if not tables or not all(isinstance(name, str) and re.fullmatch(r"\w[\w +>()-]*", name) for name in names):
         raise InputError(
             "each [[production]] table needs a name that starts with a letter and has no dot, slash or quote."
         )
@@ -178,9 +167,7 @@ def _table(entry: Any, section: str, folder: Path) -> dict[str, Any]:
         public = keys(section, table | {"object": entry})
         table |= {key: value for key in public if (value := getattr(entry, key, None)) is not None}
         # What a table cannot say, such as a curve or a field that is not a number, stays in the object.
-        return table | (
-            {"object": entry} if any(f.name not in public for f in dataclasses.fields(entry)) else {}
-        )
+        return table | ({"object": entry} if any(f.name not in public for f in dataclasses.fields(entry)) else {})
     if not isinstance(entry, Mapping):
         raise InputError(f"[{section}] must be a single table.")
     return _resolve_paths(dict(entry), folder)
@@ -188,9 +175,7 @@ def _table(entry: Any, section: str, folder: Path) -> dict[str, Any]:
 
 def _resolve_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key in ("file", "eos"):
-        if isinstance(value := table.get(key), str | os.PathLike) and not (
-            key == "eos" and value in BUILT_IN
-        ):
+        if isinstance(value := table.get(key), str | os.PathLike) and not (key == "eos" and value in BUILT_IN):
             path = folder / os.path.expanduser(value)  # noqa: PTH111 (pathlib's raises for an unknown user)
             if key == "eos" and not path.suffix and not os.path.exists(path):  # noqa: PTH110 (never raises)
                 raise unknown("eos", value, BUILT_IN, "[cosmology]")

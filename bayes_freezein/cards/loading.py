@@ -21,9 +21,7 @@ MAX_CHANNELS = 16
 _OWN_KEYS = {"dark_matter": (), "production": ("kind", "name"), "cosmology": ("kind",)}
 
 
-def load_card(
-    source: CardLike, set: Mapping[str, Any] | None = None, *, solve_for: str | None = None
-) -> Card:
+def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_for: str | None = None) -> Card:
     """A checked card from a TOML file, a dict of the same tables, a `Model` or another card.
 
     `set` replaces values by name, as `--set` does. `solve_for` names a parameter that may be missing.
@@ -46,8 +44,7 @@ def load_card(
     priors: dict[str, Any] = {}
     grids: dict[str, NDArray] = {}
     built = [
-        (prefix, _component(section, prefix, table, priors, grids))
-        for section, prefix, table in tables.parts(document)
+        (prefix, _component(section, prefix, table, priors, grids)) for section, prefix, table in tables.parts(document)
     ]
     data, inference = (
         validate(Data, document["data"], "[data]"),
@@ -122,9 +119,7 @@ def _option(name: str, value: Any, options: tuple[Any, ...]) -> Any:
     return options[options.index(value)]
 
 
-def _number(
-    name: str, entry: Any, facts: Parameter, priors: dict[str, Any], grids: dict[str, NDArray]
-) -> float:
+def _number(name: str, entry: Any, facts: Parameter, priors: dict[str, Any], grids: dict[str, NDArray]) -> float:
     """A parameter's value, or a typical one if it has a prior or a grid."""
     ends: Any = ()
     if hasattr(entry, "log_prob"):
@@ -156,9 +151,7 @@ def _number(
 def _float(name: str, entry: Any) -> float:
     entry = entry.item() if getattr(entry, "ndim", None) == 0 else entry
     if isinstance(entry, bool) or not isinstance(entry, Real):
-        raise InputError(
-            f"{name} must be a number, a prior or a grid, with no quotes or units, not {entry!r:.60}."
-        )
+        raise InputError(f"{name} must be a number, a prior or a grid, with no quotes or units, not {entry!r:.60}.")
     if abs(entry) > 1e150:  # type: ignore[operator]
         raise InputError(f"{name} must be finite, and at most 1e150 in size.")
     return float(entry)

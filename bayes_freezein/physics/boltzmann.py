@@ -65,8 +65,7 @@ def terms(model: Model, z: Scalar, state: Array) -> Terms:
     log_volume = expansion.log_entropy - model.eos(T).log_s
     log_time = expansion.log_e_folds - model.log_standard_hubble(T) - expansion.log_hubble_ratio
     sources = tuple(
-        jnp.maximum(channel.log_rate(T, model), LOG_ZERO) + log_volume + log_time
-        for channel in model.channels
+        jnp.maximum(channel.log_rate(T, model), LOG_ZERO) + log_volume + log_time for channel in model.channels
     )
     log_equilibrium = model.dark_matter.log_equilibrium_density(T) + log_volume
 
@@ -74,9 +73,7 @@ def terms(model: Model, z: Scalar, state: Array) -> Terms:
         reversed_ = [s for s, c in zip(sources, model.channels, strict=True) if c.inverse_order == order]
         return reduce(jnp.logaddexp, reversed_) - order * log_equilibrium if reversed_ else None
 
-    return Terms(
-        reduce(jnp.logaddexp, sources), log_loss(1), log_loss(2), log_equilibrium, sources, expansion
-    )
+    return Terms(reduce(jnp.logaddexp, sources), log_loss(1), log_loss(2), log_equilibrium, sources, expansion)
 
 
 def growth(terms: Terms, W: Scalar) -> Array:
@@ -110,9 +107,7 @@ def edges(model: Model) -> Array:
     Their number depends on the model's kinds only. Some may coincide.
     """
     start, end = span(model)
-    inner = [
-        clock(model, scale) + _AROUND_SCALE for channel in model.channels for scale in channel.scales(model)
-    ]
+    inner = [clock(model, scale) + _AROUND_SCALE for channel in model.channels for scale in channel.scales(model)]
     inner += [clock(model, T)[None] for T in (*model.cosmology.features(model), *model.eos.features())]
     if model.conventions.window is None:
         inner += [start + _AFTER_START / _steepness(model, start), end[None] - 8]

@@ -48,9 +48,7 @@ class Parameter(NamedTuple):
         """The inverse of `free`."""
         if self.low == -math.inf:
             return free
-        return self.low + (
-            xp.exp(free) if self.high == math.inf else (self.high - self.low) / (1 + xp.exp(-free))
-        )
+        return self.low + (xp.exp(free) if self.high == math.inf else (self.high - self.low) / (1 + xp.exp(-free)))
 
     def allows(self, value: Any) -> Any:
         """Whether a value, or each of an array's, lies in the domain."""

@@ -86,9 +86,7 @@ class Model(eqx.Module):
 
     def parameters(self) -> dict[str, Parameter]:
         """Every number that can be set, by name, whether or not it has a value now."""
-        return {
-            prefix + name: facts for prefix, part in self.parts() for name, facts in part.parameters().items()
-        }
+        return {prefix + name: facts for prefix, part in self.parts() for name, facts in part.parameters().items()}
 
     def couplings(self) -> list[dict[str, Any]]:
         """For each channel, its couplings that have a value, and d ln(rate)/d(free coordinate) for each."""
@@ -105,9 +103,7 @@ class Model(eqx.Module):
 
     def values(self) -> dict[str, Any]:
         """The parameters that have a value."""
-        fields = {
-            prefix + name: getattr(part, name) for prefix, part in self.parts() for name in part.parameters()
-        }
+        fields = {prefix + name: getattr(part, name) for prefix, part in self.parts() for name in part.parameters()}
         return {name: value for name, value in fields.items() if not isinstance(value, TabulatedEos | None)}
 
     def replace(self, values: Mapping[str, Any]) -> Self:
@@ -131,8 +127,4 @@ class Model(eqx.Module):
 
     def derived(self) -> dict[str, Scalar]:
         """Quantities that follow from the parameters, such as `sigma_v` from `C`."""
-        return {
-            prefix + name: value
-            for prefix, part in self.parts()
-            for name, value in part.derived(self).items()
-        }
+        return {prefix + name: value for prefix, part in self.parts() for name, value in part.derived(self).items()}

@@ -66,9 +66,7 @@ def spectrum(model: Model, history: History, q: Array | NDArray, log_yield: Scal
 def momentum_grid(model: Model, history: History, points: int = 256) -> NDArray:
     """Values of q, evenly spaced in ln q, that cover the spectrum however narrow it is. Not traceable."""
     velocity = jax.jit(rms_velocity)(model, history)
-    centre = (
-        0.0 if velocity is None else np.log(velocity * model.mass / reference_temperature(model, history))
-    )
+    centre = 0.0 if velocity is None else np.log(velocity * model.mass / reference_temperature(model, history))
     low, high = centre - 30, centre + 30
     while True:
         log_q = np.linspace(low, high, _SEARCH)

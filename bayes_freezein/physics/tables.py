@@ -42,9 +42,7 @@ def read_table(
         needed = 1 + max(index for index, _ in located)
         for row, found in zip(rows, cells, strict=True):
             if len(found) < needed or (delimiter == " " and len(found) != width):
-                raise InputError(
-                    f"line {row.number} has {len(found)} values where {max(width, needed)} are expected."
-                )
+                raise InputError(f"line {row.number} has {len(found)} values where {max(width, needed)} are expected.")
             if len(found) > width and _is_number(found[width]):
                 raise InputError(f"line {row.number} has more than the first row's {width} values.")
         table = _numbers([[row[index] for index, _ in located] for row in cells], rows)
@@ -60,11 +58,7 @@ def _lines(text: str) -> list[_Line]:
         content, comment = _COMMENT.subn("", line.strip())
         if content.strip(' \t,;|"-=_:`\x1a'):
             lines.append(
-                _Line(
-                    number,
-                    content if comment else re.split(r"\s#(?!N/A|[A-Z/0]+[!?])", line)[0],
-                    bool(comment),
-                )
+                _Line(number, content if comment else re.split(r"\s#(?!N/A|[A-Z/0]+[!?])", line)[0], bool(comment))
             )
     return lines
 
@@ -74,8 +68,7 @@ def _split(text: str, delimiter: str) -> list[str]:
         return [cell.strip("\"'") for cell in text.split()]
     try:
         cells = [
-            cell.strip().strip("'")
-            for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            cell.strip().strip("'") for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
         ]
     except csv.Error:
         return [text]
@@ -99,9 +92,7 @@ def _first_row(lines: list[_Line], path: PathLike) -> tuple[int, str]:
         numbers = sum(map(_is_number, cells))
         fits = len(cells) == len(_split(lines[first].text, delimiter))
         if numbers and (_is_number(cells[0]) or (fits and (delimiter != " " or line is lines[first - 1]))):
-            raise InputError(
-                f"{path}: line {line.number} is not a row of numbers: {line.text.strip()[:60]!r}."
-            )
+            raise InputError(f"{path}: line {line.number} is not a row of numbers: {line.text.strip()[:60]!r}.")
     return first, delimiter
 
 
@@ -126,11 +117,7 @@ def _headers(lines: list[_Line], width: int) -> list[list[str]]:
         text = re.sub(r"(?i)^\s*columns?\s*:", "", line.text)
         text = re.sub(r"(?:^|(?<=[\s,;]))(?:\d+[.:)]|[\[(]\d+[\])])(?!\d)\s*", "", text)  # "1. T  2. g_s"
         glued = re.sub(r"\s+(?=[\[(])|\s*(?=/)|(?<=/)\s+", "", text)  # "T [GeV]" is one name
-        ways = [
-            *(_split(text, delimiter) for delimiter in _DELIMITERS[:-1]),
-            _split(glued, " "),
-            _split(text, " "),
-        ]
+        ways = [*(_split(text, delimiter) for delimiter in _DELIMITERS[:-1]), _split(glued, " "), _split(text, " ")]
         if cells := next((cells for cells in ways if len(cells) == width), None):
             headers.append(cells)
         elif not line.comment:  # a spreadsheet drops the empty cells that end a row of units
@@ -152,9 +139,7 @@ def _numbers(cells: list[list[str]], rows: list[_Line]) -> NDArray:
                 raise InputError(
                     f"line {line.number}: {cell!r} is ambiguous; use a decimal point and no thousands separator."
                 )
-            table[i, j] = (
-                float(re.sub(r"[dD]|\*\^", "e", cell.replace(",", "."))) if _is_number(cell) else np.nan
-            )
+            table[i, j] = float(re.sub(r"[dD]|\*\^", "e", cell.replace(",", "."))) if _is_number(cell) else np.nan
             if not np.isfinite(table[i, j]):
                 raise InputError(f"line {line.number}: {cell[:40]!r} is not a finite number.")
     return table
@@ -163,9 +148,7 @@ def _numbers(cells: list[list[str]], rows: list[_Line]) -> NDArray:
 def _ascending(table: NDArray, rows: list[_Line], name: str) -> NDArray:
     """Sorted by the first column, with repeated rows dropped."""
     if (negative := table[:, 0] < 0).any():
-        raise InputError(
-            f"line {rows[negative.argmax()].number}: {name} is negative; give {name}, not its logarithm."
-        )
+        raise InputError(f"line {rows[negative.argmax()].number}: {name} is negative; give {name}, not its logarithm.")
     table, origin = np.unique(table, axis=0, return_index=True)
     if (repeated := np.diff(table[:, 0]) == 0).any():
         one, other = sorted(rows[origin[repeated.argmax() + k]].number for k in (0, 1))

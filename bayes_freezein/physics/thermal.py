@@ -133,7 +133,5 @@ def _pair_table(statistics: str, order: int) -> Spline:
     z = (2 / (_compact(2 * x) * (u[:, None] + 1)) - _KNEE) ** 2
     occupation = _stimulation(z, kinetic, x, sign) / _vacancy(z + kinetic, sign**2)
     moment, weight = _integrate(z, kinetic, order, occupation)[..., None], (z / (z + 3)) ** 2
-    fit = np.linalg.pinv(weight * polynomial.polyvander(u, _PAIR_DEGREE)) @ (
-        weight * moment / _growth(z, order)
-    )
+    fit = np.linalg.pinv(weight * polynomial.polyvander(u, _PAIR_DEGREE)) @ (weight * moment / _growth(z, order))
     return Spline.sampled(log_x, fit[..., 0])

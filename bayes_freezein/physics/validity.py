@@ -39,29 +39,21 @@ def diagnose(model: Model, history: History, log_yield: Scalar, limits: Limits) 
     """The flags and quantities of a model whose solved yield, with back-reaction, is `log_yield`."""
     share = sum(history.channel_shares())
     thermalised = log_yield - history.log_free_yield() < np.log(0.9) - 1e-13 * jnp.abs(log_yield)
-    at_start = (
-        jnp.exp(jnp.maximum(history.start.log_source, history.start.W) - history.log_peak) / history.total()
-    )
+    at_start = jnp.exp(jnp.maximum(history.start.log_source, history.start.W) - history.log_peak) / history.total()
     known = jax.vmap(lambda T: model.eos.covers(T) & model.cosmology.covers(T))(history.T)
     flags = {
         "thermalised": thermalised,
-        "uv_sensitive": (at_start > NOTABLE_SHARE)
-        & (log_yield - history.log_free_yield() > np.log(NOTABLE_SHARE)),
+        "uv_sensitive": (at_start > NOTABLE_SHARE) & (log_yield - history.log_free_yield() > np.log(NOTABLE_SHARE)),
         "bbn": constraints.violates_bbn(model, history, limits),
         "eos_range": jnp.sum(share * ~known) > NOTABLE_SHARE,
     }
     if cutoffs := [cutoff for channel in model.channels if (cutoff := channel.cutoff(model)) is not None]:
         cutoff, T_reheat = jnp.min(jnp.array(cutoffs)), model.cosmology.T_reheat
-        too_hot = (
-            jnp.sum(share * (cutoff < history.T)) > NOTABLE_SHARE if T_reheat is None else T_reheat > cutoff
-        )
+        too_hot = jnp.sum(share * (cutoff < history.T)) > NOTABLE_SHARE if T_reheat is None else T_reheat > cutoff
         flags["eft_cutoff"] = too_hot | (2 * model.mass > cutoff)
     quantities = {"delta_N_eff": constraints.delta_N_eff(history), "dilution": jnp.exp(history.log_dilution)}
     if (velocity := constraints.rms_velocity(model, history)) is not None:
-        quantities |= {
-            "rms_velocity": velocity,
-            "wdm_mass_keV": jnp.asarray(constraints.wdm_mass_keV(velocity)),
-        }
+        quantities |= {"rms_velocity": velocity, "wdm_mass_keV": jnp.asarray(constraints.wdm_mass_keV(velocity))}
         flags["lyman_alpha"] = quantities["wdm_mass_keV"] < limits.wdm_mass_keV
     return Diagnosis(flags, quantities)
 
@@ -102,9 +94,7 @@ def stays_feeble(model: Model, history: History) -> Requirement:
     one_way = [share for channel, share in shares if channel.inverse_order is None]
     holds = jnp.asarray(True)
     if one_way and model.conventions.window is None:
-        log_Y = history.log_peak + jnp.log(
-            history.total() * jnp.cumsum(sum(history.channel_shares())) + 1e-300
-        )
+        log_Y = history.log_peak + jnp.log(history.total() * jnp.cumsum(sum(history.channel_shares())) + 1e-300)
         holds = jnp.sum(sum(one_way) * (log_Y - history.terms.log_equilibrium > np.log(0.1))) < 0.1
     return Requirement(
         holds,

@@ -59,9 +59,7 @@ class Interval(NamedTuple):
         t is linear in ln s, not in z. That absorbs the derivative of g_s, the roughest factor of every
         coefficient.
         """
-        first, now, last = (
-            model.eos(boltzmann.temperature(model, self.left + self.width * f)) for f in (0, x, 1)
-        )
+        first, now, last = (model.eos(boltzmann.temperature(model, self.left + self.width * f)) for f in (0, x, 1))
         wide = self.width > _NARROW  # otherwise the differences are mostly rounding
         fall = jnp.where(wide, first.log_s - last.log_s, 1.0)
         t, speed = (first.log_s - now.log_s) / fall, 3 * now.cooling * self.width / fall

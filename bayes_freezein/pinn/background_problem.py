@@ -37,9 +37,7 @@ class BackgroundProblem(LeastSquares):
     goal: Array
 
     @classmethod
-    def of(
-        cls, model: Model, box: Box, grid: Grid, edges: Array, piece: Piece, left: Boundary, goal: Array
-    ) -> Self:
+    def of(cls, model: Model, box: Box, grid: Grid, edges: Array, piece: Piece, left: Boundary, goal: Array) -> Self:
         """The problem, with the error that the piece may add to the state."""
 
         def point(u: Array, x: Array, edges: Array, state: Array) -> Point:
@@ -68,9 +66,9 @@ class BackgroundProblem(LeastSquares):
 
         def linearise(point: Point) -> tuple[Array, Array, Array]:
             state, slope = self._state(weights, point)
-            A, flow = jax.jacfwd(
-                lambda state: (point.interval.width * self._flow(state, point),) * 2, has_aux=True
-            )(state)
+            A, flow = jax.jacfwd(lambda state: (point.interval.width * self._flow(state, point),) * 2, has_aux=True)(
+                state
+            )
             return state, jnp.abs(slope - flow), A
 
         def spread(error: Array, node: tuple[Array, Array, Array]) -> tuple[Array, Array]:

@@ -42,13 +42,9 @@ class Box(eqx.Module):
             if name not in known:
                 raise unknown("parameter", name, known)
             if not (math.isfinite(low) and math.isfinite(high) and low < high):
-                raise InputError(
-                    f"{name} has the range [{low:g}, {high:g}]; give finite limits, the lower first."
-                )
+                raise InputError(f"{name} has the range [{low:g}, {high:g}]; give finite limits, the lower first.")
             if not (known[name].allows(low) and known[name].allows(high)):
-                raise InputError(
-                    f"{name} has the range [{low:g}, {high:g}] but must be {known[name].domain()}."
-                )
+                raise InputError(f"{name} has the range [{low:g}, {high:g}] but must be {known[name].domain()}.")
         names = tuple(sorted(ranges))
         linear = len(model.channels) == 1 and not model.reversible
         inputs = tuple(i for i, name in enumerate(names) if not (linear and known[name].power))
@@ -63,9 +59,7 @@ class Box(eqx.Module):
         if not self.gentle:
             return boltzmann.edges(model)
         plain = Standard(T_reheat=model.cosmology.T_reheat, eos=model.cosmology.eos)
-        return (
-            boltzmann.edges(dataclasses.replace(model, cosmology=plain)).at[0].set(boltzmann.span(model)[0])
-        )
+        return boltzmann.edges(dataclasses.replace(model, cosmology=plain)).at[0].set(boltzmann.span(model)[0])
 
     def corners(self) -> NDArray:
         """The cube's corners."""
@@ -84,9 +78,7 @@ class Box(eqx.Module):
         values, shares = model.derived() | model.values(), []
         for i, (name, logarithmic) in enumerate(zip(self.names, self.logarithmic, strict=True)):
             (low, high), value = self.limits[i], values[name]
-            shares.append(
-                jnp.log(value / low) / jnp.log(high / low) if logarithmic else (value - low) / (high - low)
-            )
+            shares.append(jnp.log(value / low) / jnp.log(high / low) if logarithmic else (value - low) / (high - low))
         return 2 * jnp.array(shares, dtype=float) - 1
 
 

@@ -44,8 +44,7 @@ class Grid(eqx.Module):
         """The training points, along one axis, of a pytree of arrays that start with (cases, nodes)."""
         count = self.training_cases * self.training_nodes
         return jax.tree.map(
-            lambda leaf: leaf[: self.training_cases, : self.training_nodes].reshape(count, *leaf.shape[2:]),
-            points,
+            lambda leaf: leaf[: self.training_cases, : self.training_nodes].reshape(count, *leaf.shape[2:]), points
         )
 
     def worst(self, values: Array) -> Array:

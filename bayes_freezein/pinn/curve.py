@@ -34,9 +34,7 @@ class Curve(NamedTuple):
     def of(cls, model: Model, box: Box, pieces: Piece) -> Self:
         """Join stacked pieces."""
         start, one = boltzmann.initial(model), jnp.ones(())
-        intervals = jax.vmap(interval, (0, None, None, None))(
-            pieces, box, box.locate(model), box.edges(model)
-        )
+        intervals = jax.vmap(interval, (0, None, None, None))(pieces, box, box.locate(model), box.edges(model))
         changes = jax.vmap(Interval.state_change, (0, 0, None))(intervals, pieces.state_weights, one)
         states = start.state + jnp.cumsum(jnp.pad(changes, ((1, 0), (0, 0))), axis=0)
         anchors = jax.vmap(Interval.anchors, (0, None, 0, 0))(intervals, model, states[:-1], states[1:])
@@ -56,9 +54,7 @@ class Curve(NamedTuple):
     def at(self, z: Array) -> tuple[Array, Array]:
         """W and the state at one z. Beyond the history's ends, the end values hold."""
         lefts, used = self.intervals.left, self.intervals.width > 0
-        index = jnp.maximum(
-            jnp.max(jnp.where(used & (lefts <= z), jnp.arange(len(lefts)), 0)), jnp.argmax(used)
-        )
+        index = jnp.maximum(jnp.max(jnp.where(used & (lefts <= z), jnp.arange(len(lefts)), 0)), jnp.argmax(used))
         piece, here, anchors, W, state = jax.tree.map(lambda leaf: leaf[index], self[1:])
         x = (z - here.left) / here.width
         t = here.clock(self.model, jnp.where((x < 0) | (x > 1), jnp.clip(x, 0, 1), x))[0]

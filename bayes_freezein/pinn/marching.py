@@ -130,10 +130,7 @@ class Marcher:
         if not (np.isfinite(edges).all() and np.isfinite(left.W).all()):
             raise NoResultError("the equation's coefficients are not finite; check the model's parameters.")
         whole = np.array([0.0, 1.0])
-        waiting = (
-            self.pieces[::-1]
-            or [self._new(k, whole, edges, has_state) for k in range(edges.shape[1] - 1)][::-1]
-        )
+        waiting = self.pieces[::-1] or [self._new(k, whole, edges, has_state) for k in range(edges.shape[1] - 1)][::-1]
         rough = self.W_final is None
         goals = Goal(
             attainable(self.plan.local, left.W),
@@ -149,8 +146,7 @@ class Marcher:
                 if not score <= 1 and divisible:
                     low, middle, high = np.linspace(piece.part[0], piece.part[1], 3)
                     waiting += [
-                        self._new(piece.panel, np.array(p), edges, has_state)
-                        for p in ((middle, high), (low, middle))
+                        self._new(piece.panel, np.array(p), edges, has_state) for p in ((middle, high), (low, middle))
                     ]
                     continue
                 if not score <= HOPELESS:
@@ -163,9 +159,7 @@ class Marcher:
                 left = right
                 show(np.ptp(piece.part))
         self.pieces, self.W_final = done, np.asarray(left.W)
-        results = np.asarray(self.programs.today(model, self.box, self.grid.u, left))[
-            self.grid.training_cases :
-        ]
+        results = np.asarray(self.programs.today(model, self.box, self.grid.u, left))[self.grid.training_cases :]
         log_yield, log_omega_h2, error = results[np.argmax(results[:, -1])].tolist()
         self.outcomes.append(Outcome(log_yield, log_omega_h2, error, self.steps))
         return self.outcomes[-1]
@@ -183,18 +177,14 @@ class Marcher:
         score, right, drift = 0.0, left, np.zeros((*self.grid.x.shape, 0))
         if piece.state_weights is not None:
             state_goal = np.float64(goal.local if rough else STATE_SHARE * min(goal.final, goal.local))
-            problem = self.programs.background_problem(
-                model, self.box, self.grid, edges, piece, left, state_goal
-            )
+            problem = self.programs.background_problem(model, self.box, self.grid, edges, piece, left, state_goal)
             weights, score, (right, drift) = self._fit(problem, piece.state_weights, self.plan.damping)
             piece = piece._replace(state_weights=weights)
             if not score <= HOPELESS:
                 return piece, score, left
         problem = self.programs.yield_problem(model, self.box, self.grid, edges, piece, left, drift, goal)
         # With one hidden layer the yield is nearly a linear fit, and needs almost no damping.
-        damping = (
-            (1e-3 * min(goal.final, goal.local)) ** 2 if len(self.plan.hidden) == 1 else self.plan.damping
-        )
+        damping = (1e-3 * min(goal.final, goal.local)) ** 2 if len(self.plan.hidden) == 1 else self.plan.damping
         weights, own_score, (W, error) = self._fit(problem, piece.weights, damping)
         return piece._replace(weights=weights), np.maximum(score, own_score), right._replace(W=W, error=error)
 
@@ -207,9 +197,7 @@ class Marcher:
             while not scores[-1] <= 1 and (len(scores) <= patience or scores[-1] < scores[-1 - patience] / 2):
                 training = self.programs.advance(problem, OPTIMISER, training, self.plan.chunk)[0]
                 scores.append(
-                    np.nan_to_num(
-                        float(self.programs.inspect(problem, training.params)[0]), nan=np.inf, posinf=np.inf
-                    )
+                    np.nan_to_num(float(self.programs.inspect(problem, training.params)[0]), nan=np.inf, posinf=np.inf)
                 )
             return training.params, int(training.step)
 

@@ -58,8 +58,7 @@ class Network(eqx.Module):
     def __str__(self) -> str:
         ranges = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, (low, high) in self.ranges.items())
         return (
-            f"A network for {ranges}: error at most {self.error:.1e} on ln omega_h2, "
-            f"trained in {self.seconds:.1f} s."
+            f"A network for {ranges}: error at most {self.error:.1e} on ln omega_h2, trained in {self.seconds:.1f} s."
         )
 
     def solution(self, model: Model) -> Solution:
@@ -80,9 +79,7 @@ class Network(eqx.Module):
             raise InputError(f"the network was trained with {fixed[0]} fixed; train one with a range for it.")
         values = model.derived() | model.values()
         # A fixed value given the other way, such as T_t for x_t, counts as given the network's way.
-        converted = {
-            name: float(values[name]) for name in stored.keys() & values.keys() - model.values().keys()
-        }
+        converted = {name: float(values[name]) for name in stored.keys() & values.keys() - model.values().keys()}
         converted = {n: stored[n] if np.isclose(v, stored[n], 1e-12, 0) else v for n, v in converted.items()}
         if changes := difference(stored, fingerprint(model.replace(converted), without=covered)):
             raise InputError(f"the network was trained on another model: {changes}. Train one on this model.")
@@ -100,9 +97,7 @@ class Network(eqx.Module):
     def save(self, folder: PathLike) -> None:
         """Write the weights, then the description that vouches for them."""
         leaves = jax.tree.leaves_with_path(self.pieces)
-        arrays = {
-            jax.tree_util.keystr(path, simple=True, separator="/"): np.asarray(leaf) for path, leaf in leaves
-        }
+        arrays = {jax.tree_util.keystr(path, simple=True, separator="/"): np.asarray(leaf) for path, leaf in leaves}
         facts = {
             "model": json.loads(self.identity),
             "ranges": self.ranges,
@@ -123,18 +118,14 @@ class Network(eqx.Module):
         """The network that `save` wrote."""
         path = Path(folder, DESCRIPTION)
         if not path.is_file():
-            raise InputError(
-                f"{folder} holds no network: {DESCRIPTION} is missing. Name a folder that `train` wrote."
-            )
+            raise InputError(f"{folder} holds no network: {DESCRIPTION} is missing. Name a folder that `train` wrote.")
         facts = storage.description(read_text(path), path, _REMEDY)
         arrays = storage.read_arrays(Path(folder, WEIGHTS), _REMEDY)
         try:
             if digest(arrays) != facts["weights"]:
                 raise InputError(f"{Path(folder, WEIGHTS)} does not belong to {DESCRIPTION}; {_REMEDY}.")
             tree = unflatten_dict(arrays, sep="/")
-            limits = np.array(list(facts["ranges"].values()), dtype=float).reshape(
-                len(facts["logarithmic"]), 2
-            )
+            limits = np.array(list(facts["ranges"].values()), dtype=float).reshape(len(facts["logarithmic"]), 2)
             box = Box(
                 tuple(facts["ranges"]),
                 tuple(facts["logarithmic"]),
@@ -143,9 +134,7 @@ class Network(eqx.Module):
                 bool(facts["gentle"]),
             )
             numbers = float(facts["error"]), float(facts["seconds"]), int(facts["steps"])
-            return cls(
-                box, Piece(**{"state_weights": None} | tree), *numbers, json.dumps(dict(facts["model"]))
-            )
+            return cls(box, Piece(**{"state_weights": None} | tree), *numbers, json.dumps(dict(facts["model"])))
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError):
@@ -174,16 +163,12 @@ def train(
     model = model.replace(dict(zip(box.names, box.limits[:, 0], strict=True)))
     identity = fingerprint(model, without=box.names)
     run = identity | {f"the range of {name}": list(map(float, ranges[name])) for name in box.names}
-    journal = Journal(
-        None if checkpoint is None else Path(checkpoint), run | {"seed": seed, "tolerance": tolerance}
-    )
+    journal = Journal(None if checkpoint is None else Path(checkpoint), run | {"seed": seed, "tolerance": tolerance})
     marcher = Marcher(box, seed, journal)
     outcome = marcher.solve(model, tolerance)
     outcome.require(tolerance)
     seconds = time.perf_counter() - started
-    return Network(
-        box, curve.stack(marcher.pieces), outcome.error, seconds, marcher.steps, json.dumps(identity)
-    )
+    return Network(box, curve.stack(marcher.pieces), outcome.error, seconds, marcher.steps, json.dumps(identity))
 
 
 def _with_alternatives(model: Model, names: Collection[str]) -> set[str]:

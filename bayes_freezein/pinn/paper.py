@@ -35,9 +35,7 @@ ACCURACY = 0.05
 def first_weights(model: Model, inputs: int, rng: np.random.Generator) -> Weights:
     """Glorot-uniform weights, for a model that the recipe can represent."""
     if model.conventions.window is None:
-        raise InputError(
-            "the paper preset needs the paper's fixed initial yield; use the fast preset for this model."
-        )
+        raise InputError("the paper preset needs the paper's fixed initial yield; use the fast preset for this model.")
     return jax.tree.map(np.float32, perceptron.glorot((inputs, *HIDDEN, 1), rng))
 
 
@@ -139,14 +137,7 @@ def forward(model: Model, tolerance: float, seed: int, epochs: int) -> Fit:
 
 
 def inverse(
-    model: Model,
-    name: str,
-    target: float,
-    start: float,
-    tolerance: float,
-    seed: int,
-    epochs: int,
-    unknown_rate: float,
+    model: Model, name: str, target: float, start: float, tolerance: float, seed: int, epochs: int, unknown_rate: float
 ) -> Fit:
     """Section 5: the weights and the unknown together."""
     started, model = time.perf_counter(), model.replace({name: start})
@@ -191,6 +182,4 @@ def _fit(
     epochs = len(history["loss"])
     require_accuracy(error, tolerance, epochs)
     stopped = f"all {epochs} epochs ran; epoch {np.nanargmin(history['loss'])} had the least loss"
-    return Fit(
-        model, value, log_yield, error, stopped, epochs, time.perf_counter() - started, history, network
-    )
+    return Fit(model, value, log_yield, error, stopped, epochs, time.perf_counter() - started, history, network)

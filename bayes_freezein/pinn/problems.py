@@ -10,9 +10,7 @@ from bayes_freezein.pinn.fit import Fit
 PRESETS = ("fast", "paper")
 
 
-def forward(
-    model: Model, *, tolerance: float, seed: int = 0, preset: str = "fast", epochs: int = paper.EPOCHS
-) -> Fit:
+def forward(model: Model, *, tolerance: float, seed: int = 0, preset: str = "fast", epochs: int = paper.EPOCHS) -> Fit:
     """Solve the Boltzmann equation with a network, to a tolerance on ln omega_h2.
 
     The `paper` preset trains for `epochs`, and is held to the paper's accuracy if the tolerance is tighter.

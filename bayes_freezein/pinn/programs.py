@@ -36,9 +36,7 @@ def programs(small: bool) -> Programs:
     """A single problem runs for milliseconds, so optimising its machine code costs more than it saves."""
     jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0} if small else None)
     stepper = jit(advance, static_argnames=("optimiser", "steps"))
-    return Programs(
-        jit(_survey), jit(BackgroundProblem.of), jit(YieldProblem.of), stepper, jit(_inspect), jit(_today)
-    )
+    return Programs(jit(_survey), jit(BackgroundProblem.of), jit(YieldProblem.of), stepper, jit(_inspect), jit(_today))
 
 
 def _inspect(problem: YieldProblem | BackgroundProblem, weights: Weights) -> tuple[Array, Any]:
@@ -66,11 +64,7 @@ def _today(model: Model, box: Box, u: Array, last: Boundary) -> Array:
     def case(u: Array, last: Boundary) -> Array:
         placed = box.place(model, u)
         log_yield, pull = jax.value_and_grad(boltzmann.log_yield_today, 2)(placed, last.W, last.state)
-        error = (
-            log_bound(last.error) + MARGIN * jnp.abs(pull) @ last.state_error + ROUNDING * jnp.abs(log_yield)
-        )
-        return jnp.stack(
-            [log_yield, placed.log_omega_h2(log_yield), jnp.where(jnp.isnan(error), jnp.inf, error)]
-        )
+        error = log_bound(last.error) + MARGIN * jnp.abs(pull) @ last.state_error + ROUNDING * jnp.abs(log_yield)
+        return jnp.stack([log_yield, placed.log_omega_h2(log_yield), jnp.where(jnp.isnan(error), jnp.inf, error)])
 
     return jax.vmap(case)(u, last)

@@ -29,9 +29,7 @@ def residual(terms: boltzmann.Terms, W: Scalar, slope: Scalar, dz: Scalar = 1.0)
 
 def fresh_nodes(parts: int) -> tuple[NDArray, NDArray]:
     """Gauss-Kronrod nodes and weights on equal parts of [0, 1]. No network is trained on them."""
-    return ((np.arange(parts)[:, None] + kronrod.NODES) / parts).ravel(), np.tile(
-        kronrod.WEIGHTS / parts, parts
-    )
+    return ((np.arange(parts)[:, None] + kronrod.NODES) / parts).ravel(), np.tile(kronrod.WEIGHTS / parts, parts)
 
 
 def log_bound(relative: Array) -> Array:

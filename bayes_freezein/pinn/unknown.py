@@ -31,9 +31,7 @@ class Trials(NamedTuple):
 
     def solved(self) -> list[tuple[float, float]]:
         """Those with a solution, the nearest to the target first."""
-        return sorted(
-            (trial for trial in self.visited if math.isfinite(trial[1])), key=lambda trial: abs(trial[1])
-        )
+        return sorted((trial for trial in self.visited if math.isfinite(trial[1])), key=lambda trial: abs(trial[1]))
 
     def slope(self) -> float:
         """d miss/dx near the best trial, from one far enough that the networks' errors do not matter."""
@@ -80,9 +78,7 @@ def gauss_newton(power: float | None) -> optax.GradientTransformation:
         x = descend(trials) if trials.solved() else math.nan
         if math.isnan(x):
             count = trials.excursions + 1
-            x = trials.visited[0][0] + (
-                -8 * count / power if power else (-1) ** count * 2 ** (trials.excursions // 2)
-            )
+            x = trials.visited[0][0] + (-8 * count / power if power else (-1) ** count * 2 ** (trials.excursions // 2))
             trials = trials._replace(excursions=count)
         return x - params, trials
 

@@ -58,15 +58,7 @@ class YieldProblem(LeastSquares):
 
     @classmethod
     def of(
-        cls,
-        model: Model,
-        box: Box,
-        grid: Grid,
-        edges: Array,
-        piece: Piece,
-        left: Boundary,
-        drift: Array,
-        goal: Goal,
+        cls, model: Model, box: Box, grid: Grid, edges: Array, piece: Piece, left: Boundary, drift: Array, goal: Goal
     ) -> Self:
         """The problem, given the piece's trained background and the bound `drift` on that at each point."""
 
@@ -81,9 +73,7 @@ class YieldProblem(LeastSquares):
                 size = envelope(anchors, left.W, here.width, t)
                 terms, inherited = boltzmann.terms(placed, z, state), jnp.zeros(())
                 if state.size:  # at Y equal to the local unit, which is where a loss term matters
-                    pull = jax.jacfwd(
-                        lambda s: boltzmann.growth(boltzmann.terms(placed, z, s), size.log_unit)
-                    )
+                    pull = jax.jacfwd(lambda s: boltzmann.growth(boltzmann.terms(placed, z, s), size.log_unit))
                     inherited = here.width * jnp.abs(pull(state)) @ drift
                 weight = 1 / goal.local + jnp.exp(jnp.minimum(size.log_unit - W_final, 5.0)) / goal.final
                 terms = terms._replace(log_channel_sources=(), expansion=None)  # type: ignore[arg-type]

@@ -11,7 +11,15 @@ from typing import Any
 
 _EXPORTS = {
     "page": ["write_report"],
-    "posterior_plots": ["plot_trace", "plot_rank", "plot_pair", "plot_methods", "plot_yield_band", "plot_history", "plot_constraints"],
+    "posterior_plots": [
+        "plot_trace",
+        "plot_rank",
+        "plot_pair",
+        "plot_methods",
+        "plot_yield_band",
+        "plot_history",
+        "plot_constraints",
+    ],
     "comparison_plots": ["plot_forest"],
     "exports": ["summary_table", "to_csv", "to_latex", "to_getdist"],
 }

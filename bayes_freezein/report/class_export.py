@@ -25,13 +25,9 @@ def export_class(path: PathLike, q: ArrayLike, f: ArrayLike, T_ref: float, mass:
     kept = (f > 1e-290) & (q > 0)
     q, f = q[kept], f[kept]
     if len(q) < 4 or not f[-1] < f[-2]:  # CLASS continues the last two rows as an exponential
-        raise NoResultError(
-            "the spectrum is zero in float64, or does not fall at its last q; CLASS needs both."
-        )
+        raise NoResultError("the spectrum is zero in float64, or does not fall at its last q; CLASS needs both.")
     unit = np.trapezoid(q**4 * f, np.log(q)) / np.trapezoid(q**3 * f, np.log(q)) / MEAN_Q
-    write_text(
-        path, "".join(f"{x:.15e} {y:.10e}\n" for x, y in zip(q / unit, f / (2 * np.pi) ** 3, strict=True))
-    )
+    write_text(path, "".join(f"{x:.15e} {y:.10e}\n" for x, y in zip(q / unit, f / (2 * np.pi) ** 3, strict=True)))
     parameters = {
         "T_cmb": CMB_TEMPERATURE_KELVIN,
         "omega_cdm": 0,

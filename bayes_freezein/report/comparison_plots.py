@@ -32,9 +32,7 @@ def plot_forest(comparison: Comparison) -> Figure:
                     if quantity is quantities[0]:
                         width_axes.barh(y, draws.std(), 0.18, color=colour)
     for axes, label in zip(
-        [*interval_axes, width_axes],
-        [*(q.label for q in quantities), f"sd of {quantities[0].label}"],
-        strict=True,
+        [*interval_axes, width_axes], [*(q.label for q in quantities), f"sd of {quantities[0].label}"], strict=True
     ):
         few_ticks(axes)
         axes.set_xlabel(label)
@@ -45,8 +43,7 @@ def plot_forest(comparison: Comparison) -> Figure:
         ylim=(len(comparison.runs) - 0.5, -0.5),
     )
     handles = [
-        Line2D([], [], color=METHOD_COLOURS[method], marker="o", markersize=4, label=method)
-        for method in methods
+        Line2D([], [], color=METHOD_COLOURS[method], marker="o", markersize=4, label=method) for method in methods
     ]
     figure.legend(handles=handles, loc="outside upper center", ncols=3, frameon=False)
     return figure
@@ -55,13 +52,8 @@ def plot_forest(comparison: Comparison) -> Figure:
 def _bayes_factors(axes: Axes, comparison: Comparison) -> None:
     factors = comparison.bayes_factors()
     axes.axvline(0, color=GREY, linewidth=0.6)
-    for key, label, face in (
-        ("log_bayes_factor", "given prior", "black"),
-        ("wider_prior", "10 times wider", "none"),
-    ):
+    for key, label, face in (("log_bayes_factor", "given prior", "black"), ("wider_prior", "10 times wider", "none")):
         values = np.array([factors.get(run, {}).get(key) for run in comparison.runs], dtype=float)
-        axes.plot(
-            values, range(len(values)), "D", color="black", markerfacecolor=face, markersize=5, label=label
-        )
+        axes.plot(values, range(len(values)), "D", color="black", markerfacecolor=face, markersize=5, label=label)
     axes.set_xlabel(f"ln B against {literal(comparison.reference)}")
     axes.legend(frameon=False, fontsize="small", handletextpad=0)

@@ -28,10 +28,7 @@ def summary_table(result: Run | Comparison) -> pd.DataFrame:
     """ArviZ's summary with a row for each run, method and quantity, and the evidence."""
     factors, rows = result.bayes_factors() if isinstance(result, Comparison) else {}, []
     for label, run in runs_of(result).items():
-        evidence: dict[str, Any] = {
-            "log_evidence": run.log_evidence,
-            "log_evidence_error": run.log_evidence_error,
-        }
+        evidence: dict[str, Any] = {"log_evidence": run.log_evidence, "log_evidence_error": run.log_evidence_error}
         if label in factors:
             evidence |= {
                 "log_bayes_factor": factors[label]["log_bayes_factor"],
@@ -41,10 +38,7 @@ def summary_table(result: Run | Comparison) -> pd.DataFrame:
             head = ({"run": label} if label else {}) | {"method": method, "calibrated": posterior.calibrated}
             for name, row in posterior.summary.iterrows():
                 rows.append(
-                    head
-                    | {"quantity": name, "unit": posterior.facts["labels"][name][1]}
-                    | dict(row)
-                    | evidence
+                    head | {"quantity": name, "unit": posterior.facts["labels"][name][1]} | dict(row) | evidence
                 )
     return pd.DataFrame(rows)
 
@@ -64,10 +58,7 @@ def to_latex(result: Run | Comparison) -> str:
         return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", text) + "$"
 
     several = isinstance(result, Comparison)
-    lines = [
-        " & ".join(["Model"] * several + ["Method", "Quantity", "Mean", "SD", r"95\% HDI"]) + r" \\",
-        r"\hline",
-    ]
+    lines = [" & ".join(["Model"] * several + ["Method", "Quantity", "Mean", "SD", r"95\% HDI"]) + r" \\", r"\hline"]
     for label, run in runs_of(result).items():
         for method, posterior in run.methods.items():
             for name, (mean, sd, low, high, *_) in posterior.summary.iterrows():
@@ -96,8 +87,7 @@ def getdist_files(run: Run, method: str | None = None) -> dict[str, str]:
     files = {
         ".paramnames": "".join(f"{name}\t{label}\n" for name, label in zip(names, labels, strict=True)),
         ".ranges": "".join(
-            f"{name} {' '.join('N' if e is None else repr(e) for e in ends)}\n"
-            for name, ends in ranges.items()
+            f"{name} {' '.join('N' if e is None else repr(e) for e in ends)}\n" for name, ends in ranges.items()
         ),
     }
     for number, chain in enumerate(posterior.draws.to_dataarray().values.transpose(1, 2, 0), start=1):
@@ -128,9 +118,7 @@ def _getdist_columns(run: Run, method: str | None) -> tuple[list[str], list[str]
     posterior = run.best if method is None else run[method]
     facts, plain = posterior.facts, {name: re.sub(r"[^\w.]", "_", str(name)) for name in posterior.draws}
     names = [plain[name] + "*" * (name not in facts["free"]) for name in plain]
-    labels = [
-        facts["labels"][name][0] or r"\mathrm{" + plain[name].replace("_", r"\_") + "}" for name in plain
-    ]
+    labels = [facts["labels"][name][0] or r"\mathrm{" + plain[name].replace("_", r"\_") + "}" for name in plain]
     return names, labels, {plain[name]: ends for name, ends in facts["bounds"].items()}
 
 

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.results import Comparison, Run, load_run
 from bayes_freezein.errors import unknown
 from bayes_freezein.files import PathLike, claim, write_text
@@ -56,9 +57,7 @@ def write_report(folder: PathLike, *, export: Sequence[str] = (), overwrite: boo
                 for end, text in exports.getdist_files(run, method).items()
             }
     changed = {
-        path: text
-        for path, text in files.items()
-        if not (path.is_file() and path.read_bytes() == text.encode())
+        path: text for path, text in files.items() if not (path.is_file() and path.read_bytes() == text.encode())
     }
     for path in changed:
         claim(path, overwrite)
@@ -84,17 +83,13 @@ def render(result: Run | Comparison) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    return environment.get_template("page.html").render(
-        sections=sections, comparison=comparison, forest=forest
-    )
+    return environment.get_template("page.html").render(sections=sections, comparison=comparison, forest=forest)
 
 
 def _section(label: str, run: Run) -> dict[str, Any]:
     best, shares = run.best, plots.constraint_shares(run)
     pictures = [
-        _picture(
-            plots.plot_trace(run), "Posterior and trace", f"The draws of {best.method}, against the prior."
-        )
+        _picture(plots.plot_trace(run), "Posterior and trace", f"The draws of {best.method}, against the prior.")
     ]
     if best.markov:
         pictures.append(
@@ -124,9 +119,7 @@ def _section(label: str, run: Run) -> dict[str, Any]:
         if "history" in posterior.data.children:
             pictures.append(
                 _picture(
-                    plots.plot_history(run, method),
-                    f"Optimising {method}",
-                    "The loss, and the guide's mu and sigma.",
+                    plots.plot_history(run, method), f"Optimising {method}", "The loss, and the guide's mu and sigma."
                 )
             )
     return {
@@ -139,8 +132,7 @@ def _section(label: str, run: Run) -> dict[str, Any]:
             if name != "omega_h2"
         ],
         "constraints": [
-            (name, share, _CONSTRAINTS[name].format(**best.facts["data"][name]))
-            for name, share in shares.items()
+            (name, share, _CONSTRAINTS[name].format(**best.facts["data"][name])) for name, share in shares.items()
         ],
         "pictures": pictures,
         "versions": json.loads(best.data.attrs["versions"]),
@@ -165,16 +157,10 @@ def _verdict(run: Run) -> tuple[str, str]:
         )
     if best.markov:
         ess = min(checks["ess_bulk"], checks["ess_tail"])
-        sentence = (
-            f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, no divergences."
-        )
+        sentence = f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, no divergences."
     else:
         sentence = f"Checked: Pareto k {checks['pareto_k']:.2f}, with {checks['importance_ess']:,.0f} effective draws."
-    return (
-        ("warn", f"{sentence} Read the flags before quoting it.")
-        if run.flags
-        else ("good", f"{sentence} No flags.")
-    )
+    return ("warn", f"{sentence} Read the flags before quoting it.") if run.flags else ("good", f"{sentence} No flags.")
 
 
 def _picture(figure: Figure, title: str, caption: str) -> _Picture:

@@ -21,9 +21,7 @@ def _pick(run: Run, method: str | None) -> tuple[Posterior, list[Quantity]]:
 def _marginal(axes: Axes, quantity: Quantity, posterior: Posterior, prior: bool = True) -> None:
     x, density = quantity.density(posterior.draws)
     colour = METHOD_COLOURS[posterior.method]
-    axes.plot(
-        x, density, color=colour, label=posterior.method, linestyle="-" if posterior.calibrated else "-."
-    )
+    axes.plot(x, density, color=colour, label=posterior.method, linestyle="-" if posterior.calibrated else "-.")
     axes.fill_between(x, density, color=colour, alpha=0.12)
     if prior and quantity.name in posterior.data["prior"]:
         axes.plot(*quantity.density(posterior.data["prior"]), color=GREY, linestyle="--", label="prior")
@@ -63,9 +61,7 @@ def plot_rank(run: Run, method: str | None = None) -> Figure:
             heights, edges = np.histogram(row, 20, (0, 1), density=True)
             axes.stairs(chain + 0.6 * heights, edges, baseline=chain, fill=True, color=colour, alpha=0.7)
             axes.axhline(chain + 0.6, color="black", linestyle="--", linewidth=0.6)
-        axes.set(
-            ylabel="chain", yticks=np.arange(len(ranks)) + 0.3, yticklabels=range(len(ranks)), xlim=(0, 1)
-        )
+        axes.set(ylabel="chain", yticks=np.arange(len(ranks)) + 0.3, yticklabels=range(len(ranks)), xlim=(0, 1))
         axes.set_title(quantity.label, fontsize="medium", loc="left")
     grid[-1, 0].set_xlabel("rank among all draws")
     return figure
@@ -92,15 +88,7 @@ def plot_pair(run: Run, method: str | None = None) -> Figure:
                 if x.name in group and y.name in group:
                     across, up = (each.values(group).ravel() for each in (x, y))
                     step = len(across) // (2 * _MOST_POINTS + 1) + 1
-                    axes.plot(
-                        across[::step],
-                        up[::step],
-                        ".",
-                        color=colour,
-                        markersize=1.5,
-                        alpha=0.5,
-                        rasterized=True,
-                    )
+                    axes.plot(across[::step], up[::step], ".", color=colour, markersize=1.5, alpha=0.5, rasterized=True)
             few_ticks(axes, 3)
             axes.set(xlim=x.limits, ylim=y.limits, ylabel=y.label if column == 0 else "")
             axes.tick_params(labelleft=column == 0)
@@ -137,12 +125,7 @@ def plot_yield_band(run: Run, method: str | None = None) -> Figure:
     figure, grid = panels(2, 1, (6.4, 4.6), sharex=True, height_ratios=(2, 1))
     for (axes,) in grid:
         axes.axhspan(
-            observed - error,
-            observed + error,
-            color=GREY,
-            alpha=0.35,
-            linewidth=0,
-            label=r"observed, $\pm 1\sigma$",
+            observed - error, observed + error, color=GREY, alpha=0.35, linewidth=0, label=r"observed, $\pm 1\sigma$"
         )
         axes.axhline(observed, color="black", linewidth=0.6)
         axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0, label="95% band")
@@ -150,10 +133,7 @@ def plot_yield_band(run: Run, method: str | None = None) -> Figure:
     limits = (max(min(median[-1], observed) * 1e-5, 1e-300), 4 * max(high.max(), observed))
     grid[0, 0].set(xscale="log", yscale="log", ylim=limits, ylabel=r"$Y$, as today's $\Omega h^2$")
     grid[1, 0].set(
-        xlabel="$m/T$",
-        ylabel="close up",
-        ylim=(max(observed - 5 * error, 0), observed + 5 * error),
-        xlim=(x[0], x[-1]),
+        xlabel="$m/T$", ylabel="close up", ylim=(max(observed - 5 * error, 0), observed + 5 * error), xlim=(x[0], x[-1])
     )
     _legend(figure, grid[0, 0])
     return figure
@@ -201,8 +181,7 @@ def plot_constraints(run: Run) -> Figure:
         raise InputError("this run has no lyman_alpha or bbn term.")
     before = posterior.data["before_constraints"]
     quantities = [
-        Quantity.of(name, [posterior], ("posterior", "before_constraints"))
-        for name in posterior.facts["free"]
+        Quantity.of(name, [posterior], ("posterior", "before_constraints")) for name in posterior.facts["free"]
     ]
     figure, grid = panels(len(quantities), 1, (6.4, 1.2 + 1.6 * len(quantities)))
     remaining = np.exp(sum(before[name].values for name in shares)).mean()

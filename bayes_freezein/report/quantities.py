@@ -22,9 +22,7 @@ class Quantity:
     limits: tuple[float, float]
 
     @classmethod
-    def of(
-        cls, name: str, posteriors: Sequence[Posterior], groups: Sequence[str] = ("posterior",)
-    ) -> "Quantity":
+    def of(cls, name: str, posteriors: Sequence[Posterior], groups: Sequence[str] = ("posterior",)) -> "Quantity":
         """An axis that holds nearly all of the draws in these groups."""
         holders = [posterior for posterior in posteriors if name in posterior.draws]
         samples = [posterior.data[group][name].values for posterior in holders for group in groups]
@@ -34,10 +32,7 @@ class Quantity:
         if log10:
             low, high = np.log10(np.maximum([low, high], high * 1e-30))
         return cls(
-            name,
-            axis_label(name, *facts["labels"][name], log10),
-            log10,
-            (low, max(high, np.nextafter(low, np.inf))),
+            name, axis_label(name, *facts["labels"][name], log10), log10, (low, max(high, np.nextafter(low, np.inf)))
         )
 
     def values(self, group: xr.Dataset | xr.DataTree) -> NDArray:
@@ -45,9 +40,7 @@ class Quantity:
         draws = group[self.name].values
         return np.log10(np.maximum(draws, 1e-300)) if self.log10 else draws
 
-    def density(
-        self, group: xr.Dataset | xr.DataTree, weights: NDArray | None = None
-    ) -> tuple[NDArray, NDArray]:
+    def density(self, group: xr.Dataset | xr.DataTree, weights: NDArray | None = None) -> tuple[NDArray, NDArray]:
         """A smoothed histogram over the axis, normalised to all the draws, within it or not."""
         draws = self.values(group).ravel()
         low, high = np.clip(np.quantile(draws, [0, 1]), *self.limits)

@@ -53,9 +53,7 @@ def write(path: Path, load: Callable[[int], Chunk], chunks: int, points: int, ca
         failed += np.count_nonzero(chunk.reason)
         for name, column in chunk.columns().items():
             if isinstance(column, tuple):
-                widths[name] = max(
-                    widths[name], int(np.char.str_len(np.char.encode(column[0]))[column[1]].max())
-                )
+                widths[name] = max(widths[name], int(np.char.str_len(np.char.encode(column[0]))[column[1]].max()))
     with atomic(path) as scratch:
         if path.suffix.lower() == ".csv":
             _write_csv(scratch, map(load, range(chunks)))
@@ -89,9 +87,7 @@ def _write_csv(path: Path, chunks: Iterator[Chunk]) -> None:
             writer.writerows(zip(*map(cells, chunk.columns().values()), strict=True))
 
 
-def _write_netcdf(
-    path: Path, chunks: Iterator[Chunk], points: int, widths: dict[str, int], card: Card
-) -> None:
+def _write_netcdf(path: Path, chunks: Iterator[Chunk], points: int, widths: dict[str, int], card: Card) -> None:
     import h5netcdf
 
     with h5netcdf.File(path, "w") as file:
@@ -109,12 +105,7 @@ def _write_netcdf(
                 if name not in file.variables:
                     block = (min(points, 4096), widths[name])
                     text = file.create_variable(
-                        name,
-                        ("point", f"{name}_length"),
-                        "S1",
-                        chunks=block,
-                        compression="gzip",
-                        compression_opts=1,
+                        name, ("point", f"{name}_length"), "S1", chunks=block, compression="gzip", compression_opts=1
                     )
                     text.attrs["_Encoding"] = "utf-8"
                 entries = np.char.encode(column[0]).astype(f"S{widths[name]}")

@@ -44,9 +44,7 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
         grids, coordinates, (axes.xaxis, axes.yaxis), (axes.set_xscale, axes.set_yscale), strict=False
     ):
         axis.set_label_text(axis_label(name, facts[name].label, facts[name].unit))
-        set_scale(
-            "log" if values[0] > 0 and facts[name].positive and values[-1] > 20 * values[0] else "linear"
-        )
+        set_scale("log" if values[0] > 0 and facts[name].positive and values[-1] > 20 * values[0] else "linear")
     level = None if solved_for else np.log10(observed)
     draw = _curve if len(grids) == 1 else _map
     draw(axes, coordinates, height.to_numpy().reshape(shape), title, level, masks)
@@ -55,8 +53,7 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
         [] if solved_for else [Line2D([], [], color="black", label=rf"$\Omega h^2 = {observed:g}$")]
     )
     handles += [
-        Patch(fill=False, hatch=hatch, edgecolor=GREY, label=name)
-        for name, hatch in zip(masks, _HATCHES, strict=False)
+        Patch(fill=False, hatch=hatch, edgecolor=GREY, label=name) for name, hatch in zip(masks, _HATCHES, strict=False)
     ]
     if handles:
         figure.legend(handles=handles, loc="outside upper center", ncols=3, frameon=False)
@@ -64,12 +61,7 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
 
 
 def _curve(
-    axes: Axes,
-    coordinates: list[NDArray],
-    height: NDArray,
-    title: str,
-    level: float | None,
-    masks: dict[str, NDArray],
+    axes: Axes, coordinates: list[NDArray], height: NDArray, title: str, level: float | None, masks: dict[str, NDArray]
 ) -> None:
     (x,) = coordinates
     axes.plot(x, height, color=COLOURS[0], linewidth=2, marker="o" if len(x) < 30 else "")
@@ -85,26 +77,17 @@ def _curve(
 
 
 def _map(
-    axes: Axes,
-    coordinates: list[NDArray],
-    height: NDArray,
-    title: str,
-    level: float | None,
-    masks: dict[str, NDArray],
+    axes: Axes, coordinates: list[NDArray], height: NDArray, title: str, level: float | None, masks: dict[str, NDArray]
 ) -> None:
     x, y = coordinates
     low, high = np.nanmin(height), np.nanmax(height)
     reach = min(max(level - low, high - level), 10) if level is not None else 0
     colours = (
-        {"cmap": "YlGnBu_r"}
-        if level is None
-        else {"cmap": "RdBu_r", "vmin": level - reach, "vmax": level + reach}
+        {"cmap": "YlGnBu_r"} if level is None else {"cmap": "RdBu_r", "vmin": level - reach, "vmax": level + reach}
     )
     mesh = axes.pcolormesh(x, y, height.T, shading="gouraud", rasterized=True, **colours)  # type: ignore[arg-type]
     axes.figure.colorbar(mesh, label=title)
     if level is not None and low < level < high:
         axes.contour(x, y, height.T, [level], colors="black", linestyles="solid")
     for mask, hatch in zip(masks.values(), _HATCHES, strict=False):
-        axes.contourf(x, y, mask.T, [0.5, 1.5], colors="none", hatches=[hatch]).set(
-            edgecolor=GREY, linewidth=0.6
-        )
+        axes.contourf(x, y, mask.T, [0.5, 1.5], colors="none", hatches=[hatch]).set(edgecolor=GREY, linewidth=0.6)

@@ -16,8 +16,6 @@ def paper_yield(
     return final * jnp.exp(gammaln(2.0 + gamma)) * gammainc(2.0 + gamma, 2.0 * x) / (2 * x_t) ** gamma
 
 
-def paper_omega_h2(
-    mass: Scalar, sigma_v: Scalar, gamma: Scalar = 0.0, x_t: Scalar = 1.0, dof: Scalar = 1.0
-) -> Array:
+def paper_omega_h2(mass: Scalar, sigma_v: Scalar, gamma: Scalar = 0.0, x_t: Scalar = 1.0, dof: Scalar = 1.0) -> Array:
     """The relic density: exact for gamma = 0 (Eq. 9), and otherwise for x_t >> 1 (Eq. 12)."""
     return PAPER.omega_h2_per_mass_yield * mass * paper_yield(jnp.inf, mass, sigma_v, gamma, x_t, dof)

@@ -28,9 +28,7 @@ def _free_curve(model: Model) -> tuple[Array, Array, Array]:
     terms = history.terms
     made = terms.log_source + jnp.log(jnp.maximum(history.dz, 1e-300))
     by_end = jnp.logaddexp(jax.lax.cumlogsumexp(made), history.start.W)
-    W = jnp.logaddexp(by_end, jnp.append(history.start.W, by_end[:-1])) - np.log(
-        2
-    )  # half of each point's share
+    W = jnp.logaddexp(by_end, jnp.append(history.start.W, by_end[:-1])) - np.log(2)  # half of each point's share
     return history.z, W - terms.expansion.log_entropy, terms.log_equilibrium - terms.expansion.log_entropy
 
 
@@ -38,14 +36,10 @@ def yield_curves(model: Model, values: Values) -> list[Curve]:
     """One curve per point: by quadrature where back-reaction is too small to see, else by BDF."""
     curves = [Curve(*arrays) for arrays in zip(*map_points(Partial(_free_curve), model, values), strict=True)]
     points = quick_points(model, values)
-    for index in np.flatnonzero(
-        ~(np.abs(points.log_omega_h2 - points.log_free_omega_h2) + points.error < 0.02)
-    ):
+    for index in np.flatnonzero(~(np.abs(points.log_omega_h2 - points.log_free_omega_h2) + points.error < 0.02)):
         from bayes_freezein.solvers import bdf
 
-        if (
-            steps := bdf.curve(model.replace({k: float(v[index]) for k, v in values.items()}), 1e-2)
-        ) is not None:
+        if (steps := bdf.curve(model.replace({k: float(v[index]) for k, v in values.items()}), 1e-2)) is not None:
             curves[index] = curves[index]._replace(log_yield=np.interp(curves[index].z, *steps))
     return curves
 

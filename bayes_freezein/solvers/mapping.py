@@ -67,9 +67,7 @@ def map_points(function: Any, model: Model, values: Values, *columns: NDArray, v
     def block(start: int) -> Any:
         index = np.minimum(start + np.arange(size), points - 1)
         used = min(filled, points - start)
-        result = _map_block(
-            function, model, take(values, index), [c[index] for c in columns], used, size, lanes
-        )
+        result = _map_block(function, model, take(values, index), [c[index] for c in columns], used, size, lanes)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[:used], result)
 
     blocks = [block(0)] if points == 1 else in_threads(block, range(0, points, filled))
@@ -77,18 +75,14 @@ def map_points(function: Any, model: Model, values: Values, *columns: NDArray, v
 
 
 @partial(jax.jit, static_argnames=("size", "lanes"))
-def _map_block(
-    function: Any, model: Model, values: Values, columns: Any, used: int, size: int, lanes: int
-) -> Any:
+def _map_block(function: Any, model: Model, values: Values, columns: Any, used: int, size: int, lanes: int) -> Any:
     # Jitted so that it is traced once for both its shapes and its use.
     @jax.jit
     def evaluate(values: Values, columns: Any) -> Any:
         return jax.vmap(lambda v, c: function(model.replace(v), *c), axis_size=lanes)(values, columns)
 
     def inputs(start: Array | int) -> Any:
-        return jax.tree.map(
-            lambda column: jax.lax.dynamic_slice_in_dim(column, start, lanes), (values, columns)
-        )
+        return jax.tree.map(lambda column: jax.lax.dynamic_slice_in_dim(column, start, lanes), (values, columns))
 
     def fill(step: Array, buffers: Any) -> Any:
         update = partial(jax.lax.dynamic_update_slice_in_dim, start_index=step * lanes, axis=0)

@@ -33,9 +33,7 @@ def sample(model: Model, level: int = 0, rule: tuple[NDArray, NDArray] = kronrod
     z = (edges[:-1, None] + widths * ((np.arange(parts)[:, None] + nodes) / parts).ravel()).ravel()
     dz = (widths * np.tile(weights / parts, parts)).ravel()
     # A few more points ride along, since every separate call would compile the rate again.
-    everywhere = jnp.append(
-        z, jnp.stack([edges[0], edges[0] + 1, edges[-1], boltzmann.clock(model, BBN_TEMPERATURE)])
-    )
+    everywhere = jnp.append(z, jnp.stack([edges[0], edges[0] + 1, edges[-1], boltzmann.clock(model, BBN_TEMPERATURE)]))
     states, background_error = background(model, everywhere, level)
     evaluated = jax.vmap(boltzmann.terms, (None, 0, 0))(model, everywhere, states)
     terms, first, last, at_bbn = (

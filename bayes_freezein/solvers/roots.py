@@ -83,9 +83,7 @@ class RootProblem:
 
     def second_root(self, first: float) -> float:
         """For a single point: the root next to `first`, or NaN."""
-        return float(
-            self.facts.value(self._search(np.array([self.facts.free(first)]), np.zeros(1, int))[1][0])
-        )
+        return float(self.facts.value(self._search(np.array([self.facts.free(first)]), np.zeros(1, int))[1][0]))
 
     def polish(self, solver: Solver, value: NDArray) -> NDArray:
         """Move roots to those of another solver, by Newton steps with the quadrature's slope."""
@@ -100,10 +98,7 @@ class RootProblem:
     def _follow_power_law(self, free: NDArray, power: NDArray) -> NDArray:
         """In freeze-in the density is a power of the coupling, so a step or two lands on the root."""
         index, found = np.arange(len(free)), np.full(len(free), np.nan)
-        free = (
-            free
-            - (quick_points(self.model, self.at(free, index)).log_free_omega_h2 - self.log_omega_h2) / power
-        )
+        free = free - (quick_points(self.model, self.at(free, index)).log_free_omega_h2 - self.log_omega_h2) / power
         for _ in range(8):
             if not len(index := index[np.abs(free[index]) < 600]):
                 break
@@ -128,9 +123,7 @@ class RootProblem:
             for k, result in enumerate((first, second)):
                 if len(has := np.flatnonzero(crossing.sum(axis=1) > k)):
                     cell = order[has, k]
-                    result[rows[has]] = refine(
-                        self.miss, grid[has, cell], grid[has, cell + 1], index[rows[has]]
-                    )
+                    result[rows[has]] = refine(self.miss, grid[has, cell], grid[has, cell + 1], index[rows[has]])
             best = np.argmin(np.nan_to_num(np.abs(miss), nan=np.inf), axis=1)
             nearest[rows] = miss[np.arange(len(rows)), best]
             if not len(again := np.flatnonzero(~crossing.any(axis=1) & ~np.isnan(nearest[rows]))):
@@ -140,15 +133,11 @@ class RootProblem:
         return first, second, nearest
 
 
-def refine(
-    miss: Callable[[NDArray, NDArray], NDArray], low: NDArray, high: NDArray, index: NDArray
-) -> NDArray:
+def refine(miss: Callable[[NDArray, NDArray], NDArray], low: NDArray, high: NDArray, index: NDArray) -> NDArray:
     """The roots within brackets."""
     from scipy.optimize.elementwise import find_root
 
     def flat(free: NDArray, index: NDArray) -> NDArray:
         return miss(free.ravel(), index.ravel().astype(int)).reshape(free.shape)
 
-    return find_root(
-        flat, (low, high), args=(index,), tolerances={"xatol": 1e-11, "fatol": 1e-12}, maxiter=60
-    ).x
+    return find_root(flat, (low, high), args=(index,), tolerances={"xatol": 1e-11, "fatol": 1e-12}, maxiter=60).x

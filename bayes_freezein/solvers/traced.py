@@ -71,9 +71,7 @@ class OdeEngine(Engine):
         from bayes_freezein.solvers import ode
 
         def primal(bound: Any, vector: Array) -> Array:
-            return ode.log_yield(
-                bound[0].replace(dict(zip(values, vector, strict=True))), bound[1], self.stiff
-            )
+            return ode.log_yield(bound[0].replace(dict(zip(values, vector, strict=True))), bound[1], self.stiff)
 
         def with_gradient(bound: Any, vector: Array) -> Array:
             gradient, value = jax.jacfwd(lambda vector: (primal(bound, vector),) * 2, has_aux=True)(vector)

@@ -61,27 +61,19 @@ def compare(
     if out is not None:
         for label in analyses:
             claim_folder(Path(claim_folder(out, overwrite), label), overwrite)
-        job = {
-            f"{label}: {key}": value
-            for label, each in analyses.items()
-            for key, value in identity(each).items()
-        }
+        job = {f"{label}: {key}": value for label, each in analyses.items() for key, value in identity(each).items()}
         checkpoint = Checkpoint(Path(out, RESUME), job, overwrite)
         runs = {label: load_run(checkpoint.folder / label) for label in analyses if checkpoint.has(label)}
     with progress("comparing", len(analyses)) as advance, checkpoint or nullcontext():
         advance(len(runs))
-        for (label, _), run in run_tasks(
-            _run, [item for item in analyses.items() if item[0] not in runs], scheduler
-        ):
+        for (label, _), run in run_tasks(_run, [item for item in analyses.items() if item[0] not in runs], scheduler):
             runs[label] = run
             if checkpoint:
                 run.save(checkpoint.folder / label)
                 checkpoint.save(label, {})
             advance(1)
 
-    comparison = Comparison(
-        {label: runs[label] for label in analyses}, next(iter(analyses)) if cards else "Standard"
-    )
+    comparison = Comparison({label: runs[label] for label in analyses}, next(iter(analyses)) if cards else "Standard")
     if out is not None and checkpoint:
         comparison.save(out)
         remove_stale(Path(out), [COMPARISON_FILE])
@@ -109,9 +101,7 @@ def _blaming(label: str) -> Iterator[None]:
 def _paper_cards(settings: Mapping[str, Any]) -> dict[str, CardLike]:
     if "gamma" in settings:
         raise InputError("with no cards, compare sets gamma itself; give cards to compare other cosmologies.")
-    return {
-        label: load_card(starter("paper"), {"gamma": gamma}) for label, gamma in PAPER_COSMOLOGIES.items()
-    }
+    return {label: load_card(starter("paper"), {"gamma": gamma}) for label, gamma in PAPER_COSMOLOGIES.items()}
 
 
 def _labelled(cards: Any) -> dict[str, CardLike]:
@@ -119,17 +109,13 @@ def _labelled(cards: Any) -> dict[str, CardLike]:
     if isinstance(cards, Mapping):
         for label in cards:
             if not isinstance(label, str) or not label.strip(". ") or re.search(r"[/\\\0]|^\.", label):
-                raise InputError(
-                    f"the label {label!r} cannot name a folder; use no slash and no leading dot."
-                )
+                raise InputError(f"the label {label!r} cannot name a folder; use no slash and no leading dot.")
         return dict(cards)
     labelled: dict[str, CardLike] = {}
     for card in [cards] if isinstance(cards, str | os.PathLike) else cards:
-        stem = (
-            Path(card).stem if isinstance(card, str | os.PathLike) else getattr(card, "label", "")
-        ).lstrip(".") or "model"
+        stem = (Path(card).stem if isinstance(card, str | os.PathLike) else getattr(card, "label", "")).lstrip(
+            "."
+        ) or "model"
         taken = {label.casefold() for label in labelled}
-        labelled[
-            next(label for n in count(1) if (label := stem + f"-{n}" * (n > 1)).casefold() not in taken)
-        ] = card
+        labelled[next(label for n in count(1) if (label := stem + f"-{n}" * (n > 1)).casefold() not in taken)] = card
     return labelled

@@ -15,9 +15,7 @@ def claim_folder(folder: PathLike, overwrite: bool) -> Path:
     """Check, before any work is done, that results can go there and replace none unasked."""
     folder = Path(folder)
     if not overwrite and (held := [name for name in _RESULTS if (folder / name).exists()]):
-        raise InputError(
-            f"{folder} already holds results ({held[0]}); choose another folder, or pass --overwrite."
-        )
+        raise InputError(f"{folder} already holds results ({held[0]}); choose another folder, or pass --overwrite.")
     claim(folder / CARD_FILE, overwrite)
     return folder
 

@@ -86,12 +86,7 @@ def prepare(
     if tolerance is not None:
         tolerance = options.check_tolerance(tolerance, card.model)
     return Analysis(
-        card,
-        tolerance,
-        options.check_seed(seed),
-        stored,
-        likelihood,
-        options.check_preset(preset, papers_method),
+        card, tolerance, options.check_seed(seed), stored, likelihood, options.check_preset(preset, papers_method)
     )
 
 

@@ -75,15 +75,11 @@ class Relic(Printable):
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         solved = (
-            {"for": self.solved_for, "value": self.value, "second_value": self.second_value}
-            if self.solved_for
-            else {}
+            {"for": self.solved_for, "value": self.value, "second_value": self.second_value} if self.solved_for else {}
         )
         private = ("model", "card", "fit", "solved_for", "second_value")
         plain = {
-            field.name: getattr(self, field.name)
-            for field in dataclasses.fields(self)
-            if field.name not in private
+            field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.name not in private
         }
         training = {"stopped": self.fit.stopped, "steps": self.fit.steps} if self.fit else {}
         numbers = {"omega_h2": self.omega_h2, "yield": self.yield_}
@@ -103,10 +99,7 @@ class Relic(Printable):
         facts, given = self.model.parameters(), self.model.values()
         shown = [name for name in self.parameters if name == self.solved_for or name not in given]
         shown.sort(key=lambda name: name != self.solved_for)
-        rows = [
-            (name, f"{self.parameters[name]:.9g} {facts[name].unit if name in facts else ''}")
-            for name in shown
-        ]
+        rows = [(name, f"{self.parameters[name]:.9g} {facts[name].unit if name in facts else ''}") for name in shown]
         if self.second_value is not None:
             rows.insert(1, ("or", f"{self.second_value:.6g}, the second solution"))
         rows += [
@@ -117,9 +110,7 @@ class Relic(Printable):
         if self.fit:
             rows.append(("training", f"{self.fit.steps} steps; {self.fit.stopped}"))
         if self.eos_shift is not None:
-            rows.append(
-                ("eos shift", f"{self.eos_shift:+.3f} on ln omega_h2, from saikawa_shirai to borsanyi")
-            )
+            rows.append(("eos shift", f"{self.eos_shift:+.3f} on ln omega_h2, from saikawa_shirai to borsanyi"))
         if self.dilution != 1:
             rows.append(("dilution", f"{self.dilution:.6g}"))
         if self.wdm_mass_keV is not None:
@@ -187,9 +178,7 @@ def solve(
     card = options.card_or_paper(card, set, name)
     card.require_fixed("solve", but=name)
     job = _Job(card, solver, network, tolerance, seed, preset, plot, overwrite)
-    problem = RootProblem(
-        card.model, name, card.log_observed, {}, min(job.tolerance, card.model.conventions.tolerance)
-    )
+    problem = RootProblem(card.model, name, card.log_observed, {}, min(job.tolerance, card.model.conventions.tolerance))
     roots = problem.roots()
     if np.isnan(value := float(roots.value[0])):
         if np.isnan(roots.nearest_miss[0]):
@@ -210,9 +199,7 @@ def solve(
         raise NoResultError(f"omega_h2 jumps past the target at {name} = {value:.6g}; no value gives it.")
     if np.isnan(second):
         return dataclasses.replace(result, solved_for=name)
-    return dataclasses.replace(
-        result, solved_for=name, second_value=second, flags=(*result.flags, "second_solution")
-    )
+    return dataclasses.replace(result, solved_for=name, second_value=second, flags=(*result.flags, "second_solution"))
 
 
 def _inverse_pinn(job: "_Job", name: str, unwanted: float) -> "Fit":
@@ -224,13 +211,7 @@ def _inverse_pinn(job: "_Job", name: str, unwanted: float) -> "Fit":
     for attempt in range(4):
         start = draw_start(model, name, job.card.priors.get(name), job.seed + attempt)
         fit = pinn.inverse(
-            model,
-            name,
-            job.card.log_observed,
-            start=start,
-            tolerance=job.tolerance,
-            seed=job.seed,
-            preset=job.preset,
+            model, name, job.card.log_observed, start=start, tolerance=job.tolerance, seed=job.seed, preset=job.preset
         )
         if not math.isclose(fit.value, unwanted, rel_tol=1e-2):
             return fit
@@ -278,9 +259,7 @@ class _Job:
         level = int(quick_points(model, {}).error[0] > self.tolerance / 30)  # one point can afford a margin
         point = solver(model, {}, tolerance, self.card.data.limits, level).checked()
         if point.log_omega_h2[0] > 700:
-            raise NoResultError(
-                f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units."
-            )
+            raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")
         flags = tuple(flag for flag in FLAGS if flag in point.flags and point.flags[flag][0])
         spectrum = point.quantities if "thermalised" not in flags else {}
         result = Relic(
@@ -289,8 +268,7 @@ class _Job:
             error=float(point.error[0]),
             solver=("quadrature" if point.by_quadrature[0] else "ode") if solver is AUTO else solver.name,
             flags=flags,
-            parameters=model.values()
-            | {name: float(column[0]) for name, column in derived_at(model, {}).items()},
+            parameters=model.values() | {name: float(column[0]) for name, column in derived_at(model, {}).items()},
             delta_N_eff=float(point.quantities["delta_N_eff"][0]),
             dilution=float(point.quantities["dilution"][0]),
             wdm_mass_keV=float(spectrum["wdm_mass_keV"][0]) if "wdm_mass_keV" in spectrum else None,
@@ -309,6 +287,4 @@ def _eos_shift(model: Model) -> float | None:
     if not isinstance(model.eos, TabulatedEos):
         return None
     default, other = (AUTO(model.with_eos(name), {}, 1e-3) for name in BUILT_IN)
-    return (
-        None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])
-    )
+    return None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])

@@ -90,7 +90,11 @@ def scan(
     if (points := math.prod(map(len, card.grids.values()))) > MAX_POINTS:
         raise InputError(f"the grid has {points:,} points, above the limit of {MAX_POINTS:,}; split it.")
     if chunk is None:
-        chunk = 8 if solver in ("bdf", "pinn") and network is None else min(max(points // 16, 64), MAX_CHUNK // (8 if for_ else 1))
+        chunk = (
+            8
+            if solver in ("bdf", "pinn") and network is None
+            else min(max(points // 16, 64), MAX_CHUNK // (8 if for_ else 1))
+        )
     if not 1 <= chunk <= 16 * MAX_CHUNK:
         raise InputError(f"a chunk must have 1 to {16 * MAX_CHUNK:,} points.")
     if plot is not None:

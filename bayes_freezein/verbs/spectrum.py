@@ -37,10 +37,7 @@ class Spectrum:
         q = spectra.momentum_grid(model, history) if q is None else np.atleast_1d(np.asarray(q, dtype=float))
         if q.ndim != 1 or not np.all((q > 0) & np.isfinite(q)):
             raise InputError("q must be a list of positive numbers.")
-        f, T_ref = (
-            spectra.spectrum(model, history, q, log_yield),
-            spectra.reference_temperature(model, history),
-        )
+        f, T_ref = (spectra.spectrum(model, history, q, log_yield), spectra.reference_temperature(model, history))
         return cls(q, np.asarray(f), float(T_ref), float(model.mass), float(model.dark_matter.dof))
 
     def to_class(self, path: PathLike, overwrite: bool = False) -> Path:
@@ -53,7 +50,5 @@ class Spectrum:
 def claim_class_files(path: PathLike, overwrite: bool) -> tuple[Path, Path]:
     """The phase-space file and its .ini, if both can be written."""
     if (path := claim(path, overwrite)).suffix == ".ini":
-        raise InputError(
-            f"{path} is the name for the parameter lines; give the spectrum another, such as .dat."
-        )
+        raise InputError(f"{path} is the name for the parameter lines; give the spectrum another, such as .dat.")
     return path, claim(path.with_suffix(".ini"), overwrite)

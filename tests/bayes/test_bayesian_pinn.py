@@ -19,9 +19,7 @@ def fit(model, priors, **settings):
     return bayesian_pinn.fit(model, priors, TARGET, **{"tolerance": 1e-6, "draws": 4000} | settings)
 
 
-@pytest.mark.parametrize(
-    ("gamma", "root"), [(-2 / 3, -13.5803891543), (0, -11.6964259468), (2, -7.4967205508)]
-)
+@pytest.mark.parametrize(("gamma", "root"), [(-2 / 3, -13.5803891543), (0, -11.6964259468), (2, -7.4967205508)])
 def test_the_three_cosmologies(gamma, root):
     found = fit(paper_model(gamma=gamma), C_PRIOR)
     assert found.mu["C"] == pytest.approx(root, abs=2e-3)
@@ -45,9 +43,7 @@ def test_with_gamma_free_every_seed_finds_the_ridges_point_of_least_kl():
     def on_ridge(gamma):
         return TARGET - paper_log_omega_h2(0.0, gamma)
 
-    best = minimize_scalar(
-        lambda g: ((on_ridge(g) + 11.5) / 1.25) ** 2 + (1.5 * g - 1) ** 2, bounds=(-1, 2)
-    ).x
+    best = minimize_scalar(lambda g: ((on_ridge(g) + 11.5) / 1.25) ** 2 + (1.5 * g - 1) ** 2, bounds=(-1, 2)).x
     for seed in range(5):
         found = fit(paper_model(), C_PRIOR | {"gamma": dist.Normal(2 / 3, 2 / 3)}, seed=seed)
         assert found.mu["C"] == pytest.approx(on_ridge(found.mu["gamma"]), abs=2e-3)
@@ -68,11 +64,7 @@ def test_a_prior_that_excludes_the_root():
 
 @pytest.mark.parametrize(
     ("priors", "settings", "message"),
-    [
-        ({}, {}, "nothing to infer"),
-        ({"c": C_PRIOR["C"]}, {}, "did you mean"),
-        (C_PRIOR, {"lambda_kl": 0}, "positive"),
-    ],
+    [({}, {}, "nothing to infer"), ({"c": C_PRIOR["C"]}, {}, "did you mean"), (C_PRIOR, {"lambda_kl": 0}, "positive")],
 )
 def test_bad_input(priors, settings, message):
     with pytest.raises(bf.InputError, match=message):

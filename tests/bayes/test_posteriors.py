@@ -6,16 +6,7 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from direct import across_ridge, assert_matches, gaussian, midpoints
-from examples import (
-    C_PRIOR,
-    GAMMA_PRIOR,
-    constant_sigma_v,
-    decay,
-    log_uniform,
-    paper,
-    paper_log_omega_h2,
-    uniform,
-)
+from examples import C_PRIOR, GAMMA_PRIOR, constant_sigma_v, decay, log_uniform, paper, paper_log_omega_h2, uniform
 from scipy import stats
 
 import bayes_freezein as bf
@@ -45,11 +36,7 @@ def test_the_papers_posterior(gamma, mean, sd, log_evidence):
     assert_reference(run, "C", mean, sd)
     assert run.log_evidence == pytest.approx(log_evidence, abs=0.02)
     nuts, svi = run["nuts"].diagnostics, run["svi"].diagnostics
-    assert (
-        min(nuts["ess_bulk"], nuts["ess_tail"]) > 4000
-        and nuts["r_hat"] < 1.01
-        and nuts["bdf_difference"] < 1e-6
-    )
+    assert min(nuts["ess_bulk"], nuts["ess_tail"]) > 4000 and nuts["r_hat"] < 1.01 and nuts["bdf_difference"] < 1e-6
     assert (svi["solver"], svi["guide"]) == ("pinn", "Normal") and svi["outside_network"] < 1e-4
     assert svi["elbo"] == pytest.approx(log_evidence, abs=0.02)
     assert run.flags == ()
@@ -82,16 +69,12 @@ def test_the_papers_posterior_with_gamma_free():
 )
 def test_four_parameters_with_a_prior_that_cuts_the_ridge(C):
     priors = {"gamma": uniform(-0.8, 2.3), "x_t": uniform(1.0, 10.0), "mass": log_uniform(30.0, 300.0)}
-    gamma, x_t, mass, _ = np.ix_(
-        *(midpoints(p, n) for p, n in zip(priors.values(), (150, 50, 50), strict=True)), [0]
-    )
+    gamma, x_t, mass, _ = np.ix_(*(midpoints(p, n) for p, n in zip(priors.values(), (150, 50, 50), strict=True)), [0])
     log_omega_h2, weight = across_ridge(21)
     ridge = log_omega_h2 - paper_log_omega_h2(0.0, gamma, x_t, mass)
     weights = weight * stats.uniform.pdf(ridge, C["low"], C["high"] - C["low"])
     run = bf.infer(paper(C, **priors), **BOTH)
-    assert_matches(
-        run, {"C": ridge, "gamma": gamma, "x_t": x_t, "mass": mass}, weights, np.log(weights.sum(-1).mean())
-    )
+    assert_matches(run, {"C": ridge, "gamma": gamma, "x_t": x_t, "mass": mass}, weights, np.log(weights.sum(-1).mean()))
     assert C["low"] <= run["nuts"]["C"].min() and run["nuts"]["C"].max() <= C["high"]
     np.testing.assert_allclose(run["nuts"]["T_t"], run["nuts"]["mass"] / run["nuts"]["x_t"])
 
@@ -123,9 +106,7 @@ def test_a_theory_error_any_distribution_and_a_term_of_ones_own():
     C, gamma = np.ix_(np.linspace(-16, -6, 2000), np.linspace(0.0005, 0.9995, 1000))
     error = np.hypot(0.001, 0.05 * 0.12)
     prior = stats.t.pdf(C, 4, -11.0, 1.0) * stats.beta.pdf(gamma, 2, 3) * (C[1] - C[0]) * 1e-3
-    weights = (
-        prior * gaussian(np.exp(paper_log_omega_h2(C, gamma)), error=error) * stats.norm.pdf(gamma, 0.7, 0.1)
-    )
+    weights = prior * gaussian(np.exp(paper_log_omega_h2(C, gamma)), error=error) * stats.norm.pdf(gamma, 0.7, 0.1)
     run = bf.infer(
         paper(dist.StudentT(4.0, -11.0, 1.0), gamma=dist.Beta(2.0, 3.0)),
         set={"theory_error": 0.05},
@@ -182,10 +163,7 @@ def test_a_feeble_and_a_thermal_ridge_together_give_no_result():
 @pytest.mark.slow
 def test_two_channels_that_share_the_density():
     one, other = log_uniform(1e-28, 1e-22), log_uniform(1e-30, 1e-25)
-    channels = [
-        decay(name="a", width=one)["production"],
-        decay(name="b", width=other, parent_mass=30.0)["production"],
-    ]
+    channels = [decay(name="a", width=one)["production"], decay(name="b", width=other, parent_mass=30.0)["production"]]
     a, b = np.ix_(midpoints(one, 6000), midpoints(other, 6000))
     unit_a, unit_b = (bf.relic(decay(parent_mass=mass)).omega_h2 / 1.25e-26 for mass in (125.0, 30.0))
     weights = gaussian(unit_a * a + unit_b * b)
@@ -196,9 +174,7 @@ def test_two_channels_that_share_the_density():
 
 def test_lyman_alpha_and_nucleosynthesis_against_direct_integration():
     priors = {"mass": log_uniform(5e-6, 1e-3), "T_t": log_uniform(1e-3, 1e4)}
-    card = decay(
-        {"kind": "fast_expansion", "n": 2, "T_t": 1.0}, parent_mass=1e3, width=1e-22, statistics="bose"
-    )
+    card = decay({"kind": "fast_expansion", "n": 2, "T_t": 1.0}, parent_mass=1e3, width=1e-22, statistics="bose")
     mass, T_t = midpoints(priors["mass"], 300), midpoints(priors["T_t"], 120)
     unit = [bf.relic(card, set={"mass": 1e-3, "T_t": T}) for T in T_t]
     mass = mass[:, None]

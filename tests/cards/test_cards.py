@@ -88,16 +88,10 @@ def test_set_reaches_every_table_and_switches_between_alternatives():
     original = paper()
     card = bf.load_card(original, settings)
     assert card.model.values() == {"mass": 100, "dof": 1, "sigma_v": 1e-27, "gamma": 2, "T_t": 5}
-    assert (card.data.omega_h2.value, card.data.omega_h2.error, card.data.omega_h2.theory_error) == (
-        0.1,
-        0.001,
-        0.1,
-    )
+    assert (card.data.omega_h2.value, card.data.omega_h2.error, card.data.omega_h2.theory_error) == (0.1, 0.001, 0.1)
     assert (card.data.bbn.T_min, card.inference.chains) == (5.96e-3, 8)
     assert original == paper()
-    assert bf.load_card(paper(), {"kind": "randall_sundrum", "T_t": 3}).model.cosmology == bf.RandallSundrum(
-        3.0
-    )
+    assert bf.load_card(paper(), {"kind": "randall_sundrum", "T_t": 3}).model.cosmology == bf.RandallSundrum(3.0)
 
 
 def test_paths_are_relative_to_the_card(tmp_path):
@@ -179,9 +173,7 @@ JUNK = st.recursive(
 
 @settings(max_examples=1500)
 @given(
-    st.sampled_from(
-        [paper(C_PRIOR), decay(EARLY_MATTER), decay() | {"production": [decay(name="a")["production"]]}]
-    ),
+    st.sampled_from([paper(C_PRIOR), decay(EARLY_MATTER), decay() | {"production": [decay(name="a")["production"]]}]),
     st.sampled_from(["dark_matter", "production", "cosmology", "data", "inference", "set", "whole"]),
     KEYS,
     JUNK,

@@ -27,9 +27,7 @@ def continuum(E, xp):
 
 
 def sigma(E, narrowness, area=1.0):
-    return continuum(E, jnp) + area * narrowness * POLE**2 / (
-        (E**2 - POLE**2) ** 2 + (narrowness * POLE**2) ** 2
-    )
+    return continuum(E, jnp) + area * narrowness * POLE**2 / ((E**2 - POLE**2) ** 2 + (narrowness * POLE**2) ** 2)
 
 
 def exact(narrowness, area=1.0):
@@ -46,9 +44,7 @@ def exact(narrowness, area=1.0):
         edges = np.array([2 * MASS, OPENING, POLE, POLE + 80 * T])
         integrate = partial(quad, epsabs=0, epsrel=1e-9, limit=200)
         total = sum(integrate(lambda E: continuum(E, np) * kernel(E), *panel)[0] for panel in pairwise(edges))
-        total += sum(
-            integrate(resonance, *y)[0] for y in pairwise(np.arcsinh(((edges / POLE) ** 2 - 1) / narrowness))
-        )
+        total += sum(integrate(resonance, *y)[0] for y in pairwise(np.arcsinh(((edges / POLE) ** 2 - 1) / narrowness)))
         return np.log(T / (32 * np.pi**4) * total) - 2 * MASS / T
 
     return [log_rate(T) for T in TEMPERATURES]
@@ -69,9 +65,7 @@ def accepted(model):
 
 
 def table(folder, sqrt_s, values, digits=12):
-    np.savetxt(
-        folder / "sigma.dat", np.c_[sqrt_s, values], fmt=["%.16e", f"%.{digits}e"], header="sqrt_s sigma"
-    )
+    np.savetxt(folder / "sigma.dat", np.c_[sqrt_s, values], fmt=["%.16e", f"%.{digits}e"], header="sqrt_s sigma")
     return CrossSection.read(folder / "sigma.dat")
 
 
@@ -91,9 +85,7 @@ class Declared(Undeclared):
         return [(POLE, self.narrowness * POLE)]
 
 
-@pytest.mark.parametrize(
-    ("narrowness", "area"), [(1e-5, 1.0), pytest.param(1e-9, 1e-3, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("narrowness", "area"), [(1e-5, 1.0), pytest.param(1e-9, 1e-3, marks=pytest.mark.slow)])
 def test_a_function_has_its_resonance_and_threshold_found(narrowness, area):
     model = model_of(CrossSection.from_function(lambda E: sigma(E, narrowness, area)))
     assert log_rates(model) == pytest.approx(exact(narrowness, area), abs=1e-6)
@@ -134,16 +126,9 @@ def test_the_higgs_portal_is_reproduced():
 
     def annihilation(E):
         s = E**2
-        vectors = sum(
-            d * velocity(E, M) * (s - 4 * M**2 + 12 * M**4 / s) for d, M in ((1, h.m_W), (0.5, h.m_Z))
-        )
+        vectors = sum(d * velocity(E, M) * (s - 4 * M**2 + 12 * M**4 / s) for d, M in ((1, h.m_W), (0.5, h.m_Z)))
         channels = 2 * vectors + 4 * yukawas(E) + velocity(E, h.m_h) * (s + 2 * h.m_h**2) ** 2 / s
-        return (
-            h.lambda_hs**2
-            * channels
-            / ((s - h.m_h**2) ** 2 + (h.m_h * width) ** 2)
-            / (32 * np.pi * velocity(E, m))
-        )
+        return h.lambda_hs**2 * channels / ((s - h.m_h**2) ** 2 + (h.m_h * width) ** 2) / (32 * np.pi * velocity(E, m))
 
     portal = model_of(h, m).replace({"Gamma_h": width})
     general = model_of(CrossSection.from_function(annihilation), m)
@@ -154,9 +139,7 @@ def test_the_higgs_portal_is_reproduced():
 @pytest.mark.slow
 def test_a_long_rounded_table_with_a_narrow_resonance(tmp_path):
     above = np.geomspace(1e-5, 1e7, 40_000)
-    sqrt_s = np.unique(
-        [*2 * MASS + above, *OPENING + above[::8], *POLE + 5e-3 * np.sinh(np.linspace(-11, 11, 9000))]
-    )
+    sqrt_s = np.unique([*2 * MASS + above, *OPENING + above[::8], *POLE + 5e-3 * np.sinh(np.linspace(-11, 11, 9000))])
     model = model_of(table(tmp_path, sqrt_s, sigma(sqrt_s, 1e-5), digits=5))
     assert log_rates(model) == pytest.approx(exact(1e-5), abs=1e-5)
 
@@ -176,9 +159,7 @@ def test_a_table_with_zeros_and_its_continuation(tmp_path):
     T = np.array([1e-4, 1.0, 100.0, 1e3])
     totals = np.array([integral(t, 300, 300 + 60 * t) for t in T])
     assert log_rates(model, T) == pytest.approx(np.log(4 * T / (32 * np.pi**4) * totals) - 300 / T, abs=1e-5)
-    threshold, share = jax.jit(lambda m: (m.production.threshold(m), m.production.extrapolated(1e3, m)))(
-        model
-    )
+    threshold, share = jax.jit(lambda m: (m.production.threshold(m), m.production.extrapolated(1e3, m)))(model)
     assert threshold == pytest.approx(300.0)
     assert share == pytest.approx(integral(1e3, 5e3, 7e4) / totals[-1], rel=1e-5)
 

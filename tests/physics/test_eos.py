@@ -46,9 +46,7 @@ def test_other_codes_tables_load(name, columns, g_rho, g_s):
 
 
 def test_relic_reports_the_shift_between_the_tables():
-    default, other = (
-        bf.relic(decay({"eos": name}, parent_mass=2.0)) for name in ("saikawa_shirai", "borsanyi")
-    )
+    default, other = (bf.relic(decay({"eos": name}, parent_mass=2.0)) for name in ("saikawa_shirai", "borsanyi"))
     assert default.eos_shift == pytest.approx(other.log_omega_h2 - default.log_omega_h2, abs=1e-9)
     assert 0.01 < abs(default.eos_shift) < 0.2
 

@@ -52,9 +52,7 @@ def two_b_sigma(s, h=DEFAULT):
 
     D = 1 / ((s - h.m_h**2) ** 2 + (h.m_h * h.Gamma_h) ** 2)
     w = (2 * s * h.m_h**2 / (s**2 + h.m_h**4)) ** 2
-    vectors = sum(d * b(m) * (s - 4 * m**2 + 12 * m**4 / s) for d, m in ((1, h.m_W), (0.5, h.m_Z))) / (
-        8 * np.pi
-    )
+    vectors = sum(d * b(m) * (s - 4 * m**2 + 12 * m**4 / s) for d, m in ((1, h.m_W), (0.5, h.m_Z))) / (8 * np.pi)
     light = sum(colours * m**2 * b(threshold) ** 3 for colours, m, threshold in LIGHT_FERMIONS.values())
     fermions = (3 * h.m_t**2 * b(h.m_t) ** 3 + (1 - w) * light) / (4 * np.pi)
     higgs = b(h.m_h) * (s + 2 * h.m_h**2) ** 2 / (16 * np.pi * s)
@@ -67,9 +65,7 @@ def test_the_boltzmann_rate(mass, x):
     T = max(2 * mass, 125.0) / x
 
     def integrand(E):
-        return (
-            two_b_sigma(E**2) * E**3 * np.sqrt(E**2 - 4 * mass**2) * k1e(E / T) * np.exp((2 * mass - E) / T)
-        )
+        return two_b_sigma(E**2) * E**3 * np.sqrt(E**2 - 4 * mass**2) * k1e(E / T) * np.exp((2 * mass - E) / T)
 
     thresholds = [2 * m for m in (DEFAULT.m_W, DEFAULT.m_Z, DEFAULT.m_h, DEFAULT.m_t)]
     thresholds += [2 * row[2] for row in LIGHT_FERMIONS.values()]
@@ -93,9 +89,7 @@ def test_quantum_statistics_in_the_massless_limits():
     """The double series sums to (sum of sign^(k+1)/k^n)^2, with R proportional to T^(2n)."""
 
     def gain(mass, T):
-        quantum, classical = (
-            Model(DarkMatter(mass), HiggsPortal(1.0, kind)) for kind in ("quantum", "boltzmann")
-        )
+        quantum, classical = (Model(DarkMatter(mass), HiggsPortal(1.0, kind)) for kind in ("quantum", "boltzmann"))
         return np.exp(log_rate(quantum, T) - log_rate(classical, T))
 
     assert gain(1e-6, 1e6) == pytest.approx(zeta(2) ** 2, rel=1e-3)  # contact terms with bosons
@@ -104,9 +98,7 @@ def test_quantum_statistics_in_the_massless_limits():
 
 def test_the_density_falls_steadily_through_half_the_higgs_mass():
     masses = DEFAULT.m_h / 2 + DEFAULT.Gamma_h / 4 * np.sinh(np.linspace(-10, 10, 81))
-    solutions = [
-        quadrature(Model(DarkMatter(m), HiggsPortal(2e-11), Standard(T_reheat=1e6))) for m in masses.tolist()
-    ]
+    solutions = [quadrature(Model(DarkMatter(m), HiggsPortal(2e-11), Standard(T_reheat=1e6))) for m in masses.tolist()]
     steps = np.diff([solution.log_yield for solution in solutions])
     assert np.all((steps < 0) & (steps > -0.13))  # at most as the square root of the distance
     assert max(solution.error for solution in solutions) < 1e-4

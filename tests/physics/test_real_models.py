@@ -17,9 +17,7 @@ def hall_yield(width=1.25e-26, parent_mass=125.0, g=100.0):
     return 135 * M * width / (8 * np.pi**3 * np.sqrt(4 * np.pi**3 / 45) * g**1.5 * parent_mass**2)
 
 
-@pytest.mark.parametrize(
-    ("statistics", "factor"), [("boltzmann", 1), ("bose", zeta(5)), ("fermi", 15 / 16 * zeta(5))]
-)
+@pytest.mark.parametrize(("statistics", "factor"), [("boltzmann", 1), ("bose", zeta(5)), ("fermi", 15 / 16 * zeta(5))])
 def test_decay_matches_the_closed_form(statistics, factor):
     result = bf.relic(decay(CONSTANT_G, statistics=statistics, parent_dof=3))
     assert result.yield_ == pytest.approx(3 * factor * hall_yield(), rel=1e-6)
@@ -76,9 +74,7 @@ def test_gauss_bonnet_solves_its_friedmann_equation(b):
     T = np.array([1e-9, 0.3, 1.0, 10.0, 1e3, 1e12, 1e13])
     found = np.array(jnp.vectorize(lambda T: model.cosmology.log_hubble_ratio(T, model))(T))
     for r, log_ratio in zip(2 * T[1:5] ** 4, found[1:5], strict=True):
-        h = brentq(
-            lambda h, r=r: np.sqrt(1 + h) * (3 - b + 2 * b * h) - (3 - b) * (1 + r), 0, 1e30, maxiter=999
-        )
+        h = brentq(lambda h, r=r: np.sqrt(1 + h) * (3 - b + 2 * b * h) - (3 - b) * (1 + r), 0, 1e30, maxiter=999)
         assert log_ratio == pytest.approx(np.log(3 * h * (1 + b) / (2 * r * (3 - b))) / 2, abs=1e-9)
     assert found[0] == pytest.approx(0, abs=1e-14)
     assert (found[-1] - found[-2]) / np.log(10) == pytest.approx(-2 / 3, abs=1e-6)
@@ -86,21 +82,15 @@ def test_gauss_bonnet_solves_its_friedmann_equation(b):
 
 def test_the_smooth_power_law_is_randall_sundrum_at_beta_4():
     exact = paper() | {"cosmology": {"kind": "randall_sundrum", "T_t": 10.0}}
-    assert bf.relic(paper(gamma=2.0, beta=4.0)).log_yield == pytest.approx(
-        bf.relic(exact).log_yield, abs=1e-10
-    )
+    assert bf.relic(paper(gamma=2.0, beta=4.0)).log_yield == pytest.approx(bf.relic(exact).log_yield, abs=1e-10)
 
 
 def test_channels_add_up():
     one, other = decay(), decay(parent_mass=3.0, width=1e-29, statistics="fermi")
-    both = one | {
-        "production": [one["production"] | {"name": "heavy"}, other["production"] | {"name": "light"}]
-    }
+    both = one | {"production": [one["production"] | {"name": "heavy"}, other["production"] | {"name": "light"}]}
     assert bf.relic(both).yield_ == pytest.approx(bf.relic(one).yield_ + bf.relic(other).yield_, rel=1e-6)
     found = bf.solve(both, "light.width")
-    assert found.value / 1e-29 == pytest.approx(
-        (0.12 - bf.relic(one).omega_h2) / bf.relic(other).omega_h2, rel=1e-5
-    )
+    assert found.value / 1e-29 == pytest.approx((0.12 - bf.relic(one).omega_h2) / bf.relic(other).omega_h2, rel=1e-5)
 
 
 def test_single_production_saturates_at_equilibrium():

@@ -29,11 +29,7 @@ class Mediator(CrossSection):
         return [800.0]
 
 
-KINDS = {
-    "uv": (UV(1e14, 1.0), "power"),
-    "higgs": (HiggsPortal(2e-11), "m_h"),
-    "subclass": (Mediator(), "m_med"),
-}
+KINDS = {"uv": (UV(1e14, 1.0), "power"), "higgs": (HiggsPortal(2e-11), "m_h"), "subclass": (Mediator(), "m_med")}
 T_GRID = np.geomspace(1e-14, 1e36, 51)
 
 
@@ -50,9 +46,7 @@ def rate(request):
     compiled = jax.jit(jax.vmap(jax.value_and_grad(log_rate)))
 
     def at(T, mass, shift=0.0):
-        return jax.tree.map(
-            np.asarray, compiled(np.log(np.stack(np.broadcast_arrays(T, mass, 1.0), 1)) + shift)
-        )
+        return jax.tree.map(np.asarray, compiled(np.log(np.stack(np.broadcast_arrays(T, mass, 1.0), 1)) + shift))
 
     return at
 
@@ -93,6 +87,4 @@ def test_the_yields_gradient_matches_finite_differences(kind):
 
     value, steps = jax.jit(log_yield), 1e-5 * np.eye(len(values))
     differences = [float(value(step) - value(-step)) / 2e-5 for step in steps]
-    assert jax.jit(jax.grad(log_yield))(np.zeros(len(values))) == pytest.approx(
-        differences, rel=1e-5, abs=1e-6
-    )
+    assert jax.jit(jax.grad(log_yield))(np.zeros(len(values))) == pytest.approx(differences, rel=1e-5, abs=1e-6)

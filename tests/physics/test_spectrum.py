@@ -46,9 +46,7 @@ def assert_moments(model, tolerance, points=41):
     q, T_ref = momentum_grid(model, history, points), reference_temperature(model, history)
     density = model.dark_matter.dof * T_ref**3 / (2 * np.pi**2) * q**3 * spectrum(model, history, q)
     number, second = (np.trapezoid(density * q**n, np.log(q)) for n in (0, 2))
-    assert np.log(number / ENTROPY_DENSITY_TODAY) == pytest.approx(
-        float(history.log_free_yield()), abs=tolerance
-    )
+    assert np.log(number / ENTROPY_DENSITY_TODAY) == pytest.approx(float(history.log_free_yield()), abs=tolerance)
     velocity = np.sqrt(second / number) * T_ref / model.mass
     assert velocity / rms_velocity(model, history) == pytest.approx(1, abs=tolerance)
 
@@ -59,9 +57,7 @@ def test_a_decay_at_constant_g():
     exact = 2 * np.sqrt(np.pi / Q) * np.exp(-Q) * WIDTH / hubble(PARENT)
     assert spectrum(model, history, Q) == pytest.approx(exact, rel=1e-6, abs=0)
     q = momentum_grid(model, history, len(Q))
-    assert np.sqrt(np.trapezoid(q**2 * distribution(model, history, q), np.log(q))) == pytest.approx(
-        2.958, abs=1e-4
-    )
+    assert np.sqrt(np.trapezoid(q**2 * distribution(model, history, q), np.log(q))) == pytest.approx(2.958, abs=1e-4)
     assert constraints.wdm_mass_keV(rms_velocity(model, history)) == pytest.approx(5.3, rel=0.01)
 
 
@@ -91,11 +87,7 @@ def test_fast_expansion_against_scipy(mass, other, n):
     def f(p_today):
         def integrand(log_T):
             T = np.exp(log_T)
-            return (
-                decay_source(p_today / scale_factor(T), T, mass, other, -1)
-                / hubble(T)
-                / np.sqrt(1 + (T / T_t) ** n)
-            )
+            return decay_source(p_today / scale_factor(T), T, mass, other, -1) / hubble(T) / np.sqrt(1 + (T / T_t) ** n)
 
         return quad(integrand, 0, 20, epsabs=0, epsrel=1e-8, points=[4, 6, 8])[0]
 
@@ -108,9 +100,7 @@ def test_fast_expansion_against_scipy(mass, other, n):
 def test_early_matter_against_scipy(T_end):
     """The densities are evolved in ln a, with f at fixed comoving momenta beside them."""
     mass, T_reheat, ratio = 1e-5, 1e6, 0.1
-    model = Model(
-        DarkMatter(mass), Decay(PARENT, WIDTH, "bose"), EarlyMatter(T_end, ratio, T_reheat=T_reheat, eos=G)
-    )
+    model = Model(DarkMatter(mass), Decay(PARENT, WIDTH, "bose"), EarlyMatter(T_end, ratio, T_reheat=T_reheat, eos=G))
     history = sample(model)
 
     def state(logs):
@@ -126,14 +116,7 @@ def test_early_matter_against_scipy(T_end):
 
     settled.terminal = True
     early = solve_ivp(
-        friedmann,
-        (0, 60),
-        [0, np.log(ratio)],
-        "DOP853",
-        rtol=1e-10,
-        atol=1e-10,
-        events=settled,
-        dense_output=True,
+        friedmann, (0, 60), [0, np.log(ratio)], "DOP853", rtol=1e-10, atol=1e-10, events=settled, dense_output=True
     )
     end, T_settled = early.t[-1], state(early.y[:, -1])[0]
     log_a = np.linspace(0, end + 5, 20_001)
@@ -166,9 +149,7 @@ def test_moments_of_the_higgs_portal():
 @pytest.mark.slow
 def test_moments_of_a_cross_section_with_dilution():
     production = CrossSection.from_function(lambda E: 1e-24 * E**2 / ((E**2 - 1e6) ** 2 + 1e2))
-    assert_moments(
-        Model(DarkMatter(10.0), production, EarlyMatter(10.0, 0.1, T_reheat=1e5)), 1e-5, points=128
-    )
+    assert_moments(Model(DarkMatter(10.0), production, EarlyMatter(10.0, 0.1, T_reheat=1e5)), 1e-5, points=128)
 
 
 def test_a_narrow_line_is_found_even_where_the_yield_underflows():

@@ -102,12 +102,7 @@ def test_an_ambiguous_or_broken_table_is_refused_with_its_cause(read, text, colu
         read(text, columns)
 
 
-@given(
-    st.sampled_from(sorted(FORMS)),
-    st.integers(0, 90),
-    st.integers(0, 3),
-    st.text(',;.#"\n\t -e1x\0', max_size=3),
-)
+@given(st.sampled_from(sorted(FORMS)), st.integers(0, 90), st.integers(0, 3), st.text(',;.#"\n\t -e1x\0', max_size=3))
 def test_a_damaged_table_is_read_as_finite_numbers_or_refused(read, form, start, length, insert):
     text = FORMS[form]
     try:

@@ -30,6 +30,4 @@ def test_pairs_follow_their_double_series(statistics):
         z = 2 * x[:, None] + gap + t
         k = np.sqrt(a * b * z**2 + ((a - b) * x[:, None]) ** 2)
         terms = STATISTICS[statistics] ** (a + b - 2) * z**2 * kve(1, k) * np.exp(z - k) / k
-        assert pair_density(statistics, x, z) @ weights == pytest.approx(
-            terms.sum(axis=0) @ weights, rel=3e-4
-        )
+        assert pair_density(statistics, x, z) @ weights == pytest.approx(terms.sum(axis=0) @ weights, rel=3e-4)

@@ -47,10 +47,7 @@ def test_unseen_points_are_within_the_bound(network):
 
 
 def test_the_error_is_infinite_outside_the_ranges_and_finite_on_their_ends(network):
-    values = {
-        "C": np.resize([-15.0, -5.0, -4.99, -10.0], 2000),
-        "gamma": np.resize([-1.5, 3.0, 0.0, -1.51], 2000),
-    }
+    values = {"C": np.resize([-15.0, -5.0, -4.99, -10.0], 2000), "gamma": np.resize([-1.5, 3.0, 0.0, -1.51], 2000)}
     assert np.isinf(solve(network, paper_model(), values).error[:4]).tolist() == [False, False, True, True]
 
 

@@ -15,9 +15,7 @@ from bayes_freezein.pinn import paper
 
 
 def test_the_first_loss_is_eq_22_and_the_first_step_is_adams_rate():
-    fit = pinn.inverse(
-        paper_model(gamma=2), "C", TARGET, start=-11, tolerance=np.inf, preset="paper", epochs=500
-    )
+    fit = pinn.inverse(paper_model(gamma=2), "C", TARGET, start=-11, tolerance=np.inf, preset="paper", epochs=500)
     weights = paper.first_weights(paper_model(), 1, np.random.default_rng(0))
     assert [layer["kernel"].shape for layer in weights.values()] == [(1, 30), *[(30, 30)] * 3, (30, 1)]
 
@@ -46,18 +44,14 @@ def test_a_short_run_yields_no_result():
 
 def test_a_real_model_is_refused():
     with pytest.raises(bf.InputError, match="use the fast preset"):
-        pinn.forward(
-            bf.Model(bf.DarkMatter(1.0), bf.Decay(10.0, 1e-20, "bose")), tolerance=1e-4, preset="paper"
-        )
+        pinn.forward(bf.Model(bf.DarkMatter(1.0), bf.Decay(10.0, 1e-20, "bose")), tolerance=1e-4, preset="paper")
 
 
 @pytest.mark.parametrize("height", [1e-3, -0.02, 0.1])
 def test_the_bound_sees_a_step_that_hides_between_the_papers_points(height):
     def stepped(height, z):
         x = jnp.exp(z)
-        made = jnp.where(
-            x < 1e-4, 2 * x**2 * (1 - 4 * x / 3 + x**2), -jnp.expm1(-2 * x) - 2 * x * jnp.exp(-2 * x)
-        )
+        made = jnp.where(x < 1e-4, 2 * x**2 * (1 - 4 * x / 3 + x**2), -jnp.expm1(-2 * x) - 2 * x * jnp.exp(-2 * x))
         W = jnp.log(1e-25 + np.exp(-11) * 45**2 / (128 * np.pi**7 * 100**2) * made)
         return W + height * jax.nn.sigmoid((z - 2.07) / 0.004), jnp.zeros(0)
 

@@ -28,9 +28,7 @@ def test_the_bound_meets_the_tolerance_and_is_never_below_the_error():
 def test_the_curve_is_right_over_the_whole_range(gamma):
     fit, z = pinn.forward(paper_model(-11.0, gamma), tolerance=1e-6), np.linspace(-32.2, 4.6, 300)
     np.testing.assert_allclose(fit.W(z), exact_W(z, -11.0, gamma, 10.0), atol=3e-4, rtol=0)
-    np.testing.assert_allclose(
-        fit.W([[-50.0], [50.0]] * 150), [[np.log(1e-25)], [fit.log_yield]] * 150, atol=1e-9
-    )
+    np.testing.assert_allclose(fit.W([[-50.0], [50.0]] * 150), [[np.log(1e-25)], [fit.log_yield]] * 150, atol=1e-9)
 
 
 @pytest.mark.parametrize("row", list(TABLES.itertuples()), ids=lambda row: f"{row.table}-{row.given:.4g}")
@@ -73,9 +71,7 @@ def test_a_seed_reproduces():
 
 
 def test_an_unreachable_target_names_the_nearest_density():
-    with pytest.raises(
-        bf.NoResultError, match=r"no value of x_t gives omega_h2 = 0.12; the nearest was 0.0325"
-    ):
+    with pytest.raises(bf.NoResultError, match=r"no value of x_t gives omega_h2 = 0.12; the nearest was 0.0325"):
         pinn.inverse(paper_model(-13.0, 2.0), "x_t", TARGET, start=1.0, tolerance=1e-6)
 
 

@@ -77,25 +77,18 @@ def test_an_unknown_that_moves_the_z_range_or_the_background():
 @pytest.mark.slow
 def test_freeze_out_is_refused():
     with pytest.raises(bf.NoResultError, match="use the ode solver"):
-        pinn.forward(
-            bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(2e-9), bf.Standard(T_reheat=1e4)), tolerance=1e-4
-        )
+        pinn.forward(bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(2e-9), bf.Standard(T_reheat=1e4)), tolerance=1e-4)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("cosmology", "ranges"),
-    [
-        (bf.Standard(), {"width": (1e-22, 1e-19), "parent_mass": (30.0, 1e3)}),
-        (EARLY_MATTER, {"T_end": (1.0, 3.0)}),
-    ],
+    [(bf.Standard(), {"width": (1e-22, 1e-19), "parent_mass": (30.0, 1e3)}), (EARLY_MATTER, {"T_end": (1.0, 3.0)})],
 )
 def test_a_parametric_network_on_a_real_model(cosmology, ranges, tmp_path):
     model, rng = bf.Model(bf.DarkMatter(1.0), DECAY, cosmology), np.random.default_rng(0)
     pinn.train(model, ranges, tolerance=1e-4).save(tmp_path)
     network = pinn.Network.load(tmp_path)
     for _ in range(5):
-        placed = model.replace(
-            {name: np.exp(rng.uniform(*np.log(limits))) for name, limits in ranges.items()}
-        )
+        placed = model.replace({name: np.exp(rng.uniform(*np.log(limits))) for name, limits in ranges.items()})
         assert abs(network.solution(placed).log_yield - log_yield(placed, 1e-7)[0]) <= network.error <= 1e-4

@@ -18,9 +18,7 @@ VELOCITY = np.sqrt(35 / 4) * T_REF / MASS
 
 @pytest.fixture
 def keys(tmp_path):
-    return dict(
-        line.split(" = ") for line in export_class(tmp_path / "f.dat", Q, F, T_REF, MASS, DOF).splitlines()
-    )
+    return dict(line.split(" = ") for line in export_class(tmp_path / "f.dat", Q, F, T_REF, MASS, DOF).splitlines())
 
 
 def test_the_density_and_the_velocity_survive(keys):
@@ -28,9 +26,7 @@ def test_the_density_and_the_velocity_survive(keys):
     T = float(keys["T_ncdm"]) * float(keys["T_cmb"]) * constants.k / GEV
     number, second = (CubicSpline(q, q**n * f0).integrate(q[0], q[-1]) for n in (2, 4))
     assert float(keys["deg_ncdm"]) * 4 * np.pi * T**3 * number / NUMBER == pytest.approx(1, abs=1e-5)
-    assert np.sqrt(second / number) * T / (1e-9 * float(keys["m_ncdm"])) / VELOCITY == pytest.approx(
-        1, abs=1e-5
-    )
+    assert np.sqrt(second / number) * T / (1e-9 * float(keys["m_ncdm"])) / VELOCITY == pytest.approx(1, abs=1e-5)
 
 
 def test_class_itself_agrees(keys):

@@ -37,9 +37,7 @@ def test_compare_gives_the_papers_three_cosmologies_by_all_methods(folder):
 
 def test_the_page_is_self_contained_with_the_verdict_first(folder):
     page = (folder / "report.html").read_text()
-    assert (
-        page.index("Converged") < page.index("<table") < page.index("<img") < page.index("Card and versions")
-    )
+    assert page.index("Converged") < page.index("<table") < page.index("<img") < page.index("Card and versions")
     assert page.count("<img") == 1 + 3 * 7
     assert not re.search(r"""(src|href)=["'](?!data:|#)|<script|<link""", page)
 
@@ -50,9 +48,7 @@ def test_exports_and_a_report_that_was_edited(folder, command):
         "path": "run/report.html"
     }
     nuts = bf.load_run("run")["nuts"]
-    assert loadMCSamples("run/getdist/nuts", no_cache=True).mean("C") == pytest.approx(
-        nuts["C"].mean(), abs=1e-9
-    )
+    assert loadMCSamples("run/getdist/nuts", no_cache=True).mean("C") == pytest.approx(nuts["C"].mean(), abs=1e-9)
     command.capsys.readouterr()
     with open("run/report.html", "a") as page:  # noqa: PTH123
         page.write("my notes")
@@ -79,21 +75,11 @@ def test_the_page_fits_the_screen_in_chromium(folder, tmp_path, width):
         pytest.skip("Chromium is not installed")
     measure = "const d = this.contentDocument.documentElement; document.title = d.scrollWidth - d.clientWidth"
     frame = tmp_path / "frame.html"
-    frame.write_text(
-        f'<iframe width="{width}" src="{(folder / "report.html").as_uri()}" onload="{measure}"></iframe>'
-    )
+    frame.write_text(f'<iframe width="{width}" src="{(folder / "report.html").as_uri()}" onload="{measure}"></iframe>')
     quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
-    flags = [
-        *quiet.split(),
-        "allow-file-access-from-files",
-        "dump-dom",
-        f"user-data-dir={tmp_path / 'profile'}",
-    ]
+    flags = [*quiet.split(), "allow-file-access-from-files", "dump-dom", f"user-data-dir={tmp_path / 'profile'}"]
     flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     result = subprocess.run(
-        [chromium, *(f"--{flag}" for flag in flags), frame.as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
+        [chromium, *(f"--{flag}" for flag in flags), frame.as_uri()], capture_output=True, text=True, timeout=120
     )
     assert "<title>0</title>" in result.stdout

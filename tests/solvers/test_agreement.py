@@ -15,9 +15,7 @@ PRODUCTIONS = {
     "decay": {"parent_mass": 400.0, "width": 1e-22, "statistics": "bose", "multiplicity": 2},
     "uv": {"scale": 1e12, "power": 1},
     "higgs_portal": {"lambda_hs": 2e-11},
-    "cross_section": {
-        "function": lambda sqrt_s: 1e-26 / ((sqrt_s**2 - 500.0**2) ** 2 + 500.0**2) * sqrt_s**2
-    },
+    "cross_section": {"function": lambda sqrt_s: 1e-26 / ((sqrt_s**2 - 500.0**2) ** 2 + 500.0**2) * sqrt_s**2},
     "rate": {"function": lambda T: 1e-24 * T**4 * jnp.exp(-200 / T)},
 }
 COSMOLOGIES = {
@@ -31,9 +29,7 @@ COSMOLOGIES = {
 }
 QUICK = {
     *zip(
-        PRODUCTIONS,
-        ["gauss_bonnet", "early_matter", "power_law", "standard", "fast_expansion", "custom"],
-        strict=True,
+        PRODUCTIONS, ["gauss_bonnet", "early_matter", "power_law", "standard", "fast_expansion", "custom"], strict=True
     )
 }
 GRID = [
@@ -52,9 +48,7 @@ def card(production, cosmology):
 
 @pytest.mark.parametrize(("production", "cosmology"), GRID)
 def test_the_solvers_agree(production, cosmology):
-    results = [
-        bf.relic(card(production, cosmology), solver=solver) for solver in ("quadrature", "ode", "bdf")
-    ]
+    results = [bf.relic(card(production, cosmology), solver=solver) for solver in ("quadrature", "ode", "bdf")]
     assert np.ptp([result.log_omega_h2 for result in results]) < 1e-5
     assert "thermalised" not in results[0].flags
 
@@ -82,9 +76,7 @@ def test_gradients_match_finite_differences(model, values, solver):
     density = bf.relic_density(model, solver=solver)
     gradient = jax.grad(lambda values: density(**values))(values)
     for name, value in values.items():
-        low, high = (
-            bf.relic(model, set=values | {name: value * (1 + step)}, tolerance=1e-6) for step in (-1e-3, 1e-3)
-        )
+        low, high = (bf.relic(model, set=values | {name: value * (1 + step)}, tolerance=1e-6) for step in (-1e-3, 1e-3))
         expected = (high.log_omega_h2 - low.log_omega_h2) / 2e-3
         assert float(gradient[name]) * value == pytest.approx(expected, rel=2e-4, abs=2e-4), name
 

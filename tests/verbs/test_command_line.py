@@ -25,9 +25,7 @@ def test_solve_needs_no_value_for_its_unknown(command):
 
 
 def test_solve_by_pinn(command):
-    result = command.json(
-        "solve", write(paper(C_PRIOR, gamma=2.0)), "--for", "C", "--solver", "pinn", "--seed", 3
-    )
+    result = command.json("solve", write(paper(C_PRIOR, gamma=2.0)), "--for", "C", "--solver", "pinn", "--seed", 3)
     assert result["value"] == pytest.approx(-7.4967205508, abs=1e-6)
     assert result["solver"] == "pinn" and result["error"] <= 1e-6 and result["stopped"]
 
@@ -111,18 +109,9 @@ def test_a_yield_below_float64_prints_as_its_logarithm(command):
 
 
 def test_relic_writes_a_plot_and_a_spectrum_but_never_over_a_file(command):
-    arguments = (
-        "relic",
-        write(decay({"eos": 106.75}, mass=15.8e-6)),
-        "--plot",
-        "y.png",
-        "--spectrum",
-        "psd.dat",
-    )
+    arguments = ("relic", write(decay({"eos": 106.75}, mass=15.8e-6)), "--plot", "y.png", "--spectrum", "psd.dat")
     assert command.json(*arguments)["wdm_mass_keV"] == pytest.approx(5.3, rel=0.01)
-    assert (
-        Path("y.png").read_bytes().startswith(b"\x89PNG") and "m_ncdm = 15800" in Path("psd.ini").read_text()
-    )
+    assert Path("y.png").read_bytes().startswith(b"\x89PNG") and "m_ncdm = 15800" in Path("psd.ini").read_text()
     command.error(2, *arguments)
     assert command(*arguments, "--overwrite")[0] == 0
     assert "spectrum" in command.error(3, "relic", "--spectrum", "paper.dat")

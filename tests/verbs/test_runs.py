@@ -18,9 +18,7 @@ CARD = paper(C_PRIOR)
 def test_sampling_goes_on_until_the_ess_is_reached_or_says_why_not(command):
     few = command.json("infer", write(CARD), "--draws", 50, "--chains", 2)["methods"]["nuts"]["C"]
     assert min(few["ess_bulk"], few["ess_tail"]) > 4000 and few["r_hat"] < 1.01
-    assert "ESS" in command.error(
-        3, "infer", "card.toml", "--draws", 50, "--set", "max_draws=100", "--out", "run"
-    )
+    assert "ESS" in command.error(3, "infer", "card.toml", "--draws", 50, "--set", "max_draws=100", "--out", "run")
     assert not list(Path("run").iterdir())
     assert bf.infer(CARD, chains=3, draws=2000)["nuts"].draws["C"].shape == (3, 2000)
 
@@ -72,9 +70,7 @@ def test_results_open_in_arviz_and_are_replaced_only_when_asked(command):
     assert command.json("infer", "run/resolved_card.toml", "--seed", 7) == printed
 
     before = Path("run/nuts.nc").read_bytes()
-    assert "already holds results" in command.error(
-        2, "infer", "card.toml", "--out", "run", "--method", "svi"
-    )
+    assert "already holds results" in command.error(2, "infer", "card.toml", "--out", "run", "--method", "svi")
     assert Path("run/nuts.nc").read_bytes() == before
     command.json("infer", "card.toml", "--out", "run", "--method", "svi", "--solver", "auto", "--overwrite")
     assert list(bf.load_run("run").methods) == ["svi"]

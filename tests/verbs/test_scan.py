@@ -28,9 +28,7 @@ def test_both_formats_hold_the_same_right_table(command):
         assert command.json("scan", write(MAP), "--out", name) == {"points": 600, "failed": 0, "path": name}
     table, dataset = pd.read_csv("scan.csv"), xr.load_dataset("scan.nc")
     assert list(table.columns[:5]) == ["C", "gamma", "omega_h2", "error", "flags"]
-    np.testing.assert_allclose(
-        np.log(table["omega_h2"]), paper_log_omega_h2(table["C"], table["gamma"]), atol=1e-9
-    )
+    np.testing.assert_allclose(np.log(table["omega_h2"]), paper_log_omega_h2(table["C"], table["gamma"]), atol=1e-9)
     np.testing.assert_allclose(dataset["omega_h2"], table["omega_h2"], rtol=1e-12)
     assert dataset.attrs["format_version"] == 1 and sorted(path.name for path in Path().glob("scan*")) == [
         "scan.csv",
@@ -41,18 +39,13 @@ def test_both_formats_hold_the_same_right_table(command):
 
 def test_a_large_scan_is_right_too():
     table = bf.scan(paper(grid(-14, -7, 200), gamma=grid(-0.8, 2.3, 101)), chunk=20_200).table()
-    np.testing.assert_allclose(
-        table["log_omega_h2"], paper_log_omega_h2(table["C"], table["gamma"]), atol=1e-9
-    )
+    np.testing.assert_allclose(table["log_omega_h2"], paper_log_omega_h2(table["C"], table["gamma"]), atol=1e-9)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".nc"])
 def test_a_failed_point_is_recorded_with_its_reason(tmp_path, suffix):
     scan = bf.scan(
-        decay(mass=[1e-8, 1e-5, 1.0, 200.0]),
-        tmp_path / f"scan{suffix}",
-        for_="width",
-        plot=tmp_path / "scan.png",
+        decay(mass=[1e-8, 1e-5, 1.0, 200.0]), tmp_path / f"scan{suffix}", for_="width", plot=tmp_path / "scan.png"
     )
     table = scan.table()
     assert (scan.points, scan.failed) == (4, 2)
@@ -98,29 +91,21 @@ def test_an_interrupted_scan_resumes_but_not_with_another_card(tmp_path, monkeyp
         bf.scan(MAP, out, chunk=100, set={"x_t": 3})
     resumed = bf.scan(MAP, out, chunk=100).table()
     assert saved == list("0123345")
-    pd.testing.assert_frame_equal(
-        resumed, bf.scan(MAP, tmp_path / "whole.csv", chunk=100).table(), check_exact=True
-    )
+    pd.testing.assert_frame_equal(resumed, bf.scan(MAP, tmp_path / "whole.csv", chunk=100).table(), check_exact=True)
 
 
 @pytest.fixture
 def cluster(tmp_path):
     """A real scheduler and two worker processes on loopback."""
-    address_file, quiet = (
-        tmp_path / "scheduler.json",
-        {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL},
-    )
+    address_file, quiet = (tmp_path / "scheduler.json", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL})
 
     def start(role, *options):
         shared = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", str(address_file)]
-        return subprocess.Popen(
-            [sys.executable, "-m", f"distributed.cli.dask_{role}", *shared, *options], **quiet
-        )
+        return subprocess.Popen([sys.executable, "-m", f"distributed.cli.dask_{role}", *shared, *options], **quiet)
 
     processes = [start("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0")]
     processes += [
-        start("worker", "--no-nanny", "--nthreads", "1", "--dashboard-address", "127.0.0.1:0")
-        for _ in range(2)
+        start("worker", "--no-nanny", "--nthreads", "1", "--dashboard-address", "127.0.0.1:0") for _ in range(2)
     ]
     try:
         from distributed import Client

@@ -30,9 +30,7 @@ class Expansion(NamedTuple):
 class Cosmology(Component):
     """An expansion history. One that conserves entropy needs only its fields and `log_hubble_ratio`."""
 
-    T_reheat: Scalar | None = positive(
-        None, kw_only=True, unit="GeV", label=r"T_\mathrm{reheat}", typical=1e4
-    )
+    T_reheat: Scalar | None = positive(None, kw_only=True, unit="GeV", label=r"T_\mathrm{reheat}", typical=1e4)
     eos: Any = eqx.field(
         default=None,
         kw_only=True,

@@ -66,15 +66,11 @@ class CrossSection(Scattering):
         """From a table of `sqrt_s` and `sigma`."""
         sqrt_s, sigma = read_table(path, ("sqrt_s", "sigma"), columns)
         if sqrt_s[0] < 0 or (sigma < 0).any() or np.sum((sqrt_s > 0) & (sigma > 0)) < 2:
-            raise InputError(
-                f"{path}: sqrt_s and sigma must not be negative, and be positive in two rows or more."
-            )
+            raise InputError(f"{path}: sqrt_s and sigma must not be negative, and be positive in two rows or more.")
         table = SigmaTable.of(sqrt_s[sqrt_s > 0], sigma[sqrt_s > 0])
         found = panels.survey(table, sqrt_s)
         if len(found.jagged):
-            raise InputError(
-                f"{path}: sigma is too jagged to integrate above {found.jagged[0]:.3g} GeV; smooth it."
-            )
+            raise InputError(f"{path}: sigma is too jagged to integrate above {found.jagged[0]:.3g} GeV; smooth it.")
         return TabulatedCrossSection(panel_edges=found.edges, bends=found.scales, table=table)
 
     @staticmethod
@@ -83,9 +79,7 @@ class CrossSection(Scattering):
         try:
             samples = np.asarray(jax.jit(jax.vmap(function))(np.geomspace(1e-6, 1e22, 1000)), dtype=float)
         except jax.errors.JAXTypeError:
-            raise InputError(
-                "the cross section must be written with jax.numpy, and jnp.where for `if`."
-            ) from None
+            raise InputError("the cross section must be written with jax.numpy, and jnp.where for `if`.") from None
         if samples.shape != (1000,):
             raise InputError("the cross section must be a function of sqrt(s) that returns one number.")
         found = panels.survey(function)
@@ -98,9 +92,7 @@ class CrossSection(Scattering):
         edges = self._edges(model)
         widths = jnp.diff(edges)[:, None]
         excess = (edges[:-1, None] + widths * panels.NODES).ravel()
-        at, log_sigma = self._sample(
-            Energies(2 * model.mass, excess, (widths * panels.WEIGHTS).ravel()), model
-        )
+        at, log_sigma = self._sample(Energies(2 * model.mass, excess, (widths * panels.WEIGHTS).ravel()), model)
         G = (model.dark_matter.dof * at.sqrt_s * at.velocity(model.mass)) ** 2
         log_scale = jnp.log(self.norm) + log_sigma - (at.start - self.threshold(model) + at.excess) / T
         return [colliding(Equilibrium("boltzmann"), at, G, log_scale, model)]
@@ -125,11 +117,7 @@ class CrossSection(Scattering):
             defined = (sigma >= 0) & (sigma < jnp.inf)
             G = jnp.where(defined, sigma, 0.0) * excess * (excess + 2 * start)
             rough = jnp.any(panels.roughness(G) > self.smoothness * G.max(axis=-1), axis=1)
-            return (
-                (width * G[..., :-2] @ panels.WEIGHTS).mean(axis=1),
-                rough,
-                defined[..., :-2].all(axis=(1, 2)),
-            )
+            return ((width * G[..., :-2] @ panels.WEIGHTS).mean(axis=1), rough, defined[..., :-2].all(axis=(1, 2)))
 
         coarse, (fine, rough, defined) = integrate(1)[0], integrate(_PIECES)
         resolved = jnp.diff(edges) > 1e-5 * (start + edges[1:])  # in narrower panels, rounding is rough
@@ -158,9 +146,7 @@ class CrossSection(Scattering):
         """The points and ln sigma. Where it has no logarithm it is asked elsewhere, for finite gradients."""
         trial = self._sigma(at.sqrt_s, model)
         valid = (trial > 0) & (trial < jnp.inf)
-        sigma = self._sigma(
-            jnp.where(valid, at.sqrt_s, at.sqrt_s[jnp.where(valid, trial, 0).argmax()]), model
-        )
+        sigma = self._sigma(jnp.where(valid, at.sqrt_s, at.sqrt_s[jnp.where(valid, trial, 0).argmax()]), model)
         return at, jnp.where(valid, jnp.log(jnp.where(valid, sigma, 1.0)), _LOG_NOTHING)
 
     def _starts(self, model: Model) -> Array:
@@ -233,9 +219,7 @@ class TabulatedCrossSection(FixedCrossSection):
 
     def extrapolated(self, T: Array, model: Model) -> Scalar:
         _, [(parents, weight)] = self.weighted_parents(T, model)
-        return total([(parents, weight * (parents.mass > self.table.sqrt_s[-1]))], T) / total(
-            [(parents, weight)], T
-        )
+        return total([(parents, weight * (parents.mass > self.table.sqrt_s[-1]))], T) / total([(parents, weight)], T)
 
     def _features(self, model: Model) -> list[Array]:
         return [*super()._features(model), jnp.asarray(self.table.sqrt_s[-1:])]

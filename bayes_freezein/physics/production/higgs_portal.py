@@ -29,10 +29,7 @@ _AMPLITUDES = np.array(
         (12, 4, 1),  # ZZ: half of that
         (36, 12, 1),  # hh: (1 + 2x)^2
         (0, 12, 0),  # tt, and the light fermions: 4 N_c b^2 m_f^2/s
-        *(
-            (0, 4 * colours * (coupling / mass) ** 2, 0)
-            for colours, coupling, mass in LIGHT_FERMIONS.values()
-        ),
+        *((0, 4 * colours * (coupling / mass) ** 2, 0) for colours, coupling, mass in LIGHT_FERMIONS.values()),
     ]
 )
 _IS_LIGHT = np.arange(len(_AMPLITUDES)) > 3

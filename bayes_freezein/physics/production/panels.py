@@ -65,9 +65,7 @@ def survey(sigma: Callable[[Array], Array], rows: NDArray | None = None) -> Surv
         narrowest = np.diff(found).argmin()
         scales.append(np.sqrt(found[narrowest] * found[narrowest + 1]))
         totals.append(integrals.sum())
-    return Survey(
-        np.unique(np.concatenate(edges)), np.array(scales)[_bends(np.array(totals))], np.array(jagged)
-    )
+    return Survey(np.unique(np.concatenate(edges)), np.array(scales)[_bends(np.array(totals))], np.array(jagged))
 
 
 def _refine(probe: Callable[[NDArray, NDArray], NDArray], edges: NDArray) -> tuple[NDArray, NDArray]:

@@ -27,9 +27,7 @@ class Paper(Production):
     """Eq. 1 with the paper's constants. Give `C` or `sigma_v`."""
 
     C: Scalar | None = real(None, label="C", typical=-11.5, spread=1.25, power=1.0)
-    sigma_v: Scalar | None = positive(
-        None, unit="GeV^-2", label=r"\langle\sigma v\rangle", typical=2.6e-27, power=1.0
-    )
+    sigma_v: Scalar | None = positive(None, unit="GeV^-2", label=r"\langle\sigma v\rangle", typical=2.6e-27, power=1.0)
 
     conventions = PAPER
     alternatives = ("C", "sigma_v")

@@ -50,10 +50,7 @@ class FromParents(Production):
 
         def moment(parents: Parents) -> Array:
             z, rest = parents.mass / T, parents.momentum**2
-            return (
-                parents.gas.moment(z, 1) * rest
-                + parents.gas.moment(z, 3) * (model.mass**2 + 4 * rest / 3) / z**2
-            )
+            return parents.gas.moment(z, 1) * rest + parents.gas.moment(z, 3) * (model.mass**2 + 4 * rest / 3) / z**2
 
         _, groups = self.weighted_parents(T, model)
         return sum(jnp.sum(weight * moment(parents)) for parents, weight in groups) / total(groups, T)

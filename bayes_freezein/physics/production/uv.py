@@ -24,11 +24,7 @@ class UV(Scattering):
     power: Scalar = real(0.0, low=-1.0, high=12.0, label="n")
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
-        at, typical, exponent = (
-            thermal_energies(2 * model.mass, T, POINTS),
-            2 * model.mass + T,
-            2 * self.power + 2,
-        )
+        at, typical, exponent = (thermal_energies(2 * model.mass, T, POINTS), 2 * model.mass + T, 2 * self.power + 2)
         G = at.velocity(model.mass) * (at.sqrt_s / typical) ** exponent / (16 * np.pi)
         return [colliding(Equilibrium("boltzmann"), at, G, exponent * jnp.log(typical / self.scale), model)]
 
