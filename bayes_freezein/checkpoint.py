@@ -2,16 +2,14 @@
 
 import json
 import shutil
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import FreezeInError, InputError, InterruptedJobError
-from bayes_freezein.files import atomic, write_text
+from bayes_freezein.files import read_arrays, write_arrays, write_text
 from bayes_freezein.physics.fingerprint import difference
 
 FORMAT_VERSION = 1
@@ -50,17 +48,11 @@ class Checkpoint:
 
     def save(self, name: str, arrays: Mapping[str, Any]) -> None:
         """Save atomically."""
-        with atomic(self.folder / f"{name}.npz") as scratch:
-            np.savez(scratch, allow_pickle=False, **arrays)
+        write_arrays(self.folder / f"{name}.npz", arrays)
 
     def load(self, name: str) -> dict[str, NDArray]:
         """What was saved."""
-        path = self.folder / f"{name}.npz"
-        try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                return dict(arrays)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            raise InputError(f"{path} is damaged; run again to start afresh.") from None
+        return read_arrays(self.folder / f"{name}.npz", "delete it and run again")
 
     def remove(self) -> None:
         """Delete the folder, once its work is stored elsewhere."""

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import figures
 import matplotlib
-import numpyro.distributions as dist
 import pandas as pd
 import problems
 import recipe

@@ -35,7 +35,7 @@ class Jumps(NamedTuple):
 
 
 def _kernels(target: Target, start: Array, covariance: Array, acceptance: Array, seed: Array) -> tuple[Any, Any]:
-    """The first state and the transition. NumPyro's transition takes its settings from the call that made that state."""
+    """The first state, and the transition, which takes its settings from the call that made that state."""
     initialise, transition = hmc(lambda u: -log_relaxed(target, u), algo="NUTS")
     state = initialise(
         ParamInfo(start, jnp.asarray(jnp.inf), jnp.zeros_like(start)),  # so the first jump is always taken

@@ -175,7 +175,8 @@ class _Scout:
         """ln(omega_h2/observed) along one parameter's prior, from some probes."""
         others = {key: column[:lines] for key, column in self.probes.items() if key != name}
         problem = RootProblem(self.card.model, name, self.card.log_observed, others, self.tolerance)
-        grid = np.linspace(*self.axes[name].search_range(), points)
+        low, high = self.axes[name].search_range()
+        grid = np.linspace(low, high, points)
         return (
             problem,
             grid,

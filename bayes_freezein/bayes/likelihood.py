@@ -19,7 +19,7 @@ from bayes_freezein.physics.constraints import Limits
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
 
-ExtraTerm = Callable[[Mapping[str, Array]], Scalar]
+ExtraTerm = Callable[[Mapping[str, Scalar]], Scalar]
 SIGMAS_AT_95 = 1.959964
 
 
@@ -51,6 +51,11 @@ class Likelihood(eqx.Module):
     upper_limit: bool = eqx.field(static=True)
     constraints: tuple[str, ...] = eqx.field(static=True)
     extra: ExtraTerm | None = eqx.field(static=True)
+
+    @property
+    def width(self) -> float:
+        """The datum's relative error."""
+        return float(self.error / self.observed)
 
     def relic(self, log_omega_h2: Scalar) -> Array:
         """A normalised Gaussian in omega_h2; as an upper limit, 1 below the observed value."""

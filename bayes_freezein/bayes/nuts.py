@@ -49,12 +49,12 @@ def _converge(run: "_Chains", settings: Inference) -> Outcome | None:
             for length in dict.fromkeys([wanted, min(draws, limit)]):  # exactly `draws`, if that is enough
                 outcome = _gather(run, steps, at, kept, length)
                 ess = min(outcome.diagnostics["ess_bulk"], outcome.diagnostics["ess_tail"])
-                if outcome.diagnostics["r_hat"] < R_HAT and ess > settings.ess:
+                if (r_hat := outcome.diagnostics["r_hat"]) < R_HAT and ess > settings.ess:
                     return outcome
             if draws >= limit:
                 raise NoResultError(
-                    f"NUTS has not converged after {limit:,} draws a chain: R-hat is {outcome.diagnostics['r_hat']:.3f} "
-                    f"(below {R_HAT} is needed) and the least ESS {ess:.0f} (above {settings.ess}). Raise max_draws."
+                    f"NUTS has not converged after {limit:,} draws a chain: R-hat is {r_hat:.3f} (below {R_HAT} is "
+                    f"needed) and the least ESS {ess:.0f} (above {settings.ess}). Raise max_draws."
                 )
             wanted = min(limit, int(draws * np.clip(1.1 * settings.ess / max(ess, 1), 1.15, 4)))
         elif chunks * CHUNK > 20 * limit:

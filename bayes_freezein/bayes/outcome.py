@@ -19,3 +19,7 @@ class Outcome:
     """Empty unless the draws are Markov chains."""
     history: dict[str, NDArray] = field(default_factory=dict)
     """Of an optimisation: `step`, `loss`, and a `mu_` and `sigma_` for each parameter."""
+
+    def flat(self) -> dict[str, NDArray]:
+        """The draws, one chain after another."""
+        return {name: column.ravel() for name, column in self.values.items()}

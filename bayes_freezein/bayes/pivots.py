@@ -172,7 +172,7 @@ class Root(Pivot):
             inside = jnp.clip(newton, low, high)
             return inside, (inside + (newton - inside) * slope / firm, slope)
 
-        start = (jnp.clip(axis.free[0], low, high), low, high, 4 * (high - low), jnp.zeros(()))
+        start: tuple[Array, ...] = (jnp.clip(axis.free[0], low, high), low, high, 4 * (high - low), jnp.zeros(()))
         root = jax.lax.while_loop(lambda state: (jnp.abs(state[3]) > 1e-3) & (state[4] < 40), search, start)[0]
         # Two more steps carry the derivatives: of the root, and then of the slope there.
         _, (centres, slopes) = jax.lax.scan(correct, jax.lax.stop_gradient(root), length=2)

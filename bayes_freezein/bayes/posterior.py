@@ -79,7 +79,11 @@ class Posterior(Printable):
     @property
     def draws(self) -> xr.Dataset:
         """The free parameters, and what follows from them."""
-        return self.data["posterior"].to_dataset()
+        return self.group("posterior")
+
+    def group(self, name: str) -> xr.Dataset:
+        """One of ArviZ's groups, such as `prior`. It is empty if this posterior has none."""
+        return self.data.children[name].to_dataset() if name in self.data.children else xr.Dataset()
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -143,7 +147,8 @@ class Posterior(Printable):
         theory = f" and a {self.facts['theory_error']:.1%} theory error" if self.facts["theory_error"] else ""
         datum = self.facts["data"]["omega_h2"]
         relation = "below" if datum["upper_limit"] else "="
-        return f"the calibrated posterior width, given the priors and omega_h2 {relation} {datum['value']:g} +- {datum['error']:g}{theory}"
+        given = f"omega_h2 {relation} {datum['value']:g} +- {datum['error']:g}{theory}"
+        return f"the calibrated posterior width, given the priors and {given}"
 
     def checks(self) -> str:
         """The method's diagnostics, in a line."""
@@ -159,4 +164,5 @@ class Posterior(Printable):
         return "; ".join(text.format(self.diagnostics[key]) for key, text in formats.items() if key in self.diagnostics)
 
     def __str__(self) -> str:
-        return f"{self.method}\n{aligned(self.summary_cells(), right=True)}\nWidth: {self.meaning()}.\nChecks: {self.checks()}."
+        table = aligned(self.summary_cells(), right=True)
+        return f"{self.method}\n{table}\nWidth: {self.meaning()}.\nChecks: {self.checks()}."

@@ -190,7 +190,7 @@ def load_run(folder: PathLike) -> Run | Comparison:
 
 
 def _load_single(folder: Path) -> Run:
-    paths = {method: folder / f"{method}.nc" for method in METHODS}
+    paths: dict[str, Path] = {method: folder / f"{method}.nc" for method in METHODS}
     if not (methods := {method: Posterior.load(path) for method, path in paths.items() if path.exists()}):
         raise InputError(f"{folder} holds no results; name a folder that `infer` or `compare` wrote with --out.")
-    return Run(dict(methods))
+    return Run(methods)

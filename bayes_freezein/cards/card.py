@@ -66,7 +66,8 @@ class Card:
             for name, prior in self.priors.items()
         }
         grids = {
-            name: f"{len(grid)} values {hashlib.sha256(grid).hexdigest()[:8]}" for name, grid in self.grids.items()
+            name: f"{len(grid)} values {hashlib.sha256(grid.tobytes()).hexdigest()[:8]}"
+            for name, grid in self.grids.items()
         }
         return (
             fingerprint(self.model) | _writable(priors) | grids | self.data.model_dump() | {"order": [*priors, *grids]}

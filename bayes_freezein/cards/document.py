@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_freezein.cards.kinds import COSMOLOGIES, PRODUCTIONS
-from bayes_freezein.cards.schema import Data, Inference, LymanAlpha, Nucleosynthesis, Observation
+from bayes_freezein.cards.schema import DATA_TABLES, Data, Inference
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.files import PathLike, read_text
 from bayes_freezein.physics.component import Component
@@ -20,7 +20,6 @@ Document = dict[str, Any]
 SECTIONS = ("dark_matter", "production", "cosmology", "data", "inference")
 CURVE_KEYS = ("file", "columns", "function")
 _KINDS: dict[str, Mapping[str, type[Component]]] = {"production": PRODUCTIONS, "cosmology": COSMOLOGIES}
-_DATA_TABLES = {"omega_h2": Observation, "lyman_alpha": LymanAlpha, "bbn": Nucleosynthesis}
 
 
 def read(path: PathLike) -> Any:
@@ -98,7 +97,7 @@ def assign(document: Document, settings: Mapping[str, Any]) -> None:
             _assign_kind(document, ".".join(path), value)
         elif path[0] in Data.model_fields and len(path) <= 2:
             _assign_data(document["data"], path, value)
-        elif owner := next((key for key, table in _DATA_TABLES.items() if path[0] in table.model_fields), None):
+        elif owner := next((key for key, table in DATA_TABLES.items() if path[0] in table.model_fields), None):
             _assign_data(document["data"], [owner, path[0]], value)
         elif ".".join(path) in Inference.model_fields:
             document["inference"][path[0]] = value

@@ -21,7 +21,7 @@ PRODUCTIONS: dict[str, type[Production]] = {
     "decay": Decay,
     "uv": UV,
     "higgs_portal": HiggsPortal,
-    "cross_section": CrossSection,
+    "cross_section": CrossSection,  # type: ignore[type-abstract]
     "rate": Rate,
 }
 COSMOLOGIES: dict[str, type[Cosmology]] = {

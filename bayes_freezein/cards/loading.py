@@ -30,7 +30,7 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
         return source
     folder, label = Path.cwd(), "model"
     if isinstance(source, Card):
-        source, label = source.document, source.label
+        label, source = source.label, source.document
     elif isinstance(source, Model):
         source = {section: getattr(source, section) for section in tables.SECTIONS[:3]}
     elif not isinstance(source, Mapping):

@@ -172,7 +172,7 @@ class Inference(Table):
 
 
 _Table = TypeVar("_Table", bound=Table)
-_NESTED = {"omega_h2": Observation, "lyman_alpha": LymanAlpha, "bbn": Nucleosynthesis}
+DATA_TABLES: dict[str, type[BaseModel]] = {"omega_h2": Observation, "lyman_alpha": LymanAlpha, "bbn": Nucleosynthesis}
 
 
 def validate(table: type[_Table], entries: Any, where: str) -> _Table:
@@ -185,7 +185,7 @@ def validate(table: type[_Table], entries: Any, where: str) -> _Table:
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
     path = [part for part in error["loc"] if isinstance(part, str)][:2]
     if error["type"] == "extra_forbidden":
-        owner = _NESTED[path[0]] if len(path) > 1 else table
+        owner = DATA_TABLES[path[0]] if len(path) > 1 else table
         raise unknown("key", path[-1], owner.model_fields, " ".join([where, *path[:-1]]))
     place = " ".join([where, ".".join(path)]).strip()
     if error["type"] == "missing":

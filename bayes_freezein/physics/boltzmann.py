@@ -144,7 +144,7 @@ def initial(model: Model, first: Terms | None = None) -> Start:
 
 def log_yield_today(model: Model, W: Scalar, state: Array) -> Array:
     """ln(n/s) today, from the unknowns at the last z."""
-    return W - model.cosmology.expansion(temperature(model, span(model)[1]), state, model).log_entropy
+    return jnp.asarray(W - model.cosmology.expansion(temperature(model, span(model)[1]), state, model).log_entropy)
 
 
 def _exp(x: Array) -> Array:

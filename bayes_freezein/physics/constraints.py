@@ -55,5 +55,5 @@ def delta_N_eff(history: History) -> Array:
 
 def violates_bbn(model: Model, history: History, limits: Limits) -> Array:
     """Whether the plasma was reheated too late, or expanded too fast or too slowly at 1 MeV."""
-    too_cold = [T < limits.T_min for T in model.cosmology.bbn_temperatures().values()]
+    too_cold = [limits.T_min > T for T in model.cosmology.bbn_temperatures().values()]
     return jnp.any(jnp.array([*too_cold, jnp.abs(delta_N_eff(history)) > limits.delta_N_eff]))

@@ -80,7 +80,8 @@ _KNOTS = 4096  # the same for both, so that one compiled program serves them
 def built_in_eos(name: str) -> TabulatedEos:
     """One of the Standard Model's equations of state, sampled finely enough to be exact to 1e-7."""
     source = BUILT_IN[name]
-    log_T = np.linspace(*np.log(source.T_varying), _KNOTS)
+    coldest, hottest = np.log(source.T_varying)
+    log_T = np.linspace(coldest, hottest, _KNOTS)
     log_g = np.log(np.stack(source.degrees_of_freedom(np.exp(log_T)), axis=1))
     return TabulatedEos(Spline.sampled(log_T, log_g), np.array(source.T_valid))
 

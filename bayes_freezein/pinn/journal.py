@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError
+from bayes_freezein.files import read_arrays, write_arrays
 from bayes_freezein.physics.fingerprint import difference
 from bayes_freezein.pinn import storage
 from bayes_freezein.pinn.perceptron import Weights
@@ -23,7 +24,7 @@ class Journal:
         self.path, self.count = path, 0
         self.arrays: dict[str, NDArray] = {"run": np.array(storage.describe(run or {}))}
         if path is not None and path.exists():
-            self.arrays = storage.read_arrays(path, _REMEDY)
+            self.arrays = read_arrays(path, _REMEDY)
             stored = storage.description(str(self.arrays.get("run")), path, _REMEDY)
             if changes := difference(stored, run or {}):
                 raise InputError(f"{path} belongs to another run: {changes}. Restore that, or {_REMEDY}.")
@@ -40,7 +41,7 @@ class Journal:
             flat = np.concatenate([np.ravel(leaf) for leaf in jax.device_get(jax.tree.leaves(weights))])
             self.arrays |= {weights_key: flat, steps_key: np.array(steps)}
             if steps:
-                storage.write_arrays(self.path, self.arrays)
+                write_arrays(self.path, self.arrays)
         parts = np.split(self.arrays[weights_key], np.cumsum([leaf.size for leaf in leaves])[:-1])
         shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
         return jax.tree.unflatten(structure, shaped), int(self.arrays[steps_key])

@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, read_text, write_text
+from bayes_freezein.files import PathLike, read_arrays, read_text, write_arrays, write_text
 from bayes_freezein.physics.fingerprint import difference, digest, fingerprint
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import curve, storage
@@ -110,7 +110,7 @@ class Network(eqx.Module):
             "weights": digest(arrays),
             "versions": versions(),
         }
-        storage.write_arrays(Path(folder, WEIGHTS), arrays)
+        write_arrays(Path(folder, WEIGHTS), arrays)
         write_text(Path(folder, DESCRIPTION), storage.describe(facts))
 
     @classmethod
@@ -120,7 +120,7 @@ class Network(eqx.Module):
         if not path.is_file():
             raise InputError(f"{folder} holds no network: {DESCRIPTION} is missing. Name a folder that `train` wrote.")
         facts = storage.description(read_text(path), path, _REMEDY)
-        arrays = storage.read_arrays(Path(folder, WEIGHTS), _REMEDY)
+        arrays = read_arrays(Path(folder, WEIGHTS), _REMEDY)
         try:
             if digest(arrays) != facts["weights"]:
                 raise InputError(f"{Path(folder, WEIGHTS)} does not belong to {DESCRIPTION}; {_REMEDY}.")

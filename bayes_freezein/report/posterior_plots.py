@@ -23,8 +23,8 @@ def _marginal(axes: Axes, quantity: Quantity, posterior: Posterior, prior: bool 
     colour = METHOD_COLOURS[posterior.method]
     axes.plot(x, density, color=colour, label=posterior.method, linestyle="-" if posterior.calibrated else "-.")
     axes.fill_between(x, density, color=colour, alpha=0.12)
-    if prior and quantity.name in posterior.data["prior"]:
-        axes.plot(*quantity.density(posterior.data["prior"]), color=GREY, linestyle="--", label="prior")
+    if prior and quantity.name in posterior.group("prior"):
+        axes.plot(*quantity.density(posterior.group("prior")), color=GREY, linestyle="--", label="prior")
     few_ticks(axes)
     axes.set(xlim=quantity.limits, yticks=[])
     axes.spines["left"].set_visible(False)
@@ -82,7 +82,7 @@ def plot_pair(run: Run, method: str | None = None) -> Figure:
             axes.set_ylim(0)
         else:
             for group, colour in (
-                (posterior.data["prior"], "#cccccc"),
+                (posterior.group("prior"), "#cccccc"),
                 (posterior.draws, METHOD_COLOURS[posterior.method]),
             ):
                 if x.name in group and y.name in group:
@@ -119,8 +119,8 @@ def plot_methods(run: Run) -> Figure:
 def plot_yield_band(run: Run, method: str | None = None) -> Figure:
     """The yield's median and 95% band, as the density that it would give today, against the observed one."""
     posterior = _pick(run, method)[0]
-    band, colour = posterior.data["yield_band"]["log_omega_h2"], METHOD_COLOURS[posterior.method]
-    observed, error = (float(posterior.data["observed_data"][key]) for key in ("omega_h2", "error"))
+    band, colour = posterior.group("yield_band")["log_omega_h2"], METHOD_COLOURS[posterior.method]
+    observed, error = (float(posterior.group("observed_data")[key]) for key in ("omega_h2", "error"))
     x, (low, median, high) = np.exp(band["z"].values), np.exp(np.minimum(band.values, 600))
     figure, grid = panels(2, 1, (6.4, 4.6), sharex=True, height_ratios=(2, 1))
     for (axes,) in grid:
@@ -144,7 +144,7 @@ def plot_history(run: Run, method: str = "bayesian-pinn") -> Figure:
     posterior = run[method]
     if "history" not in posterior.data.children:
         raise InputError(f"{method} optimises nothing, so it has no history.")
-    history, names = posterior.data["history"], posterior.facts["free"]
+    history, names = posterior.group("history"), posterior.facts["free"]
     figure, grid = panels(1 + len(names), 2, (6.4, 1.7 * (1 + len(names))), sharex=True)
     titles = {"loss": "loss"}
     for name in names:
@@ -166,7 +166,7 @@ def plot_history(run: Run, method: str = "bayesian-pinn") -> Figure:
 
 def constraint_shares(run: Run) -> dict[str, float]:
     """The share of the relic density's own posterior that each constraint removes."""
-    before = run.best.data.children.get("before_constraints", {})
+    before = run.best.group("before_constraints")
     return {
         str(name): 1 - float(np.exp(before[name].values).mean())
         for name in before
@@ -179,7 +179,7 @@ def plot_constraints(run: Run) -> Figure:
     posterior, shares = run.best, constraint_shares(run)
     if not shares:
         raise InputError("this run has no lyman_alpha or bbn term.")
-    before = posterior.data["before_constraints"]
+    before = posterior.group("before_constraints")
     quantities = [
         Quantity.of(name, [posterior], ("posterior", "before_constraints")) for name in posterior.facts["free"]
     ]

@@ -25,22 +25,21 @@ class Quantity:
     def of(cls, name: str, posteriors: Sequence[Posterior], groups: Sequence[str] = ("posterior",)) -> "Quantity":
         """An axis that holds nearly all of the draws in these groups."""
         holders = [posterior for posterior in posteriors if name in posterior.draws]
-        samples = [posterior.data[group][name].values for posterior in holders for group in groups]
+        samples = [posterior.group(group)[name].values for posterior in holders for group in groups]
         ends = np.array([np.quantile(sample, [0.0005, 0.9995]) for sample in samples])
         low, high, facts = ends[:, 0].min(), ends[:, 1].max(), holders[0].facts
         log10 = name in facts["logarithmic"] and low >= 0 and high > 3 * low
         if log10:
             low, high = np.log10(np.maximum([low, high], high * 1e-30))
-        return cls(
-            name, axis_label(name, *facts["labels"][name], log10), log10, (low, max(high, np.nextafter(low, np.inf)))
-        )
+        symbol, unit = facts["labels"][name]
+        return cls(name, axis_label(name, symbol, unit, log10), log10, (low, max(high, np.nextafter(low, np.inf))))
 
-    def values(self, group: xr.Dataset | xr.DataTree) -> NDArray:
+    def values(self, group: xr.Dataset) -> NDArray:
         """A group's draws on this axis, with shape (chain, draw)."""
         draws = group[self.name].values
         return np.log10(np.maximum(draws, 1e-300)) if self.log10 else draws
 
-    def density(self, group: xr.Dataset | xr.DataTree, weights: NDArray | None = None) -> tuple[NDArray, NDArray]:
+    def density(self, group: xr.Dataset, weights: NDArray | None = None) -> tuple[NDArray, NDArray]:
         """A smoothed histogram over the axis, normalised to all the draws, within it or not."""
         draws = self.values(group).ravel()
         low, high = np.clip(np.quantile(draws, [0, 1]), *self.limits)

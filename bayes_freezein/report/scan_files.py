@@ -50,7 +50,7 @@ def write(path: Path, load: Callable[[int], Chunk], chunks: int, points: int, ca
     """Write the file atomically, and return the number of failed points."""
     failed, widths = 0, {"flags": 1, "reason": 1}
     for chunk in map(load, range(chunks)):
-        failed += np.count_nonzero(chunk.reason)
+        failed += int(np.count_nonzero(chunk.reason))
         for name, column in chunk.columns().items():
             if isinstance(column, tuple):
                 widths[name] = max(widths[name], int(np.char.str_len(np.char.encode(column[0]))[column[1]].max()))
@@ -59,7 +59,7 @@ def write(path: Path, load: Callable[[int], Chunk], chunks: int, points: int, ca
             _write_csv(scratch, map(load, range(chunks)))
         else:
             _write_netcdf(scratch, map(load, range(chunks)), points, widths, card)
-    return int(failed)
+    return failed
 
 
 def read(path: Path) -> "pd.DataFrame":
@@ -68,8 +68,8 @@ def read(path: Path) -> "pd.DataFrame":
     import xarray as xr
 
     if path.suffix.lower() == ".csv":
-        text = {"flags": str, "reason": str}
-        return pd.read_csv(path, converters=text)
+        blank = {"flags": "", "reason": ""}
+        return pd.read_csv(path, dtype=dict.fromkeys(blank, str), float_precision="round_trip").fillna(blank)
     return xr.load_dataset(path, engine="h5netcdf").to_dataframe().reset_index(drop=True)
 
 

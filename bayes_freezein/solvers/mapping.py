@@ -17,7 +17,8 @@ from bayes_freezein.physics.model import Model
 Values: TypeAlias = Mapping[str, NDArray]
 """Parameter values by name, one entry per point. With no names there is one point: the model itself."""
 
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _FEW = 16_000
 

@@ -36,7 +36,7 @@ def log_yield(model: Model, tolerance: Scalar, stiff: bool) -> Array:
     first_step, longest = jax.lax.stop_gradient(system.steps(model))
     atol = jnp.maximum(STEP_TOLERANCE * tolerance, 1e-14)
     result = diffrax.diffeqsolve(
-        diffrax.ODETerm(system.slope),
+        diffrax.ODETerm(system.slope),  # type: ignore[arg-type]
         diffrax.Kvaerno5(root_finder=_Chord(rtol=1e-8, atol=1e-6)) if stiff else diffrax.Tsit5(),
         t0=0.0,
         t1=1.0,

@@ -107,7 +107,8 @@ class Solver:
             result.log_omega_h2,
             result.log_free_omega_h2,
             result.solution.error,
-            *result.diagnosis,
+            result.diagnosis.flags,
+            result.diagnosis.quantities,
             by_quadrature,
         )
         for key in inputs:

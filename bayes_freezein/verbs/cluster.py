@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from bayes_freezein.errors import InputError, InterruptedJobError
 
-_Task, _Result = TypeVar("_Task"), TypeVar("_Result")
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 3600
 

@@ -102,7 +102,7 @@ def identity(analysis: Analysis) -> dict[str, Any]:
 
 def run_methods(analysis: Analysis, checkpoint: Checkpoint | None = None) -> Run:
     """Each method's posterior, taken from the checkpoint if it finished before an interruption."""
-    posteriors = {}
+    posteriors: dict[str, Posterior] = {}
     for method in analysis.card.inference.methods:
         path = checkpoint and checkpoint.folder / f"{method}.nc"
         if path and path.exists():
@@ -111,4 +111,4 @@ def run_methods(analysis: Analysis, checkpoint: Checkpoint | None = None) -> Run
         posteriors[method] = analysis.run(method, checkpoint)
         if path and method != analysis.card.inference.methods[-1]:
             posteriors[method].save(path)
-    return Run(dict(posteriors))
+    return Run(posteriors)

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 Settings: TypeAlias = Mapping[str, Any] | None
 NetworkLike: TypeAlias = Union["Network", PathLike, None]
-PRESETS = ("fast", "paper")
 
 
 def card_or_paper(card: CardLike | None, set: Settings, solve_for: str | None = None) -> Card:
@@ -52,12 +51,13 @@ def check_seed(seed: int) -> int:
 
 def check_preset(preset: str, uses_pinn: bool) -> str:
     """The training recipe, which means something only where a PINN is trained."""
-    if preset not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
-    if preset != "fast" and not uses_pinn:
-        raise InputError(
-            f"--preset {preset} is a recipe for training a PINN; use it with --solver pinn or bayesian-pinn."
-        )
+    if preset != "fast":
+        from bayes_freezein.pinn import PRESETS
+
+        if preset not in PRESETS:
+            raise unknown("preset", preset, PRESETS)
+        if not uses_pinn:
+            raise InputError(f"--preset {preset} is a recipe for a PINN; use it with --solver pinn or bayesian-pinn.")
     return preset
 
 
@@ -74,7 +74,7 @@ def open_network(network: NetworkLike, solver: str | None) -> "Network | None":
 
 def network_identity(network: "Network | None") -> str | None:
     """What tells one network from another when a job resumes."""
-    return network and digest(network)
+    return None if network is None else digest(network)
 
 
 def claim_figure(path: PathLike, overwrite: bool) -> Path:

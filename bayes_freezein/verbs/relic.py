@@ -2,121 +2,27 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayes_freezein.cards import Card, CardLike
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.files import PathLike
-from bayes_freezein.formatting import Printable, aligned, from_log
+from bayes_freezein.formatting import from_log
 from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.validity import FLAGS
-from bayes_freezein.provenance import versions
 from bayes_freezein.solvers.mapping import derived_at
 from bayes_freezein.solvers.points import AUTO, Solver, fixed, quick_points
 from bayes_freezein.solvers.roots import RootProblem
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
-from bayes_freezein.verbs.spectrum import Spectrum, claim_class_files
+from bayes_freezein.verbs.relic_result import Relic
+from bayes_freezein.verbs.spectrum import claim_class_files
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from bayes_freezein.pinn import Fit
-
-
-@dataclass(frozen=True, repr=False)
-class Relic(Printable):
-    """A relic density with its error and validity flags. From `solve`, also the value that was found."""
-
-    log_omega_h2: float
-    log_yield: float
-    error: float
-    """On ln omega_h2."""
-    solver: str
-    flags: tuple[str, ...]
-    parameters: dict[str, float]
-    """The model's numbers, and what follows from them, such as `sigma_v` from `C`."""
-    delta_N_eff: float
-    dilution: float
-    wdm_mass_keV: float | None
-    rms_velocity: float | None
-    """Today, in units of c. Like `wdm_mass_keV`, None where the model defines no spectrum."""
-    eos_shift: float | None
-    """ln omega_h2 with Borsanyi's table less that with Saikawa and Shirai's; None at constant g."""
-    model: Model
-    card: Card
-    fit: "Fit | None" = None
-    """The PINN, if one was trained."""
-    solved_for: str | None = None
-    second_value: float | None = None
-
-    @property
-    def omega_h2(self) -> float:
-        """The density. Below 1e-308 only `log_omega_h2` holds it."""
-        return math.exp(self.log_omega_h2)
-
-    @property
-    def yield_(self) -> float:
-        """n/s today."""
-        return math.exp(self.log_yield)
-
-    @property
-    def value(self) -> float:
-        """What `solve` found."""
-        if self.solved_for is None:
-            raise AttributeError("only a result of solve has a value")
-        return self.parameters[self.solved_for]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        solved = (
-            {"for": self.solved_for, "value": self.value, "second_value": self.second_value} if self.solved_for else {}
-        )
-        private = ("model", "card", "fit", "solved_for", "second_value")
-        plain = {
-            field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.name not in private
-        }
-        training = {"stopped": self.fit.stopped, "steps": self.fit.steps} if self.fit else {}
-        numbers = {"omega_h2": self.omega_h2, "yield": self.yield_}
-        return solved | numbers | plain | training | {"flags": list(self.flags), "versions": versions()}
-
-    def plot(self) -> "Figure":
-        """The yield against m/T."""
-        from bayes_freezein.report.relic_plots import plot_yield
-
-        return plot_yield(self.model, self.card.data.omega_h2.value)
-
-    def spectrum(self, q: ArrayLike | None = None) -> Spectrum:
-        """The momentum distribution today, at the given q or on a grid that covers it."""
-        return Spectrum.of(self.model, self.log_yield, "thermalised" in self.flags, q)
-
-    def __str__(self) -> str:
-        facts, given = self.model.parameters(), self.model.values()
-        shown = [name for name in self.parameters if name == self.solved_for or name not in given]
-        shown.sort(key=lambda name: name != self.solved_for)
-        rows = [(name, f"{self.parameters[name]:.9g} {facts[name].unit if name in facts else ''}") for name in shown]
-        if self.second_value is not None:
-            rows.insert(1, ("or", f"{self.second_value:.6g}, the second solution"))
-        rows += [
-            ("omega_h2", from_log(self.log_omega_h2)),
-            ("yield", from_log(self.log_yield)),
-            ("error", f"{self.error:.1e} on ln omega_h2, by {self.solver}"),
-        ]
-        if self.fit:
-            rows.append(("training", f"{self.fit.steps} steps; {self.fit.stopped}"))
-        if self.eos_shift is not None:
-            rows.append(("eos shift", f"{self.eos_shift:+.3f} on ln omega_h2, from saikawa_shirai to borsanyi"))
-        if self.dilution != 1:
-            rows.append(("dilution", f"{self.dilution:.6g}"))
-        if self.wdm_mass_keV is not None:
-            rows.append(("warmth", f"that of a {self.wdm_mass_keV:.4g} keV thermal relic"))
-        rows += [("flag", f"{flag}: {FLAGS[flag]}") for flag in self.flags]
-        return aligned(rows)
 
 
 def relic(
@@ -190,7 +96,7 @@ def solve(
     second, fit = problem.second_root(value) if roots.has_second[0] else math.nan, None
     if job.trains:
         fit = _inverse_pinn(job, name, second)
-        value = float(fit.value)
+        value = fit.model.values()[name]
     else:
         job.check_network(card.model.replace({name: value}))
         value = float(problem.polish(job.solver, roots.value)[0])
@@ -213,7 +119,7 @@ def _inverse_pinn(job: "_Job", name: str, unwanted: float) -> "Fit":
         fit = pinn.inverse(
             model, name, job.card.log_observed, start=start, tolerance=job.tolerance, seed=job.seed, preset=job.preset
         )
-        if not math.isclose(fit.value, unwanted, rel_tol=1e-2):
+        if not math.isclose(fit.model.values()[name], unwanted, rel_tol=1e-2):
             return fit
     raise NoResultError(
         f"the PINN finds only the second solution, {name} = {unwanted:.6g}; give a value nearer the first."
@@ -240,7 +146,7 @@ class _Job:
         self.preset = options.check_preset(preset, self.trains)
         self.tolerance = options.check_tolerance(tolerance, card.model, self.network)
         self.solver = options.choose_solver(solver, self.network, self.seed)
-        self.plot = plot and options.claim_figure(plot, overwrite)
+        self.plot = None if plot is None else options.claim_figure(plot, overwrite)
 
     def check_input(self, model: Model) -> None:
         """Refuse a model that defines no yield, before time is spent on it."""
@@ -273,7 +179,7 @@ class _Job:
             dilution=float(point.quantities["dilution"][0]),
             wdm_mass_keV=float(spectrum["wdm_mass_keV"][0]) if "wdm_mass_keV" in spectrum else None,
             rms_velocity=float(spectrum["rms_velocity"][0]) if "rms_velocity" in spectrum else None,
-            eos_shift=_eos_shift(model),
+            eos_shift=_eos_shift(model, level),
             model=model,
             card=self.card,
             fit=fit,
@@ -283,8 +189,8 @@ class _Job:
         return result
 
 
-def _eos_shift(model: Model) -> float | None:
+def _eos_shift(model: Model, level: int) -> float | None:
     if not isinstance(model.eos, TabulatedEos):
         return None
-    default, other = (AUTO(model.with_eos(name), {}, 1e-3) for name in BUILT_IN)
+    default, other = (AUTO(model.with_eos(name), {}, 1e-3, level=level) for name in BUILT_IN)
     return None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])

@@ -76,7 +76,8 @@ def test_the_page_fits_the_screen_in_chromium(folder, tmp_path, width):
     measure = "const d = this.contentDocument.documentElement; document.title = d.scrollWidth - d.clientWidth"
     frame = tmp_path / "frame.html"
     frame.write_text(f'<iframe width="{width}" src="{(folder / "report.html").as_uri()}" onload="{measure}"></iframe>')
-    quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    quiet += " disable-component-update disable-sync"
     flags = [*quiet.split(), "allow-file-access-from-files", "dump-dom", f"user-data-dir={tmp_path / 'profile'}"]
     flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     result = subprocess.run(

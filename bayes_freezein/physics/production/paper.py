@@ -34,7 +34,7 @@ class Paper(Production):
 
     def log_sigma_v(self, model: Model) -> Array:
         """ln <sigma v>, whichever way it was given."""
-        return self.C - log_C_per_sigma_v(model.mass) if self.sigma_v is None else jnp.log(self.sigma_v)
+        return jnp.log(jnp.asarray(self.sigma_v)) if self.C is None else self.C - log_C_per_sigma_v(model.mass)
 
     def log_rate(self, T: Array, model: Model) -> Array:
         """R = <sigma v> (s Y_eq)^2, with Y_eq from Eq. 17."""

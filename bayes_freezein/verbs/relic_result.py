@@ -1,0 +1,119 @@
+"""What `relic` and `solve` return."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from bayes_freezein.cards import Card
+from bayes_freezein.errors import NoResultError
+from bayes_freezein.formatting import Printable, aligned, from_log
+from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.provenance import versions
+from bayes_freezein.verbs.spectrum import Spectrum
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bayes_freezein.pinn import Fit
+
+
+@dataclass(frozen=True, repr=False)
+class Relic(Printable):
+    """A relic density with its error and validity flags. From `solve`, also the value that was found."""
+
+    log_omega_h2: float
+    log_yield: float
+    error: float
+    """On ln omega_h2."""
+    solver: str
+    flags: tuple[str, ...]
+    parameters: dict[str, float]
+    """The model's numbers, and what follows from them, such as `sigma_v` from `C`."""
+    delta_N_eff: float
+    dilution: float
+    wdm_mass_keV: float | None
+    rms_velocity: float | None
+    """Today, in units of c. Like `wdm_mass_keV`, None where the model defines no spectrum."""
+    eos_shift: float | None
+    """ln omega_h2 with Borsanyi's table less that with Saikawa and Shirai's; None at constant g."""
+    model: Model
+    card: Card
+    fit: "Fit | None" = None
+    """The PINN, if one was trained."""
+    solved_for: str | None = None
+    second_value: float | None = None
+
+    @property
+    def omega_h2(self) -> float:
+        """The density. Below 1e-308 only `log_omega_h2` holds it."""
+        return math.exp(self.log_omega_h2)
+
+    @property
+    def yield_(self) -> float:
+        """n/s today."""
+        return math.exp(self.log_yield)
+
+    @property
+    def value(self) -> float:
+        """What `solve` found."""
+        if self.solved_for is None:
+            raise AttributeError("only a result of solve has a value")
+        return self.parameters[self.solved_for]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        solved = (
+            {"for": self.solved_for, "value": self.value, "second_value": self.second_value} if self.solved_for else {}
+        )
+        private = ("model", "card", "fit", "solved_for", "second_value")
+        plain = {
+            field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.name not in private
+        }
+        training = {"stopped": self.fit.stopped, "steps": self.fit.steps} if self.fit else {}
+        numbers = {"omega_h2": self.omega_h2, "yield": self.yield_}
+        return solved | numbers | plain | training | {"flags": list(self.flags), "versions": versions()}
+
+    def plot(self) -> "Figure":
+        """The yield against m/T."""
+        from bayes_freezein.report.relic_plots import plot_yield
+
+        return plot_yield(self.model, self.card.data.omega_h2.value)
+
+    def curve(self, tolerance: float = 1e-5) -> tuple[NDArray, NDArray]:
+        """z = ln(m/T) and ln(n/s) at each step of a BDF solve."""
+        from bayes_freezein.solvers import bdf
+
+        if (steps := bdf.curve(self.model, tolerance)) is None:
+            raise NoResultError("BDF cannot follow this model's yield; loosen the tolerance.")
+        return steps
+
+    def spectrum(self, q: ArrayLike | None = None) -> Spectrum:
+        """The momentum distribution today, at the given q or on a grid that covers it."""
+        return Spectrum.of(self.model, self.log_yield, "thermalised" in self.flags, q)
+
+    def __str__(self) -> str:
+        facts, given = self.model.parameters(), self.model.values()
+        shown = [name for name in self.parameters if name == self.solved_for or name not in given]
+        shown.sort(key=lambda name: name != self.solved_for)
+        rows = [(name, f"{self.parameters[name]:.9g} {facts[name].unit if name in facts else ''}") for name in shown]
+        if self.second_value is not None:
+            rows.insert(1, ("or", f"{self.second_value:.6g}, the second solution"))
+        rows += [
+            ("omega_h2", from_log(self.log_omega_h2)),
+            ("yield", from_log(self.log_yield)),
+            ("error", f"{self.error:.1e} on ln omega_h2, by {self.solver}"),
+        ]
+        if self.fit:
+            rows.append(("training", f"{self.fit.steps} steps; {self.fit.stopped}"))
+        if self.eos_shift is not None:
+            rows.append(("eos shift", f"{self.eos_shift:+.3f} on ln omega_h2, from saikawa_shirai to borsanyi"))
+        if self.dilution != 1:
+            rows.append(("dilution", f"{self.dilution:.6g}"))
+        if self.wdm_mass_keV is not None:
+            rows.append(("warmth", f"that of a {self.wdm_mass_keV:.4g} keV thermal relic"))
+        rows += [("flag", f"{flag}: {FLAGS[flag]}") for flag in self.flags]
+        return aligned(rows)
