@@ -14,7 +14,6 @@ from bayes_freezein.bayes.likelihood import ExtraTerm
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.pivots import Couplings
 from bayes_freezein.bayes.posterior import Posterior
-from bayes_freezein.bayes.priors import distribution
 from bayes_freezein.bayes.record import record, shared_groups
 from bayes_freezein.bayes.survey import Sample, Survey, survey
 from bayes_freezein.bayes.target import Target
@@ -136,7 +135,7 @@ class Analysis:
         )  # the survey refuses priors that miss the data
         fit = bayesian_pinn.fit(
             card.model,
-            {name: distribution(prior) for name, prior in card.priors.items()},
+            card.priors,
             card.log_observed,
             lambda_kl=settings.lambda_kl,
             joint=settings.joint,

@@ -14,13 +14,14 @@ from jax.tree_util import Partial
 from numpyro.distributions.transforms import ComposeTransform, IdentityTransform, Transform, biject_to
 from numpyro.infer import TraceMeanField_ELBO
 
+from bayes_freezein.bayes.priors import Family
 from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import paper, perceptron
 from bayes_freezein.pinn.fit import Unknowns
 from bayes_freezein.pinn.training import Objective
 
-Priors: TypeAlias = dict[str, dist.Distribution]
+Priors: TypeAlias = dict[str, Family]
 
 
 def to_support(prior: dist.Distribution) -> Transform:
@@ -32,7 +33,7 @@ def to_support(prior: dist.Distribution) -> Transform:
 
 def constrain(priors: Priors, u: Array) -> dict[str, Array]:
     """The parameters at unconstrained coordinates, whose last axis runs over the sorted names."""
-    return {name: to_support(priors[name])(u[..., i]) for i, name in enumerate(sorted(priors))}
+    return {name: to_support(priors[name]())(u[..., i]) for i, name in enumerate(sorted(priors))}
 
 
 class BayesianLoss(Objective):
@@ -66,13 +67,13 @@ class BayesianLoss(Objective):
     def guide(self, params: Any) -> None:
         """Eq. 34, for each parameter."""
         for name, mu, sigma in zip(sorted(self.priors), *self.normal(params), strict=True):
-            normal, transform = dist.Normal(mu, sigma), to_support(self.priors[name])
+            normal, transform = dist.Normal(mu, sigma), to_support(self.priors[name]())
             plain = isinstance(transform, IdentityTransform)  # which keeps the KL term in closed form
             numpyro.sample(name, normal if plain else dist.TransformedDistribution(normal, transform))
 
     def posterior(self, values: tuple[Array, Array], slopes: tuple[Array, Array]) -> None:
         """The priors, tilted by the inverse loss of a network with these values and slopes."""
-        model = self.model.replace({name: numpyro.sample(name, self.priors[name]) for name in sorted(self.priors)})
+        model = self.model.replace({name: numpyro.sample(name, self.priors[name]()) for name in sorted(self.priors)})
         # A parameter may move the z range. The network, whose input is scaled to that range, moves with it.
         z, stretch = paper.points(model, paper.INVERSE_POINTS), _length(self.model) / _length(model)
         loss = paper.inverse_loss(model, z, values, (stretch * slopes[0], stretch * slopes[1]), self.target)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bayes_freezein.bayes.bayesian_loss import BayesianLoss, Priors, constrain
 from bayes_freezein.bayes.bayesian_ridge import Ridge
+from bayes_freezein.bayes.priors import family
 from bayes_freezein.errors import InputError, NoResultError, unknown
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import paper, perceptron
@@ -53,7 +54,7 @@ class BayesianFit:
 
 def fit(
     model: Model,
-    priors: Priors,
+    priors: dict[str, Any],
     log_omega_h2: float,
     *,
     lambda_kl: float = 0.01,
@@ -71,6 +72,7 @@ def fit(
     preset trains its own network jointly from the start, for `epochs`.
     """
     check_settings(tolerance, seed, preset, epochs)
+    priors = {name: family(prior) for name, prior in priors.items()}
     _check(model, priors, lambda_kl)
     ridge, rng = Ridge(model, priors, float(log_omega_h2)), np.random.default_rng(seed)
     zero = np.zeros(len(priors))

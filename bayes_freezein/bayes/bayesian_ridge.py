@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from bayes_freezein import pinn
 from bayes_freezein.bayes.bayesian_loss import Priors, constrain, to_support
+from bayes_freezein.bayes.priors import Family
 from bayes_freezein.errors import FreezeInError, NoResultError
 from bayes_freezein.physics.model import Model
 
@@ -38,7 +39,7 @@ def prior_scales(priors: Priors) -> tuple[Array, Array]:
         except (NotImplementedError, ImportError):
             return jnp.quantile(to_support(prior).inv(prior.sample(jax.random.key(0), (4096,))), _ONE_SIGMA)
 
-    low, median, high = jnp.stack([quantiles(priors[name]) for name in sorted(priors)], axis=1)
+    low, median, high = jnp.stack([quantiles(priors[name]()) for name in sorted(priors)], axis=1)
     return median, jnp.abs(high - low) / 2
 
 
@@ -125,15 +126,15 @@ class Ridge:
 def _divergence(u: Array, priors: Priors) -> tuple[Array, dict[str, Array]]:
     values = constrain(priors, u)
     log_densities = [
-        priors[name].log_prob(value) + to_support(priors[name]).log_abs_det_jacobian(u[i], value)
+        priors[name]().log_prob(value) + to_support(priors[name]()).log_abs_det_jacobian(u[i], value)
         for i, (name, value) in enumerate(values.items())
     ]
     return -jnp.array(log_densities).sum(), values
 
 
 @jax.jit
-def _unconstrain(prior: dist.Distribution, value: Array) -> Array:
-    return jnp.where(prior.support(value), to_support(prior).inv(value), jnp.nan)
+def _unconstrain(prior: Family, value: Array) -> Array:
+    return jnp.where(prior().support(value), to_support(prior()).inv(value), jnp.nan)
 
 
 _log_omega_h2 = jax.jit(Model.log_omega_h2)

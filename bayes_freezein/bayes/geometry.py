@@ -17,6 +17,7 @@ from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.solvers.mapping import Values, take
 from bayes_freezein.solvers.points import AUTO, HOPELESS, QUADRATURE, Points, quick_points, rough_log_omega_h2
+from bayes_freezein.solvers.quadrature import LEVELS
 from bayes_freezein.solvers.roots import RootProblem, refine
 from bayes_freezein.solvers.traced import Engine, LeanEngine, OdeEngine, QuadratureEngine
 
@@ -161,7 +162,7 @@ class _Scout:
 
     def engine_for(self, values: Values) -> tuple[Engine, float]:
         """The cheapest quadrature that serves at the points that could matter, and the most back-reaction there."""
-        for level in range(4):
+        for level in LEVELS[:-1]:
             points = QUADRATURE(self.card.model, values, np.inf, level=level)
             miss = points.log_omega_h2 - self.card.log_observed
             matters = ~points.failed & (points.error < HOPELESS) & (miss < 1) & (miss > -30)

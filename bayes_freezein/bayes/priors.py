@@ -1,8 +1,9 @@
 """Priors as NumPyro distributions, each with a coordinate in which it is close to a standard normal."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import ndtr
+from jax.tree_util import Partial
 from numpy.typing import NDArray
 from scipy import special
 
@@ -24,19 +26,29 @@ PRIOR_DRAWS = 8000
 LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 
 
-def distribution(prior: Any) -> dist.Distribution:
-    """A card's prior as a NumPyro distribution."""
+Family: TypeAlias = Callable[[], dist.Distribution]
+"""A pytree that builds a distribution. NumPyro's own order their leaves anew in each process, which would defeat the
+compilation cache."""
+_FAMILIES = {
+    "normal": dist.Normal,
+    "log_normal": dist.LogNormal,
+    "uniform": dist.Uniform,
+    "log_uniform": dist.LogUniform,
+    "truncated_normal": dist.TruncatedNormal,
+}
+_BUILDERS = {name: partial(builder, validate_args=False) for name, builder in _FAMILIES.items()}
+
+
+def family(prior: Prior | dist.Distribution) -> Family:
+    """A card's prior, or a user's distribution, in the form that compiled programs take."""
     if not isinstance(prior, Prior):
-        return prior
-    family = {
-        "normal": dist.Normal,
-        "log_normal": dist.LogNormal,
-        "uniform": dist.Uniform,
-        "log_uniform": dist.LogUniform,
-        "truncated_normal": dist.TruncatedNormal,
-    }[prior.prior]
+        return Partial(_itself, prior)
     keys = prior.model_dump(exclude={"prior"}, exclude_none=True)
-    return family(**{key: np.asarray(value) for key, value in keys.items()}, validate_args=False)
+    return Partial(_BUILDERS[prior.prior], **{key: np.asarray(value) for key, value in keys.items()})
+
+
+def _itself(prior: dist.Distribution) -> dist.Distribution:
+    return prior
 
 
 def draw(prior: Any, count: int, rng: np.random.Generator) -> NDArray:
@@ -63,7 +75,7 @@ class Axis(eqx.Module):
     logarithmic: bool = eqx.field(static=True)
     ends: tuple[bool, bool] = eqx.field(static=True)
     """Whether the support ends below and above, after any logarithm."""
-    prior: dist.Distribution
+    prior: Family
     bounds: NDArray
     log_mass: NDArray
     standard: NDArray
@@ -73,7 +85,7 @@ class Axis(eqx.Module):
 
     def log_prob(self, value: Scalar) -> Array:
         """The prior's log density at a value within the bounds."""
-        return self.prior.log_prob(jnp.clip(value, *self.bounds)) - self.log_mass
+        return self.prior().log_prob(jnp.clip(value, *self.bounds)) - self.log_mass
 
     def log_prob_free(self, free: Scalar) -> Array:
         """The same, as a density in the free coordinate."""
@@ -113,21 +125,21 @@ def make_axes(
     """An axis and some prior draws for each free parameter."""
     axes, draws = {}, {}
     for name, prior in priors.items():
-        facts, family = model.parameters()[name], distribution(prior)
-        low, high = support(family) if not isinstance(prior, Prior) else _card_support(prior)
+        facts, built = model.parameters()[name], family(prior)
+        low, high = support(prior) if not isinstance(prior, Prior) else _card_support(prior)
         bounds = np.array([max(low, facts.low), min(high, facts.high)])
         sample = draw(prior, 5 * PRIOR_DRAWS, rng)
         allowed = facts.allows(sample)
         if allowed.mean() < 0.25:
             raise InputError(f"{name} must be {facts.domain()}, but most of its prior is not.")
-        logarithmic = isinstance(family, dist.LogUniform) or (bounds[0] == 0 and bounds[1] == np.inf)
+        logarithmic = isinstance(built(), dist.LogUniform) or (bounds[0] == 0 and bounds[1] == np.inf)
         ends = (bool(bounds[0] > (0 if logarithmic else -np.inf)), bool(bounds[1] < np.inf))
         draws[name] = sample[allowed][:PRIOR_DRAWS]
         w, free = _unconstrain(draws[name], bounds, logarithmic, ends), facts.free(draws[name])
         if not w.std() > 0:
             raise InputError(f"the prior on {name} is too narrow for float64; fix its value instead.")
         axes[name] = Axis(
-            facts, bool(logarithmic), ends, family, bounds, np.log(allowed.mean()), _centre(w), _centre(free)
+            facts, bool(logarithmic), ends, built, bounds, np.log(allowed.mean()), _centre(w), _centre(free)
         )
     return axes, draws
 

@@ -1,5 +1,6 @@
 """`svi`: a variational posterior that maximises the ELBO, checked and corrected by importance sampling."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-import numpyro.distributions as dist
 import optax
 from jax import Array
 from numpy.typing import NDArray
@@ -82,54 +82,48 @@ def _guide_from(start: Mixture, parameters: dict[str, Any]) -> Mixture:
 
 
 def _program(target: Target, start: Mixture) -> tuple[SVI, Any]:
-    """The NumPyro model and guide, and their first state.
+    """The NumPyro model and guide, and their first state. Both take standard Normal noise, which the host draws.
 
     Every component supplies reparameterised draws, and the choice of component is summed over exactly. So the
     ELBO's terms enter as weighted factors: ln p in the model, ln q in the guide.
     """
     components, size = start.means.shape
-    noise_shape = (max(PARTICLES // components, 2), components, size)
     shapes = {"logit": (components,), "shift": (components, size), "shape": (components, size, size)}
 
-    def draws() -> tuple[Mixture, Array]:
-        guide = _guide_from(start, {name: numpyro.param(name, jnp.zeros(shape)) for name, shape in shapes.items()})
-        noise = numpyro.sample("noise", dist.Normal().expand(noise_shape).to_event(3))
-        return guide, guide.means + jnp.einsum("kij,pkj->pki", guide.factors, noise)
+    def expectation(log_density: Callable[[Mixture, Array], Array], noise: Array | None) -> None:
+        parameters = {name: numpyro.param(name, jnp.zeros(shape)) for name, shape in shapes.items()}
+        if noise is not None:  # the first call only declares the parameters
+            guide = _guide_from(start, parameters)
+            u = guide.means + jnp.einsum("kij,pkj->pki", guide.factors, noise)
+            numpyro.factor("log_density", log_density(guide, u).mean(axis=0) @ jnp.exp(guide.log_weights))
 
-    def model() -> None:
-        guide, u = draws()
-        log_p = jax.lax.map(partial(log_relaxed, target), u.reshape(-1, size)).reshape(noise_shape[:2])
-        numpyro.factor("log_p", log_p.mean(axis=0) @ jnp.exp(guide.log_weights))
+    def log_p(guide: Mixture, u: Array) -> Array:
+        return jax.lax.map(partial(log_relaxed, target), u.reshape(-1, size)).reshape(u.shape[:2])
 
-    def guide() -> None:
-        guide, u = draws()
-        log_q = jax.lax.stop_gradient(guide).log_prob(u)  # the score's mean is zero; without it, so is the noise
-        numpyro.factor("log_q", log_q.mean(axis=0) @ jnp.exp(guide.log_weights))
+    def log_q(guide: Mixture, u: Array) -> Array:
+        return jax.lax.stop_gradient(guide).log_prob(u)  # the score's mean is zero; without it, so is the noise
 
     optimiser = optax.adam(optax.cosine_decay_schedule(0.01, STEPS))
-    svi = SVI(model, guide, optimiser, Trace_ELBO())
-    return svi, svi.init(jnp.zeros(2, jnp.uint32))
+    svi = SVI(partial(expectation, log_p), partial(expectation, log_q), optimiser, Trace_ELBO())
+    return svi, svi.init(jnp.zeros(2, jnp.uint32), None)
 
 
 @jax.jit
-def _advance(target: Target, start: Mixture, state: Any) -> tuple[Any, dict[str, Array], Array]:
+def _advance(target: Target, start: Mixture, state: Any, noise: Array) -> tuple[Any, dict[str, Array], Array]:
     svi = _program(target, start)[0]
-    state, losses = jax.lax.scan(lambda state, _: svi.update(state), state, length=CHUNK)
+    state, losses = jax.lax.scan(svi.update, state, noise)
     return state, svi.get_params(state), losses
-
-
-@jax.jit
-def _first_state(target: Target, start: Mixture, key: Array) -> Any:
-    return _program(target, start)[1]._replace(rng_key=key)
 
 
 def _optimise(target: Target, start: Mixture, rng: np.random.Generator) -> tuple[list[Mixture], NDArray]:
     """The guide at the start and after each chunk, and the loss at each step."""
-    key = rng.integers(2**32, size=2, dtype=np.uint32)
-    state, guides, losses = jax.tree.map(np.asarray, _first_state(target, start, key)), [start], []
+    shapes = jax.eval_shape(lambda: _program(target, start)[1])  # the parameters and Adam all start at zero
+    state, guides, losses = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes), [start], []
+    noise_shape = (CHUNK, max(PARTICLES // len(start.means), 2), *start.means.shape)
     with progress("svi", STEPS) as advance:
         for _ in range(STEPS // CHUNK):
-            state, parameters, chunk = jax.tree.map(np.asarray, _advance(target, start, state))
+            noise = rng.normal(size=noise_shape)
+            state, parameters, chunk = jax.tree.map(np.asarray, _advance(target, start, state, noise))
             guides.append(_guide_from(start, parameters))
             losses.append(chunk)
             advance(CHUNK)

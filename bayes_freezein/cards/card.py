@@ -99,6 +99,13 @@ def _writable(entry: Any) -> Any:
     if isinstance(entry, str | int | float | os.PathLike):
         return os.fspath(entry) if isinstance(entry, os.PathLike) else entry
     if hasattr(entry, "log_prob"):
-        numbers = ", ".join(str(np.asarray(leaf).tolist()) for leaf in jax.tree.leaves(entry))
-        return f"python: {type(entry).__name__}({numbers})"
+        return f"python: {_described(entry)}"
     return f"python: {getattr(entry, '__name__', type(entry).__name__)}"
+
+
+def _described(entry: Any) -> str:
+    """A NumPyro distribution with its numbers by name, since the order of its leaves differs between processes."""
+    if not hasattr(entry, "log_prob"):
+        return ", ".join(str(np.asarray(leaf).tolist()) for leaf in jax.tree.leaves(entry))
+    fields = {name: _described(vars(entry).get(name)) for name in sorted(entry.gather_pytree_data_fields())}
+    return f"{type(entry).__name__}({', '.join(f'{name}={text}' for name, text in fields.items() if text)})"

@@ -38,7 +38,11 @@ def difference(stored: Mapping[str, Any], current: Mapping[str, Any]) -> str:
 
 def digest(value: Any) -> str:
     """A short identity of a pytree of arrays or of a function. Rounded, so that machines agree on it."""
-    if inspect.isfunction(value) or inspect.isclass(value):
+    if inspect.isfunction(value):
+        captured = inspect.getclosurevars(value)
+        outside = sorted({**captured.globals, **captured.nonlocals}.items())
+        content = _source(value) + "".join(f"{name}={x:.12g}" for name, x in outside if isinstance(x, int | float))
+    elif inspect.isclass(value):
         content = _source(value)
     else:
         leaves = (np.asarray(leaf, dtype=float) for leaf in jax.tree.leaves(value))

@@ -94,7 +94,7 @@ class Solver:
                 old_leaf[where] = new_leaf
 
         quadrature_counts = self.method is None or self.only_as_fallback
-        for finer in quadrature.LEVELS[level + 1 :] if quadrature_counts else ():
+        for finer in (each for each in quadrature.LEVELS if each > level and quadrature_counts):
             hopeful = everywhere if finer == 1 else result.solution.error < HOPELESS
             if (unfinished := valid & ~result.solution.meets(tolerance) & hopeful).any():
                 update(unfinished, finer)
@@ -116,6 +116,12 @@ class Solver:
         points.fail(~result.requirements[feeble], NoResultError(feeble[1]))
         points.fail(~result.solution.meets(tolerance), NoResultError(self._advice(tolerance)))
         return points
+
+    def one(self, model: Model, tolerance: float, limits: Limits | None = None) -> Points:
+        """A single point, which can afford a finer quadrature if the coarsest leaves little margin."""
+        point = self(model, {}, tolerance, limits)
+        close = point.by_quadrature[0] and point.error[0] > tolerance / 30
+        return self(model, {}, tolerance, limits, level=1) if close else point
 
     def _advice(self, tolerance: float) -> str:
         missed = f"the {self.name} solver did not reach the tolerance of {tolerance:g}"

@@ -16,8 +16,8 @@ from bayes_freezein.solvers import kronrod
 from bayes_freezein.solvers.background import background
 from bayes_freezein.solvers.solution import Solution, solution
 
-LEVELS = range(6)
-"""Each level halves the panels. A new level compiles anew; a new parameter value never does."""
+LEVELS = (0, 1, 3, 5)
+"""How often the panels are halved. Each level compiles anew, so past the one that smooth rates need, they leap."""
 
 
 @partial(jax.jit, static_argnames="level")

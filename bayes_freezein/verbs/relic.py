@@ -10,10 +10,8 @@ from bayes_freezein.cards import Card, CardLike
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.files import PathLike
 from bayes_freezein.formatting import from_log
-from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.validity import FLAGS
-from bayes_freezein.solvers.mapping import derived_at
 from bayes_freezein.solvers.points import AUTO, Solver, fixed, quick_points
 from bayes_freezein.solvers.roots import RootProblem
 from bayes_freezein.verbs import options
@@ -162,8 +160,7 @@ class _Job:
         self.check_network(model)
         solver: Solver = self.solver if fit is None else Solver("pinn", fixed(fit.log_yield, fit.error))
         tolerance = self.tolerance if fit is None else np.inf  # training has judged it
-        level = int(quick_points(model, {}).error[0] > self.tolerance / 30)  # one point can afford a margin
-        point = solver(model, {}, tolerance, self.card.data.limits, level).checked()
+        point = solver.one(model, tolerance, self.card.data.limits).checked()
         if point.log_omega_h2[0] > 700:
             raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")
         flags = tuple(flag for flag in FLAGS if flag in point.flags and point.flags[flag][0])
@@ -174,12 +171,10 @@ class _Job:
             error=float(point.error[0]),
             solver=("quadrature" if point.by_quadrature[0] else "ode") if solver is AUTO else solver.name,
             flags=flags,
-            parameters=model.values() | {name: float(column[0]) for name, column in derived_at(model, {}).items()},
             delta_N_eff=float(point.quantities["delta_N_eff"][0]),
             dilution=float(point.quantities["dilution"][0]),
             wdm_mass_keV=float(spectrum["wdm_mass_keV"][0]) if "wdm_mass_keV" in spectrum else None,
             rms_velocity=float(spectrum["rms_velocity"][0]) if "rms_velocity" in spectrum else None,
-            eos_shift=_eos_shift(model, level),
             model=model,
             card=self.card,
             fit=fit,
@@ -187,10 +182,3 @@ class _Job:
         if self.plot:
             options.save_figure(result.plot(), self.plot)
         return result
-
-
-def _eos_shift(model: Model, level: int) -> float | None:
-    if not isinstance(model.eos, TabulatedEos):
-        return None
-    default, other = (AUTO(model.with_eos(name), {}, 1e-3, level=level) for name in BUILT_IN)
-    return None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])

@@ -1,8 +1,8 @@
 """What `relic` and `solve` return."""
 
-import dataclasses
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike, NDArray
@@ -10,15 +10,22 @@ from numpy.typing import ArrayLike, NDArray
 from bayes_freezein.cards import Card
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.formatting import Printable, aligned, from_log
+from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.provenance import versions
+from bayes_freezein.solvers.mapping import derived_at
+from bayes_freezein.solvers.points import AUTO
 from bayes_freezein.verbs.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bayes_freezein.pinn import Fit
+
+
+_PRINTED = ["omega_h2", "log_omega_h2", "log_yield", "error", "solver", "parameters", "eos_shift", "dilution"]
+_PRINTED += ["delta_N_eff", "wdm_mass_keV", "rms_velocity"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,15 +38,11 @@ class Relic(Printable):
     """On ln omega_h2."""
     solver: str
     flags: tuple[str, ...]
-    parameters: dict[str, float]
-    """The model's numbers, and what follows from them, such as `sigma_v` from `C`."""
     delta_N_eff: float
     dilution: float
     wdm_mass_keV: float | None
     rms_velocity: float | None
     """Today, in units of c. Like `wdm_mass_keV`, None where the model defines no spectrum."""
-    eos_shift: float | None
-    """ln omega_h2 with Borsanyi's table less that with Saikawa and Shirai's; None at constant g."""
     model: Model
     card: Card
     fit: "Fit | None" = None
@@ -57,25 +60,34 @@ class Relic(Printable):
         """n/s today."""
         return math.exp(self.log_yield)
 
+    @cached_property
+    def parameters(self) -> dict[str, float]:
+        """The model's numbers, and what follows from them, such as `sigma_v` from `C`."""
+        return self.model.values() | {name: float(column[0]) for name, column in derived_at(self.model, {}).items()}
+
+    @cached_property
+    def eos_shift(self) -> float | None:
+        """ln omega_h2 with Borsanyi's table less that with Saikawa and Shirai's; None at constant g."""
+        if not isinstance(self.model.eos, TabulatedEos):
+            return None
+        default, other = (AUTO.one(self.model.with_eos(name), self.model.conventions.tolerance) for name in BUILT_IN)
+        return None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])
+
     @property
     def value(self) -> float:
         """What `solve` found."""
         if self.solved_for is None:
             raise AttributeError("only a result of solve has a value")
-        return self.parameters[self.solved_for]
+        return self.model.values()[self.solved_for]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         solved = (
             {"for": self.solved_for, "value": self.value, "second_value": self.second_value} if self.solved_for else {}
         )
-        private = ("model", "card", "fit", "solved_for", "second_value")
-        plain = {
-            field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.name not in private
-        }
+        shown = {name: getattr(self, name) for name in _PRINTED} | {"yield": self.yield_, "flags": list(self.flags)}
         training = {"stopped": self.fit.stopped, "steps": self.fit.steps} if self.fit else {}
-        numbers = {"omega_h2": self.omega_h2, "yield": self.yield_}
-        return solved | numbers | plain | training | {"flags": list(self.flags), "versions": versions()}
+        return solved | shown | training | {"versions": versions()}
 
     def plot(self) -> "Figure":
         """The yield against m/T."""

@@ -86,6 +86,7 @@ def test_a_prior_that_ends_within_the_peak(C):
     assert_matches(bf.infer(paper(C), **BOTH), {"C": values}, weights, np.log(weights.mean()))
 
 
+@pytest.mark.slow
 def test_a_ridge_without_a_free_coupling():
     priors = {"gamma": uniform(0.0, 2.0), "x_t": uniform(1.0, 10.0)}
     gamma, x_t = np.ix_(midpoints(priors["gamma"], 3000), midpoints(priors["x_t"], 400))
@@ -102,6 +103,7 @@ def test_an_upper_limit():
     assert_matches(run, {"C": values}, weights, np.log(weights.mean()))
 
 
+@pytest.mark.slow
 def test_a_theory_error_any_distribution_and_a_term_of_ones_own():
     C, gamma = np.ix_(np.linspace(-16, -6, 2000), np.linspace(0.0005, 0.9995, 1000))
     error = np.hypot(0.001, 0.05 * 0.12)
@@ -139,6 +141,7 @@ def two_peaks(card, name, logs):
     return np.exp(np.concatenate(columns)), np.concatenate(weights)
 
 
+@pytest.mark.slow
 def test_two_roots_get_their_right_weights():
     card, prior = constant_sigma_v(1e-27, 1.0, T_reheat=1e3), log_uniform(0.1, 1e4)
     values, weights = two_peaks(card, "mass", np.log(1e5))
@@ -172,6 +175,7 @@ def test_two_channels_that_share_the_density():
     assert_matches(run, columns, weights, np.log(weights.mean()), logarithms(*columns))
 
 
+@pytest.mark.slow
 def test_lyman_alpha_and_nucleosynthesis_against_direct_integration():
     priors = {"mass": log_uniform(5e-6, 1e-3), "T_t": log_uniform(1e-3, 1e4)}
     card = decay({"kind": "fast_expansion", "n": 2, "T_t": 1.0}, parent_mass=1e3, width=1e-22, statistics="bose")

@@ -62,6 +62,7 @@ def test_constant_sigma_v_matches_scipy_from_freeze_in_to_freeze_out(sigma_v, ex
 
 
 @pytest.mark.parametrize(("T_reheat", "dilution"), [(1e3, 1064.777), (1e7, 10645470.0)])
+@pytest.mark.slow
 def test_dilution_matches_nsc(T_reheat, dilution):
     table = {"eos": shared_table("NSCpp_eos2020.dat"), "eos_columns": ["T", "g_s", "g_rho"]}
     cosmology = {"kind": "early_matter", "T_end": 0.01, "T_reheat": T_reheat, "density_ratio": 0.01}

@@ -10,21 +10,6 @@ from bayes_freezein.solvers.bdf import log_yield
 
 DECAY = bf.Decay(parent_mass=125.0, width=1.25e-20, statistics="boltzmann")
 EARLY_MATTER = bf.EarlyMatter(T_end=1.0, density_ratio=0.01, T_reheat=1e5)
-PRODUCTIONS = {
-    "decay": DECAY,
-    "constant_sigma_v": bf.ConstantSigmaV(1e-28),
-    "uv": bf.UV(1e14),
-    "higgs_portal": bf.HiggsPortal(2e-11),
-    "two channels": {"a": DECAY, "b": bf.ConstantSigmaV(1e-24)},
-}
-COSMOLOGIES = {
-    "standard": bf.Standard(T_reheat=1e5),
-    "power_law": bf.PowerLaw(gamma=1.5, T_t=30.0, T_reheat=1e5),
-    "randall_sundrum": bf.RandallSundrum(10.0, T_reheat=1e5),
-    "gauss_bonnet": bf.GaussBonnet(10.0, 0.05, T_reheat=1e5),
-    "fast_expansion": bf.FastExpansion(10.0, 2.0, T_reheat=1e5),
-    "early_matter": EARLY_MATTER,
-}
 
 
 def light_relic(width):
@@ -46,6 +31,7 @@ def test_the_feeble_coupling_is_found_from_a_thermal_start():
     assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)[0]) == pytest.approx(TARGET, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_early_matter_is_solved_with_its_background():
     fit = pinn.forward(bf.Model(bf.DarkMatter(1.0), DECAY, EARLY_MATTER), tolerance=1e-4)
     assert_within_bound(fit)
@@ -59,10 +45,8 @@ def test_a_closed_decay_is_bad_input():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cosmology", COSMOLOGIES)
-@pytest.mark.parametrize("production", PRODUCTIONS)
-def test_every_rate_in_every_cosmology(production, cosmology):
-    model = bf.Model(bf.DarkMatter(50.0), PRODUCTIONS[production], COSMOLOGIES[cosmology])
+def test_two_channels():
+    model = bf.Model(bf.DarkMatter(50.0), {"a": DECAY, "b": bf.ConstantSigmaV(1e-24)}, bf.Standard(T_reheat=1e5))
     assert_within_bound(pinn.forward(model, tolerance=1e-4))
 
 

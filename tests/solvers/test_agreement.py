@@ -1,4 +1,4 @@
-"""Every classical solver on every real kind of production in every cosmology, and their gradients."""
+"""Every solver on every real kind of production in every cosmology, and their gradients."""
 
 import itertools
 
@@ -27,11 +27,7 @@ COSMOLOGIES = {
     "early_matter": {"T_end": 8.0, "density_ratio": 0.3},
     "custom": {"function": lambda T: 1 + 5 * jnp.exp(-(jnp.log(T / 60) ** 2))},
 }
-QUICK = {
-    *zip(
-        PRODUCTIONS, ["gauss_bonnet", "early_matter", "power_law", "standard", "fast_expansion", "custom"], strict=True
-    )
-}
+QUICK = {("constant_sigma_v", "gauss_bonnet"), ("decay", "early_matter"), ("rate", "custom")}
 GRID = [
     pytest.param(*pair, marks=() if pair in QUICK else pytest.mark.slow)
     for pair in itertools.product(PRODUCTIONS, COSMOLOGIES)
@@ -51,6 +47,9 @@ def test_the_solvers_agree(production, cosmology):
     results = [bf.relic(card(production, cosmology), solver=solver) for solver in ("quadrature", "ode", "bdf")]
     assert np.ptp([result.log_omega_h2 for result in results]) < 1e-5
     assert "thermalised" not in results[0].flags
+    trained = bf.relic(card(production, cosmology), solver="pinn")
+    assert abs(trained.log_omega_h2 - results[0].log_omega_h2) <= trained.error + results[0].error
+    assert trained.error <= 1e-4
 
 
 @pytest.mark.parametrize(
@@ -59,10 +58,11 @@ def test_the_solvers_agree(production, cosmology):
         (paper(gamma=1.0), {"C": -9.0, "gamma": 1.2, "x_t": 2.0, "mass": 50.0}, "quadrature"),
         (paper(gamma=1.0), {"C": -9.0, "gamma": 1.2, "x_t": 2.0, "mass": 50.0}, "ode"),
         (paper(gamma=1.0), {"C": -9.0, "gamma": 1.2, "x_t": 2.0, "mass": 50.0}, "bdf"),
-        (
+        pytest.param(
             card("decay", "early_matter"),
             {"parent_mass": 300.0, "T_end": 9.0, "T_reheat": 1e3, "density_ratio": 0.2},
             "quadrature",
+            marks=pytest.mark.slow,
         ),
         (
             card("constant_sigma_v", "gauss_bonnet"),

@@ -1,9 +1,13 @@
 """Stopping, seeding, resuming and storing a run."""
 
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 import xarray as xr
 from examples import C_PRIOR, ROOT, paper, write
@@ -11,6 +15,7 @@ from examples import C_PRIOR, ROOT, paper, write
 import bayes_freezein as bf
 from bayes_freezein.bayes import arviz_boundary, nuts
 from bayes_freezein.checkpoint import Checkpoint
+from bayes_freezein.physics.fingerprint import digest
 
 CARD = paper(C_PRIOR)
 
@@ -95,3 +100,25 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path):
         tree.to_netcdf(tmp_path / "nuts.nc", engine="h5netcdf")
     with pytest.raises(bf.InputError, match="newer release"):
         bf.load_run(tmp_path)
+
+
+def test_a_distribution_and_a_closure_are_told_apart_by_their_numbers():
+    card = bf.load_card(paper(dist.TruncatedNormal(-11.0, 2.0, low=-12.0)))
+    assert "Normal(loc=-11.0, scale=2.0), low=-12.0" in card.fingerprint()["C"]
+
+    def term(width):
+        return lambda values: -((values["C"] / width) ** 2)
+
+    assert digest(term(1.0)) == digest(term(1.0)) != digest(term(2.0))
+
+
+@pytest.mark.slow
+def test_another_process_draws_the_same_and_compiles_nothing(tmp_path):
+    def run(hash_seed):
+        settings = {"PYTHONHASHSEED": str(hash_seed), "JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+        command = [sys.executable, "-m", "bayes_freezein", "infer", "--json"]
+        printed = subprocess.run(command, env=os.environ | settings, capture_output=True, check=True).stdout
+        return printed, sorted(tmp_path.glob("*cache"))
+
+    first = run(1)
+    assert first[1] and all(run(hash_seed) == first for hash_seed in (2, 3, 4))
