@@ -82,3 +82,10 @@ def test_a_new_value_never_recompiles(caplog):
     with jax.log_compiles():
         bf.relic(paper(-9, mass=7, gamma=1, x_t=2))
     assert "Compiling" not in caplog.text
+
+
+def test_a_results_curve_follows_the_closed_form():
+    result = bf.relic(paper())
+    z, log_yield = result.curve()
+    closed = bf.paper_yield(np.exp(z), 100.0, result.parameters["sigma_v"])
+    np.testing.assert_allclose(log_yield, np.log(1e-25 + np.asarray(closed)), atol=1e-5)

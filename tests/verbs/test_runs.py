@@ -1,7 +1,6 @@
 """Stopping, seeding, resuming and storing a run."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-import xarray as xr
-from examples import C_PRIOR, ROOT, paper, write
+from examples import C_PRIOR, paper, write
 
 import bayes_freezein as bf
 from bayes_freezein.bayes import arviz_boundary, nuts
@@ -79,27 +77,6 @@ def test_results_open_in_arviz_and_are_replaced_only_when_asked(command):
     assert Path("run/nuts.nc").read_bytes() == before
     command.json("infer", "card.toml", "--out", "run", "--method", "svi", "--solver", "auto", "--overwrite")
     assert list(bf.load_run("run").methods) == ["svi"]
-
-
-def test_a_run_of_format_1_opens_whole(tmp_path):
-    folder = shutil.copytree(ROOT / "tests" / "stored" / "run_format_1", tmp_path / "run")
-    run = bf.load_run(folder)
-    assert run["nuts"]["C"].mean() == pytest.approx(-11.6965, abs=2e-3)
-    assert run.log_evidence == pytest.approx(0.966, abs=0.02)
-    assert "Converged" in bf.report(folder).read_text()
-    assert bf.load_card(folder / "resolved_card.toml").priors["C"].scale == 1.25
-
-
-def test_a_damaged_or_newer_file_is_refused(tmp_path):
-    stored = ROOT / "tests" / "stored" / "run_format_1" / "nuts.nc"
-    (tmp_path / "nuts.nc").write_bytes(stored.read_bytes()[:5000])
-    with pytest.raises(bf.InputError, match="damaged"):
-        bf.load_run(tmp_path)
-    with xr.open_datatree(stored, engine="h5netcdf") as tree:
-        tree.attrs["format_version"] = 99
-        tree.to_netcdf(tmp_path / "nuts.nc", engine="h5netcdf")
-    with pytest.raises(bf.InputError, match="newer release"):
-        bf.load_run(tmp_path)
 
 
 def test_a_distribution_and_a_closure_are_told_apart_by_their_numbers():

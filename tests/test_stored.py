@@ -1,0 +1,52 @@
+"""What a release stored opens whole. The samples in stored/ are never made again."""
+
+import shutil
+
+import pytest
+import xarray as xr
+from examples import ROOT, paper, paper_log_omega_h2
+
+import bayes_freezein as bf
+
+STORED = ROOT / "tests" / "stored"
+
+
+def test_a_run_of_format_1(tmp_path):
+    folder = shutil.copytree(STORED / "run_format_1", tmp_path / "run")
+    run = bf.load_run(folder)
+    assert run["nuts"]["C"].mean() == pytest.approx(-11.6965, abs=2e-3)
+    assert run.log_evidence == pytest.approx(0.966, abs=0.02)
+    assert "Converged" in bf.report(folder).read_text()
+    assert bf.load_card(folder / "resolved_card.toml").priors["C"].scale == 1.25
+
+
+def test_a_comparison_of_format_1(tmp_path):
+    shutil.copy(STORED / "comparison_format_1.json", tmp_path / "comparison.json")
+    for label in ("one", "other"):
+        shutil.copytree(STORED / "run_format_1", tmp_path / label)
+    comparison = bf.load_run(tmp_path)
+    assert comparison.reference == "other" and comparison.bayes_factors()["one"]["log_bayes_factor"] == 0
+
+
+def test_a_network_of_format_1():
+    result = bf.relic(paper(-9.0, gamma=1.1), network=STORED / "network_format_1")
+    assert abs(result.log_omega_h2 - paper_log_omega_h2(-9.0, 1.1)) <= result.error <= 1e-5
+
+
+def test_a_scan_of_format_1():
+    scan = xr.load_dataset(STORED / "scan_format_1.nc", engine="h5netcdf")
+    assert scan.attrs["format_version"] == 1
+    assert scan["log_omega_h2"][:2].values == pytest.approx(paper_log_omega_h2(-11.0, scan["gamma"][:2].values))
+    assert [bool(reason) for reason in scan["reason"].values] == [False, False, True, True]
+
+
+def test_a_damaged_or_newer_file_is_refused(tmp_path):
+    stored = STORED / "run_format_1" / "nuts.nc"
+    (tmp_path / "nuts.nc").write_bytes(stored.read_bytes()[:5000])
+    with pytest.raises(bf.InputError, match="damaged"):
+        bf.load_run(tmp_path)
+    with xr.open_datatree(stored, engine="h5netcdf") as tree:
+        tree.attrs["format_version"] = 99
+        tree.to_netcdf(tmp_path / "nuts.nc", engine="h5netcdf")
+    with pytest.raises(bf.InputError, match="newer release"):
+        bf.load_run(tmp_path)
