@@ -229,6 +229,9 @@ def run(arguments: list[str]) -> int:
     except CycloptsError as error:
         print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
         return InputError.exit_status
+    except OSError as error:
+        print(f"error: cannot use {error.filename or 'a file'}: {error.strerror or error}.", file=sys.stderr)
+        return InputError.exit_status
     except FreezeInError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_status

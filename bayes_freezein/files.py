@@ -66,6 +66,12 @@ def write_text(path: PathLike, text: str) -> None:
         scratch.write_bytes(text.encode())
 
 
+def check_format(path: PathLike, version: int, newest: int) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if version > newest:
+        raise InputError(f"{path} has format version {version}, from a newer release; upgrade bayes-freezein.")
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Write an npz file atomically, without pickles."""
     with atomic(path) as scratch, scratch.open("wb") as file:

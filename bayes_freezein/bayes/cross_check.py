@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayes_freezein.bayes.outcome import Outcome
+from bayes_freezein.bayes.posterior import FLAGGED
 from bayes_freezein.cards import Card
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.solvers.mapping import take
@@ -19,6 +20,11 @@ def cross_check(card: Card, outcome: Outcome, points: Points, tolerance: float, 
     for where, error in points.failures:
         if where.mean() > (1e-3 if outcome.log_omega_h2 is not None else 0.05):
             raise NoResultError(f"in {where.mean():.1%} of the posterior, {error}")
+    if card.data.lyman_alpha and (share := points.flags["thermalised"].mean()) > FLAGGED:
+        raise NoResultError(
+            f"{share:.0%} of the posterior thermalises, so freeze-in gives lyman_alpha no spectrum to judge; "
+            "narrow the priors, or turn it off."
+        )
     if outcome.log_omega_h2 is None:
         return {}
     seen = outcome.log_omega_h2.ravel()

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes.likelihood import ExtraTerm, Likelihood, Relaxation
+from bayes_freezein.bayes.lines import Lines
+from bayes_freezein.bayes.mixture import Peak
 from bayes_freezein.bayes.pivots import Couplings, Pivot, Root
 from bayes_freezein.bayes.priors import Axis, make_axes
 from bayes_freezein.bayes.target import Target
@@ -18,13 +20,11 @@ from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.solvers.mapping import Values, take
 from bayes_freezein.solvers.points import AUTO, HOPELESS, QUADRATURE, Points, quick_points, rough_log_omega_h2
 from bayes_freezein.solvers.quadrature import LEVELS
-from bayes_freezein.solvers.roots import RootProblem, refine
 from bayes_freezein.solvers.traced import Engine, LeanEngine, OdeEngine, QuadratureEngine
 
 PROBES = 640
 THICK = 0.15
 """With a larger relative error there is no thin ridge to straighten."""
-_LINES, _LINE_POINTS = 32, 24
 
 
 class Plan(NamedTuple):
@@ -32,8 +32,8 @@ class Plan(NamedTuple):
 
     target: Target
     prior_draws: dict[str, NDArray]
-    peaks: list[tuple[float, float]]
-    """For one parameter without a pivot: the place and width of each root, in its coordinate."""
+    peaks: list[Peak]
+    """The ridge's branches, where no pivot straightens them all."""
     theory_error: float
 
 
@@ -46,6 +46,7 @@ def plan(card: Card, tolerance: float, extra: ExtraTerm | None, rng: np.random.G
     thin = not data.omega_h2.upper_limit and width < THICK
     engine: Engine
     pivot: Pivot | None = None
+    broad = False
     if scout.reaches_equilibrium():
         if thin and len(axes) > 1 and scout.has_feeble_part():
             raise NoResultError(
@@ -54,25 +55,27 @@ def plan(card: Card, tolerance: float, extra: ExtraTerm | None, rng: np.random.G
             )
         engine = OdeEngine(tolerance, stiff=True)
     elif thin and (couplings := scout.scalable_couplings()):
-        engine, loss = scout.engine_for(scout.onto_ridge(couplings))
+        on_ridge = scout.onto_ridge(couplings)
+        engine, loss = scout.engine_for(on_ridge)
         corrections = 0 if loss < width / 4 else 1 if loss < 0.05 else 3
         pivot = Couplings(couplings, engine, card.log_observed, width, corrections)
+        broad = scout.share_within_prior(on_ridge, couplings[0]) > 0.2
     else:
         engine, _ = scout.engine_for(scout.probes)
-    peaks = []
-    if thin and pivot is None and len(axes) == 1:
-        peaks = scout.peaks()
-    elif thin and pivot is None and (best := scout.monotonic_parameter()):
-        pivot = Root((best[0],), engine, card.log_observed, width, best[1])
 
+    lines = [Lines(card, axes, name, scout.probes, tolerance, width) for name in axes if thin and not broad]
+    if pivot is None and len(lines) > 1 and (best := max(lines, key=lambda each: each.merit)).merit > (0, 0):
+        pivot = Root((best.name,), engine, card.log_observed, width, best.slope, best.grid[[0, -1]])
     pivots = pivot.names if pivot else ()
+    names = (*pivots, *(name for name in axes if name not in pivots))
+    peaks = max((each.peaks(names, pivots) for each in lines if each.name not in pivots), key=len, default=[])
+
     constraints = tuple(name for name in ("lyman_alpha", "bbn") if getattr(data, name))
     observed = data.omega_h2
     likelihood = Likelihood(
         observed.value, width * observed.value, data.limits, 1.0, observed.upper_limit, constraints, extra
     )
     relaxation = Relaxation(1.0, np.array([*(axes[name].free[1] for name in pivots), 1.0]), -30.0)  # type: ignore[arg-type]
-    names = (*pivots, *(name for name in axes if name not in pivots))
     target = Target(card.model, axes, names, likelihood, engine, engine, pivot, relaxation).with_()
     return Plan(target, draws, peaks, scout.theory_error)
 
@@ -160,6 +163,11 @@ class _Scout:
             moved[name] = axis.facts.value(np.clip(free, *axis.free_bounds()))
         return moved
 
+    def share_within_prior(self, values: Values, name: str) -> float:
+        """The share of points at which a parameter lies within the bulk of its prior."""
+        low, high = np.quantile(self.probes[name], [0.005, 0.995])
+        return float(np.mean((values[name] > low) & (values[name] < high)))
+
     def engine_for(self, values: Values) -> tuple[Engine, float]:
         """The cheapest quadrature that serves at the points that could matter, and the most back-reaction there."""
         for level in LEVELS[:-1]:
@@ -171,44 +179,3 @@ class _Scout:
         loss = float(np.max((points.log_free_omega_h2 - points.log_omega_h2)[matters], initial=0))
         lean = matters.sum() > 50 and points.error[matters].max() + 10 * loss < 2 * self.tolerance
         return (LeanEngine if lean else QuadratureEngine)(level), loss
-
-    def _lines(self, name: str, lines: int, points: int) -> tuple[RootProblem, NDArray, NDArray]:
-        """ln(omega_h2/observed) along one parameter's prior, from some probes."""
-        others = {key: column[:lines] for key, column in self.probes.items() if key != name}
-        problem = RootProblem(self.card.model, name, self.card.log_observed, others, self.tolerance)
-        low, high = self.axes[name].search_range()
-        grid = np.linspace(low, high, points)
-        return (
-            problem,
-            grid,
-            problem.miss(np.tile(grid, lines), np.repeat(np.arange(lines), points)).reshape(lines, points),
-        )
-
-    def peaks(self) -> list[tuple[float, float]]:
-        """With one free parameter: each root, and the width that the datum gives it."""
-        ((name, axis),) = self.axes.items()
-        problem, grid, (miss,) = self._lines(name, 1, PROBES)
-        if not len(cells := np.flatnonzero(miss[:-1] * miss[1:] < 0)):
-            return []
-        index = np.zeros(len(cells), int)
-        roots = refine(problem.miss, grid[cells], grid[cells + 1], index)
-        step = 1e-2 * (grid[1] - grid[0])
-        slopes = (problem.miss(roots + step, index) - problem.miss(roots - step, index)) / (2 * step)
-        sides = np.clip(roots + np.array([[-1], [1]]) * self.width / np.abs(slopes), grid[0], grid[-1])
-        low, high = axis.to_standard(axis.facts.value(sides))
-        centres = axis.to_standard(axis.facts.value(roots))
-        return [(c, w) for c, w in zip(centres, np.minimum((high - low) / 2, 1), strict=True) if np.isfinite(c + w)]
-
-    def monotonic_parameter(self) -> tuple[str, float] | None:
-        """The parameter that crosses the ridge most often and always in one direction, with its slope there."""
-        candidates = []
-        for name in self.axes:
-            _, grid, miss = self._lines(name, _LINES, _LINE_POINTS)
-            left, right, change = miss[:, :-1], miss[:, 1:], np.diff(miss)
-            near = (np.minimum(left, right) < 10 * self.width) & (np.maximum(left, right) > -10 * self.width)
-            moves = change[near & (np.abs(change) > self.width / 10)]
-            if len(moves) and abs(np.sign(moves).sum()) == len(moves):
-                slope = float(np.median(moves) / (grid[1] - grid[0]))
-                steepness = min(abs(slope) * self.axes[name].free[1] / self.width, 100)
-                candidates.append(((left * right < 0).any(axis=1).sum() * steepness, steepness, name, slope))
-        return max(candidates)[2:] if candidates else None

@@ -34,6 +34,11 @@ class Relaxation(NamedTuple):
     """The level of the relaxed density where the model is invalid."""
 
 
+def everything(model: Model, log_omega_h2: Scalar) -> dict[str, Scalar]:
+    """What a user's own term is given."""
+    return model.values() | model.derived() | {"omega_h2": jnp.exp(log_omega_h2)}
+
+
 def shoulder(excess: Scalar, width: Scalar) -> Array:
     """A log density that falls off beyond a wall like a Gaussian of this width, and then only linearly."""
     return -2 * (jnp.sqrt(1 + (excess / width) ** 2 / 2) - 1)

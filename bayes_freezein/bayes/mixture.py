@@ -1,5 +1,6 @@
 """A mixture of Gaussians: the proposal for importance sampling and jumps, and the variational guide."""
 
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,13 @@ from numpy.typing import NDArray
 from bayes_freezein.bayes.priors import LOG_ROOT_2_PI
 
 COMPONENTS = 8
+
+
+class Peak(NamedTuple):
+    """Where some of the posterior is known to lie."""
+
+    mean: NDArray
+    covariance: NDArray
 
 
 class Mixture(NamedTuple):
@@ -76,15 +84,13 @@ def resample(log_weights: NDArray, count: int, rng: np.random.Generator) -> NDAr
     return rng.permutation(np.searchsorted(weights / weights[-1], (np.arange(count) + rng.uniform(1e-9, 1)) / count))
 
 
-def initial(size: int, peaks: list[tuple[float, float]], rng: np.random.Generator) -> Mixture:
-    """Components on the given peaks of a single coordinate, or else scattered over a standard normal."""
-    log_weights = np.full(COMPONENTS, -np.log(COMPONENTS))
-    if not peaks:
-        return Mixture(
-            log_weights, 0.5 * rng.normal(size=(COMPONENTS, size)), np.tile(np.eye(size), (COMPONENTS, 1, 1))
-        )
-    centres, widths = np.resize(peaks, (COMPONENTS, 2)).T
-    return Mixture(log_weights, (centres + 0.3 * widths * rng.normal(size=COMPONENTS))[:, None], widths[:, None, None])
+def initial(size: int, peaks: list[Peak], rng: np.random.Generator) -> Mixture:
+    """Components scattered over the given peaks. Beyond one dimension, some cover the prior instead."""
+    homes = peaks + [Peak(np.zeros(size), np.eye(size))] * (size > 1 or not peaks)
+    means, covariances = (np.stack(each) for each in zip(*islice(cycle(homes), COMPONENTS), strict=True))
+    factors = np.linalg.cholesky(covariances)
+    means += 0.5 * np.einsum("kij,kj->ki", factors, rng.normal(size=means.shape))
+    return Mixture(np.full(COMPONENTS, -np.log(COMPONENTS)), means, factors)
 
 
 def refit(mixture: Mixture, u: NDArray, log_weights: NDArray, steps: int = 12) -> Mixture:

@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from bayes_freezein.bayes.priors import Axis
 from bayes_freezein.physics.component import Scalar
@@ -132,9 +133,11 @@ class Root(Pivot):
 
     typical_slope: Scalar
     """Of ln omega_h2 in the free coordinate, with its sign."""
+    limits: NDArray
+    """The ends of the range in which the prior is not negligible."""
 
     def bounds(self, axes: Mapping[str, Axis]) -> Array:
-        return axes[self.names[0]].search_range(jnp)[None]
+        return jnp.asarray(self.limits)[None]
 
     def place(self, model: Model, axes: Mapping[str, Axis], values: Mapping[str, Array], u: Array) -> Placement:
         (name,), ((low, high),) = self.names, self.bounds(axes)

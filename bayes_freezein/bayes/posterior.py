@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bayes_freezein.bayes import arviz_boundary
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import atomic
+from bayes_freezein.files import atomic, check_format
 from bayes_freezein.formatting import Printable, aligned, rounded
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.provenance import versions
@@ -59,8 +59,7 @@ class Posterior(Printable):
             complete = False
         if not complete:
             raise InputError(f"{path} is damaged, or is not a result of `infer`.")
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}, from a newer release; upgrade bayes-freezein.")
+        check_format(path, version, FORMAT_VERSION)
         return loaded
 
     def save(self, path: Path) -> None:

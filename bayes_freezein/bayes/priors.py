@@ -23,6 +23,8 @@ from bayes_freezein.physics.component import Parameter, Scalar
 from bayes_freezein.physics.model import Model
 
 PRIOR_DRAWS = 8000
+NEGLIGIBLE = 36.0
+"""A prior density this many e-folds below its peak counts as none: for a Normal, that is 8.5 sd out."""
 LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -114,9 +116,21 @@ class Axis(eqx.Module):
         ends = self.facts.free(xp.clip(self.bounds, -1e300, xp.nextafter(min(self.facts.high, 1e300), 0)), xp)
         return xp.clip(ends, self.free[0] - 1e3 * self.free[1], self.free[0] + 1e3 * self.free[1])
 
-    def search_range(self, xp: Any = np) -> Any:
-        """The same, but at most 8 sd out: where it is worth looking for roots."""
-        return xp.clip(self.free_bounds(xp), self.free[0] - 8 * self.free[1], self.free[0] + 8 * self.free[1])
+    def search_grid(self, points: int) -> NDArray:
+        """Free coordinates over all of the prior that is not negligible, densest around its centre."""
+        (centre, spread), ends = self.free, self.free_bounds()
+
+        def between(low: float, high: float, points: int) -> NDArray:
+            stretched = np.arcsinh((np.array([low, high]) - centre) / (2 * spread))
+            return np.clip(centre + 2 * spread * np.sinh(np.linspace(stretched[0], stretched[1], points)), low, high)
+
+        whole = between(ends[0], ends[1], 512)
+        log_density = np.nan_to_num(_log_prob_free(self, whole), nan=-np.inf)
+        held = whole[log_density > log_density.max() - NEGLIGIBLE]
+        return between(held[0], held[-1], points)
+
+
+_log_prob_free = jax.jit(jax.vmap(Axis.log_prob_free, (None, 0)))
 
 
 def make_axes(

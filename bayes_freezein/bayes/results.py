@@ -9,7 +9,7 @@ from typing import Any
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, read_text, write_text
+from bayes_freezein.files import PathLike, check_format, read_text, write_text
 from bayes_freezein.formatting import Printable, aligned, rounded
 from bayes_freezein.physics.validity import FLAGS
 
@@ -58,6 +58,11 @@ class Run(Printable):
             detail = f" ({share:.0%} of the posterior)" if share else ""
             lines.append((flag, FLAGS[flag] + (f": {', '.join(facts[flag])}" if flag in facts else detail)))
         return lines
+
+    @property
+    def files(self) -> list[str]:
+        """The names that `save` writes."""
+        return [CARD_FILE, *(f"{method}.nc" for method in self.methods)]
 
     def save(self, folder: PathLike) -> None:
         """Write METHOD.nc for each method, and the card."""
@@ -184,8 +189,7 @@ def load_run(folder: PathLike) -> Run | Comparison:
         labels.index(reference)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{index} is damaged.") from None
-    if version > FORMAT_VERSION:
-        raise InputError(f"{index} has format version {version}, from a newer release; upgrade bayes-freezein.")
+    check_format(index, version, FORMAT_VERSION)
     return Comparison({label: _load_single(Path(folder, label)) for label in labels}, reference)
 
 

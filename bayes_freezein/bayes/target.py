@@ -11,7 +11,7 @@ from jax import Array
 from jax.tree_util import Partial
 from numpy.typing import NDArray
 
-from bayes_freezein.bayes.likelihood import Likelihood, Relaxation, shoulder
+from bayes_freezein.bayes.likelihood import Likelihood, Relaxation, everything, shoulder
 from bayes_freezein.bayes.pivots import Pivot
 from bayes_freezein.bayes.priors import LOG_ROOT_2_PI, Axis
 from bayes_freezein.physics.component import Scalar
@@ -99,8 +99,7 @@ class Target(eqx.Module):
         terms = self.likelihood.constraint_terms(point, history, self.relaxation.softness)
         log_density = log_prior + log_relic + self.likelihood.constraint_weight * sum(terms.values())
         if self.likelihood.extra is not None:
-            everything = point.values() | point.derived() | {"omega_h2": jnp.exp(log_omega_h2)}
-            log_density += jnp.sum(self.likelihood.extra(everything))
+            log_density += jnp.sum(self.likelihood.extra(everything(point, log_omega_h2)))
         checks = [solved, history.start.converges, jnp.isfinite(log_density).all(), history.log_peak > LOG_ZERO / 2]
         valid = jnp.all(jnp.array([*checks, *(holds for holds, _ in point.requirements())]))
         floor = self.relaxation.log_floor - jnp.sum(u**2 / 2 + LOG_ROOT_2_PI)

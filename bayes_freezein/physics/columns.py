@@ -28,7 +28,7 @@ _ANY_UNIT = r"[kmgt]?ev|[afpnm]b|cm\^?2"
 
 
 def locate(
-    headers: list[list[str]], width: int, wanted: Sequence[str], columns: Sequence[str] | None, key: str
+    headers: list[list[str]], preamble: str, width: int, wanted: Sequence[str], columns: Sequence[str] | None, key: str
 ) -> list[tuple[int, float]]:
     """The position of each wanted column and its unit in GeV. `headers` are the candidates, nearest first."""
     named = next((i for i, header in enumerate(headers) if set(wanted) <= set(_roles(header))), None)
@@ -48,8 +48,21 @@ def locate(
             raise InputError(f"{roles.count(name)} columns are named as {name}; say which is which with {key}.")
         index = roles.index(name)
         cells = [header[index] for header in headers[: (named or 0) + 1]] + ([columns[index]] if columns else [])
-        located.append((index, _unit(name, cells)))
+        if (unit := _unit(name, cells)) is None and _UNITS.get(name) is _ENERGY:
+            _check_preamble(preamble, name)
+        located.append((index, unit or 1.0))
     return located
+
+
+def _check_preamble(preamble: str, name: str) -> None:
+    """A column without a unit is in GeV, unless the table's title or comments suggest otherwise."""
+    subject = r"\b(?:t|temp\w*|sqrt\W?s\W?|e_?cms?|energ\w+|units?)\s*(?:is |are |given |measured )*(?:in |[\[(/:=]\s*)"
+    for stated in re.findall(rf"(?im)(?:{subject}(?:units of )?|^\W*)([kmgt]?ev)\b", preamble):
+        if stated.lower() != "gev":
+            raise InputError(
+                f"a comment mentions {stated}, but {name} has no such unit in a header; name that column "
+                f'"{name} [{stated}]", or "{name} [GeV]" if the comment is about something else.'
+            )
 
 
 def _given_roles(columns: Sequence[str], width: int, wanted: Sequence[str], key: str) -> list[str | None]:
@@ -82,8 +95,8 @@ def _roles(header: Sequence[str]) -> list[str | None]:
     return roles
 
 
-def _unit(role: str, cells: list[str]) -> float:
-    """The unit that a column's header cells state. With none, GeV."""
+def _unit(role: str, cells: list[str]) -> float | None:
+    """The unit that a column's header cells state, if any."""
     for cell in reversed(cells):
         name, unit = _name_and_unit(cell)
         if re.match(r"(?:log|lg|ln)(?:10|10t|t)?$", name):
@@ -92,4 +105,4 @@ def _unit(role: str, cells: list[str]) -> float:
             if unit not in _UNITS[role]:
                 raise InputError(f"the unit of column {cell!r} is not known; convert it to powers of GeV.")
             return _UNITS[role][unit]
-    return 1.0
+    return None

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from numbers import Real
 from typing import Any
 
@@ -37,17 +37,9 @@ def difference(stored: Mapping[str, Any], current: Mapping[str, Any]) -> str:
 
 
 def digest(value: Any) -> str:
-    """A short identity of a pytree of arrays or of a function. Rounded, so that machines agree on it."""
-    if inspect.isfunction(value):
-        captured = inspect.getclosurevars(value)
-        outside = sorted({**captured.globals, **captured.nonlocals}.items())
-        content = _source(value) + "".join(f"{name}={x:.12g}" for name, x in outside if isinstance(x, int | float))
-    elif inspect.isclass(value):
-        content = _source(value)
-    else:
-        leaves = (np.asarray(leaf, dtype=float) for leaf in jax.tree.leaves(value))
-        content = " ".join(f"{leaf.shape}{np.abs(leaf).sum():.7e}{np.abs(leaf.cumsum()).sum():.7e}" for leaf in leaves)
-    return "#" + hashlib.sha256(content.encode()).hexdigest()[:12]
+    """A short identity of a pytree of arrays. Rounded, so that machines agree on it."""
+    leaves = (np.asarray(leaf, dtype=float) for leaf in jax.tree.leaves(value))
+    return _hash(" ".join(f"{leaf.shape}{np.abs(leaf).sum():.7e}{np.abs(leaf.cumsum()).sum():.7e}" for leaf in leaves))
 
 
 def _plain(value: Any) -> Any:
@@ -55,16 +47,31 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Real) or (eqx.is_array(value) and value.ndim == 0):
         return float(value)
+    if callable(value) and not isinstance(value, eqx.Module):
+        return _function_identity(value)
     return digest(value)
+
+
+def _function_identity(function: Callable[..., Any]) -> str:
+    """Its text omits whatever it closes over, so a function of one energy is known by its values too."""
+    try:
+        values = np.abs(jax.jit(jax.vmap(function))(np.geomspace(1e-9, 1e19, 4000)))
+    except TypeError:  # it takes something else
+        values = np.ones(1)
+    return _hash(_source(function) + digest(np.diff(np.log(values[(values > 1e-200) & (values < 1e200)]), prepend=0)))
+
+
+def _hash(content: str) -> str:
+    return "#" + hashlib.sha256(content.encode()).hexdigest()[:12]
 
 
 def _class_identity(cls: type) -> str:
     built_in = cls.__module__.startswith("bayes_freezein.")
-    return cls.__name__ if built_in else cls.__name__ + digest(cls)
+    return cls.__name__ if built_in else cls.__name__ + _hash(_source(cls))
 
 
 def _source(code: Any) -> str:
     try:
         return inspect.getsource(code)
     except (OSError, TypeError):  # typed at a prompt
-        return code.__qualname__
+        return getattr(code, "__qualname__", type(code).__name__)

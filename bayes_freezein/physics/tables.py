@@ -38,7 +38,8 @@ def read_table(
     cells = [_split(row.text, delimiter) for row in rows]
     width = len(cells[0])
     try:
-        located = locate(_headers(lines[:first], width), width, wanted, columns, key)
+        preamble = "\n".join(line.text for line in lines[:first])
+        located = locate(_headers(lines[:first], width), preamble, width, wanted, columns, key)
         needed = 1 + max(index for index, _ in located)
         for row, found in zip(rows, cells, strict=True):
             if len(found) < needed or (delimiter == " " and len(found) != width):

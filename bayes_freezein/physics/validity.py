@@ -54,7 +54,7 @@ def diagnose(model: Model, history: History, log_yield: Scalar, limits: Limits) 
     quantities = {"delta_N_eff": constraints.delta_N_eff(history), "dilution": jnp.exp(history.log_dilution)}
     if (velocity := constraints.rms_velocity(model, history)) is not None:
         quantities |= {"rms_velocity": velocity, "wdm_mass_keV": jnp.asarray(constraints.wdm_mass_keV(velocity))}
-        flags["lyman_alpha"] = quantities["wdm_mass_keV"] < limits.wdm_mass_keV
+        flags["lyman_alpha"] = (quantities["wdm_mass_keV"] < limits.wdm_mass_keV) & ~thermalised
     return Diagnosis(flags, quantities)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_freezein.errors import InputError
+from bayes_freezein.files import check_format
 
 FORMAT = 1
 """Raise it whenever the ansatz or `boltzmann.edges` changes: stored weights mean nothing without both."""
@@ -23,7 +24,5 @@ def description(text: str, path: Path, remedy: str) -> dict[str, Any]:
         version = int(facts.pop("format"))
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
         raise InputError(f"{path} is damaged; {remedy}.") from None
-    if version != FORMAT:
-        remedy = f"upgrade bayes-freezein, or {remedy}" if version > FORMAT else remedy
-        raise InputError(f"{path} has format {version}, and this version reads format {FORMAT}; {remedy}.")
+    check_format(path, version, FORMAT)
     return facts

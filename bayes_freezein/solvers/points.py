@@ -180,7 +180,7 @@ def one_by_one(solve: Callable[[Model, float], Solution]) -> PointSolver:
             try:
                 rows.append(solve(model.replace({k: float(v[index]) for k, v in values.items()}), tolerance))
             except NoResultError:
-                if count(values) == 1:
+                if not values:  # a lone model, rather than a point of a scan
                     raise
                 rows.append(Solution(jnp.asarray(np.nan), jnp.asarray(np.inf)))
         return Solution(*np.array(rows, dtype=float).T)

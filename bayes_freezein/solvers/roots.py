@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayes_freezein.physics.component import Parameter
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.mapping import Values, count, take
-from bayes_freezein.solvers.points import AUTO, Solver, quick_points, rough_log_omega_h2
+from bayes_freezein.solvers.points import AUTO, HOPELESS, Solver, quick_points, rough_log_omega_h2
 
 STRONGEST = 70.0
 """A thermal solution is sought up to a rate this many e-folds above the feeble one."""
@@ -52,7 +52,7 @@ class RootProblem:
         values = self.at(free, index)
         points = quick_points(self.model, values)
         miss, error = np.where(points.failed, np.nan, points.log_omega_h2 - self.log_omega_h2), points.error
-        if (strong := ~points.failed & (error > 0.05)).any():
+        if (strong := ~points.failed & (error > HOPELESS)).any():
             miss[strong] = rough_log_omega_h2(self.model, take(values, strong)) - self.log_omega_h2
             error = np.where(strong, 0.7, error)
         if (unsure := (np.abs(miss) < 3 * error) & (error > self.tolerance)).any():

@@ -2,15 +2,16 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from bayes_freezein.bayes.analysis import Analysis
 from bayes_freezein.bayes.likelihood import ExtraTerm
-from bayes_freezein.bayes.results import CARD_FILE, COMPARISON_FILE, Comparison, Run, load_run
+from bayes_freezein.bayes.results import COMPARISON_FILE, Comparison, Run, load_run
 from bayes_freezein.cards import CardLike, load_card
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.checkpoint import Checkpoint
@@ -56,32 +57,42 @@ def compare(
         with _blaming(label):
             analyses[label] = prepare(card, settings, None, likelihood, tolerance, seed, preset)
 
-    runs: dict[str, Any] = {}
-    checkpoint = None
-    if out is not None:
-        for label in analyses:
-            claim_folder(Path(claim_folder(out, overwrite), label), overwrite)
-        job = {f"{label}: {key}": value for label, each in analyses.items() for key, value in identity(each).items()}
-        checkpoint = Checkpoint(Path(out, RESUME), job, overwrite)
-        runs = {label: load_run(checkpoint.folder / label) for label in analyses if checkpoint.has(label)}
-    with progress("comparing", len(analyses)) as advance, checkpoint or nullcontext():
-        advance(len(runs))
-        for (label, _), run in run_tasks(_run, [item for item in analyses.items() if item[0] not in runs], scheduler):
-            runs[label] = run
-            if checkpoint:
-                run.save(checkpoint.folder / label)
-                checkpoint.save(label, {})
-            advance(1)
+    reference = next(iter(analyses)) if cards else "Standard"
+    if out is None:
+        return Comparison(_run_all(analyses, {}, scheduler), reference)
 
-    comparison = Comparison({label: runs[label] for label in analyses}, next(iter(analyses)) if cards else "Standard")
-    if out is not None and checkpoint:
-        comparison.save(out)
-        remove_stale(Path(out), [COMPARISON_FILE])
-        for label, run in runs.items():
-            remove_stale(Path(out, label), [CARD_FILE, *(f"{method}.nc" for method in run.methods)])
-        checkpoint.remove()
-        write_report(out)
+    folder = claim_folder(out, overwrite)
+    for label in analyses:
+        claim_folder(folder / label, overwrite)
+    kept = {label: Checkpoint(folder / RESUME / label, identity(each), overwrite) for label, each in analyses.items()}
+    comparison = Comparison(_run_all(analyses, kept, scheduler), reference)
+    comparison.save(folder)
+    if overwrite:
+        remove_stale(folder, [COMPARISON_FILE])
+        for label, run in comparison.runs.items():
+            remove_stale(folder / label, run.files)
+    shutil.rmtree(folder / RESUME)
+    write_report(folder)
     return comparison
+
+
+def _run_all(analyses: dict[str, Analysis], kept: dict[str, Checkpoint], scheduler: str | None) -> dict[str, Run]:
+    """Each label's run. Those that finish are kept, even if another fails and its card is then mended."""
+    runs = {label: load_run(checkpoint.folder) for label, checkpoint in kept.items() if checkpoint.has("finished")}
+    missing = [item for item in analyses.items() if item[0] not in runs]
+    try:
+        with progress("comparing", len(missing)) as advance:
+            for (label, _), run in run_tasks(_run, missing, scheduler):
+                if kept:
+                    run.save(kept[label].folder)
+                    kept[label].save("finished", {})
+                runs[label] = run
+                advance(1)
+    except FreezeInError:
+        for label in kept.keys() - runs.keys():
+            kept[label].remove()
+        raise
+    return {label: cast(Run, runs[label]) for label in analyses}
 
 
 def _run(item: tuple[str, Analysis]) -> Run:
@@ -99,8 +110,8 @@ def _blaming(label: str) -> Iterator[None]:
 
 
 def _paper_cards(settings: Mapping[str, Any]) -> dict[str, CardLike]:
-    if "gamma" in settings:
-        raise InputError("with no cards, compare sets gamma itself; give cards to compare other cosmologies.")
+    if {"gamma", "kind"} & {name.rpartition(".")[2] for name in settings}:
+        raise InputError("with no cards, compare sets the kinds and gamma itself; give cards to compare others.")
     return {label: load_card(starter("paper"), {"gamma": gamma}) for label, gamma in PAPER_COSMOLOGIES.items()}
 
 

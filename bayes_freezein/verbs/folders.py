@@ -21,6 +21,8 @@ def claim_folder(folder: PathLike, overwrite: bool) -> Path:
 
 
 def remove_stale(folder: Path, fresh: list[str]) -> None:
-    """After overwriting: delete the earlier results that would otherwise pass for part of the new ones."""
-    for name in set(_RESULTS) - set(fresh):
-        (folder / name).unlink(missing_ok=True)
+    """After overwriting: delete the earlier results and exports, which would pass for part of the new ones."""
+    exports = ["summary.csv", "summary.tex", *(f"getdist/{method}[._]*" for method in METHODS)]
+    for pattern in {*_RESULTS, *exports} - set(fresh):
+        for path in folder.glob(pattern):
+            path.unlink()

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.bayes.likelihood import ExtraTerm
+from bayes_freezein.bayes.likelihood import ExtraTerm, everything
 from bayes_freezein.bayes.posterior import Posterior
-from bayes_freezein.bayes.results import CARD_FILE, Run
-from bayes_freezein.cards import CardLike
+from bayes_freezein.bayes.priors import draw
+from bayes_freezein.bayes.results import Run
+from bayes_freezein.cards import Card, CardLike
 from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import InputError
 from bayes_freezein.files import PathLike
@@ -49,7 +54,8 @@ def infer(
     with Checkpoint(folder / RESUME, identity(analysis), overwrite) as checkpoint:
         run = run_methods(analysis, checkpoint)
     run.save(folder)
-    remove_stale(folder, [CARD_FILE, *(f"{method}.nc" for method in run.methods)])
+    if overwrite:
+        remove_stale(folder, run.files)
     checkpoint.remove()
     return run
 
@@ -95,9 +101,20 @@ def identity(analysis: Analysis) -> dict[str, Any]:
     others = {"tolerance": analysis.tolerance, "seed": analysis.seed, "preset": analysis.preset}
     code = {
         "network": options.network_identity(analysis.network),
-        "likelihood": analysis.extra and digest(analysis.extra),
+        "likelihood": analysis.extra and _term_identity(analysis.card, analysis.extra),
     }
     return analysis.card.fingerprint() | analysis.card.inference.model_dump() | others | code
+
+
+def _term_identity(card: Card, term: ExtraTerm) -> str:
+    """A user's likelihood is known by its values at some draws from the priors."""
+
+    def at(values: dict[str, Any]) -> Any:
+        return jnp.sum(term(everything(card.model.replace(values), card.log_observed)))
+
+    rng = np.random.default_rng(0)
+    logs = jax.jit(jax.vmap(at))({name: draw(prior, 64, rng) for name, prior in card.priors.items()})
+    return digest(np.arcsinh(np.nan_to_num(logs)))
 
 
 def run_methods(analysis: Analysis, checkpoint: Checkpoint | None = None) -> Run:

@@ -95,6 +95,31 @@ def test_a_ridge_without_a_free_coupling():
     assert_matches(run, {"gamma": gamma, "x_t": x_t}, weights, np.log(weights.mean()))
 
 
+@pytest.mark.parametrize("heaviest", [1e5, pytest.param(1e9, marks=pytest.mark.slow)])
+def test_a_ridge_in_the_lowest_corner_of_a_uniform_prior(heaviest):
+    gamma = midpoints(uniform(-0.8, 1.0), 2000)[:, None]
+    log_omega_h2, weight = across_ridge()
+    mass = np.exp(log_omega_h2 - paper_log_omega_h2(-11.0, gamma, mass=1.0))
+    weights = weight * mass / heaviest
+    run = bf.infer(paper(mass=uniform(1e-3, heaviest), gamma=uniform(-0.8, 1.0)), **BOTH)
+    assert_matches(run, {"mass": mass, "gamma": gamma}, weights, np.log(weights.sum(-1).mean()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("other", ["T_reheat", "sigma_v"])
+def test_two_branches_of_a_ridge_get_their_right_weights(other):
+    card = constant_sigma_v(1e-27, 1.0, T_reheat=1e3)
+    prior = log_uniform(900.0, 1100.0) if other == "T_reheat" else log_uniform(8e-28, 1.2e-27)
+    values = midpoints(prior, 21)
+    masses, weights = np.stack(
+        [two_peaks(bf.load_card(card, {other: value}), "mass", np.log(1e8)) for value in values], axis=1
+    )
+    run = bf.infer(card, set={"mass": log_uniform(1e-3, 1e5), other: prior}, **BOTH)
+    columns = {"mass": masses, other: values[:, None]}
+    assert_matches(run, columns, weights, np.log(weights.sum(-1).mean()), logarithms(*columns))
+    assert "second_solution" in run.flags
+
+
 def test_an_upper_limit():
     prior = uniform(-14.0, -9.0)
     values = midpoints(prior, 50_000)

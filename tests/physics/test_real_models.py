@@ -1,5 +1,8 @@
 """Rates and cosmologies against closed forms, and against numbers from SciPy and NSC++."""
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -175,6 +178,22 @@ def test_extreme_scales_are_right_as_logarithms(mass, T_reheat):
     elif x < 1e-3:
         assert result.log_yield == pytest.approx(np.log(scale * T_reheat), abs=2 * x + 1e-6)
     assert np.isfinite(result.log_yield)
+
+
+def test_functions_that_close_over_other_numbers_make_other_models():
+    def described(numbers):
+        rate = jax.jit(lambda T: numbers["a"] * T * jnp.exp(-1000 / T))
+        expansion = partial(lambda b, T: 1 + b * T, numbers["b"])
+        parts = bf.Rate.from_function(rate), bf.Custom.from_function(expansion)
+        return bf.load_card(bf.Model(bf.DarkMatter(1.0), *parts))
+
+    first, *others = (described({"a": a, "b": b}).fingerprint() for a, b in [(1, 1), (1, 1), (1.001, 1), (1, 1.001)])
+    assert [first == other for other in others] == [True, False, False]
+
+
+def test_a_thermalised_species_has_no_spectrum_to_flag():
+    result = bf.relic(decay(mass=1e-7, width=1e-12))
+    assert result.flags == ("thermalised",) and result.wdm_mass_keV is None
 
 
 def test_nucleosynthesis_flags():

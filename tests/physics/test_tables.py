@@ -39,6 +39,7 @@ FORMS = {
     "repeated row": CLEAN + "0.15,26.75,25.25\n",
     "MeV in the header": "T (MeV),g_rho,g_s\n" + IN_MEV,
     "MeV after a slash": "T / MeV   g_rho   g_s\n" + IN_MEV.replace(",", " "),
+    "MeV in a remark": "# valid above T = 1 MeV; the crossover is at 150 MeV\n" + CLEAN,
     "MeV in the name": "T_MeV,g_rho,g_s\n" + IN_MEV,
     "MeV in a row of units": "T,g_rho,g_s\nMeV,,\n" + IN_MEV,
 }
@@ -72,6 +73,10 @@ def test_given_columns_keep_the_headers_unit(read):
     ("text", "columns", "cause"),
     [
         (ROWS, None, "never guessed"),
+        ("# T in MeV\n# T g_rho g_s\n" + IN_MEV, None, "comment mentions MeV"),
+        ("# T g_rho g_s\n# [MeV]\n" + IN_MEV, None, "comment mentions MeV"),
+        ("# From a paper, columns: T [MeV], g_rho, g_s, and so on\n" + IN_MEV, WANTED, "comment mentions MeV"),
+        ("Temperatures are given in keV\n" + CLEAN, None, "comment mentions keV"),
         ("T,gstar,heff\n" + ROWS, None, "never guessed"),
         (ROWS, ["T", "g_s"], "names 2 columns but the file has 3"),
         (ROWS, ["T", "g_s", "g_rh"], "did you mean 'g_rho'"),

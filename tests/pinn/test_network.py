@@ -116,7 +116,7 @@ def test_a_saved_network_gives_the_same_numbers(network, folder):
         ("network.json", lambda path: path.write_text('{"format": 1}'), "is damaged"),
         ("weights.npz", lambda path: path.write_bytes(path.read_bytes()[:500]), "is damaged"),
         ("weights.npz", lambda path: np.savez(path, panel=np.zeros(3)), "does not belong"),
-        ("network.json", lambda path: path.write_text(json.dumps({"format": 99})), "format 99.*upgrade"),
+        ("network.json", lambda path: path.write_text(json.dumps({"format": 99})), "version 99.*upgrade"),
     ],
 )
 def test_bad_files(folder, name, spoil, message):

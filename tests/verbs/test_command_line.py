@@ -86,7 +86,9 @@ def test_a_network_serves_every_verb_and_refuses_what_it_never_learnt(command):
         (["scan", "card.toml", "--out", "scan.csv"], "grid"),
         (["scan", "card.toml", "--set", "C=[1, 2]", "--out", "scan.xlsx"], ".csv or .nc"),
         (["compare", "card.toml"], "card: "),
+        (["compare", "--set", "cosmology.gamma=1"], "gamma itself"),
         (["report", "."], "no results"),
+        (["init", "n" * 300], "too long"),
         (["init", "card"], "already exists"),
     ],
 )

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -12,8 +13,9 @@ from examples import C_PRIOR, paper, write
 
 import bayes_freezein as bf
 from bayes_freezein.bayes import arviz_boundary, nuts
+from bayes_freezein.bayes.analysis import Analysis
 from bayes_freezein.checkpoint import Checkpoint
-from bayes_freezein.physics.fingerprint import digest
+from bayes_freezein.verbs.infer import identity, prepare
 
 CARD = paper(C_PRIOR)
 
@@ -79,14 +81,34 @@ def test_results_open_in_arviz_and_are_replaced_only_when_asked(command):
     assert list(bf.load_run("run").methods) == ["svi"]
 
 
-def test_a_distribution_and_a_closure_are_told_apart_by_their_numbers():
+def test_distributions_and_likelihoods_are_told_apart_by_their_numbers():
     card = bf.load_card(paper(dist.TruncatedNormal(-11.0, 2.0, low=-12.0)))
     assert "Normal(loc=-11.0, scale=2.0), low=-12.0" in card.fingerprint()["C"]
 
-    def term(width):
-        return lambda values: -((values["C"] / width) ** 2)
+    def described(widths):
+        term = jax.jit(lambda values: -((values["C"] / widths["C"]) ** 2))
+        return identity(prepare(CARD, None, None, term, None, 0, "fast"))
 
-    assert digest(term(1.0)) == digest(term(1.0)) != digest(term(2.0))
+    assert described({"C": 1.0}) == described({"C": 1.0}) != described({"C": 1.001})
+
+
+def test_overwriting_a_run_removes_its_exports(tmp_path):
+    bf.infer(CARD, tmp_path)
+    bf.report(tmp_path, export=["csv", "getdist"])
+    (tmp_path / "notes.txt").write_text("mine")
+    bf.infer(CARD, tmp_path, chains=2, overwrite=True)
+    left = sorted(path.name for path in tmp_path.rglob("*.*"))
+    assert left == ["notes.txt", "nuts.nc", "resolved_card.toml"]
+
+
+def test_a_comparison_keeps_its_finished_runs_when_one_fails(tmp_path, monkeypatch):
+    with pytest.raises(bf.NoResultError, match="second: no values"):
+        bf.compare({"first": CARD, "second": paper(C_PRIOR | {"loc": 0.0, "scale": 0.1})}, tmp_path)
+    ran, run = [], Analysis.run
+    monkeypatch.setattr(Analysis, "run", lambda self, *arguments: ran.append(self) or run(self, *arguments))
+    mended = bf.compare({"first": CARD, "second": paper(C_PRIOR, gamma=2.0)}, tmp_path)
+    assert len(ran) == 1 and not (tmp_path / ".resume").exists()
+    assert mended.bayes_factors()["second"]["log_bayes_factor"] == pytest.approx(-5.116, abs=0.03)
 
 
 @pytest.mark.slow

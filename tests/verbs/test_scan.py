@@ -63,6 +63,12 @@ def test_a_scan_crosses_from_freeze_in_to_freeze_out():
     assert "thermalised" in [text.get_text() for text in scan.plot().legends[0].texts]
 
 
+@pytest.mark.slow
+def test_a_lone_point_that_a_solver_refuses_does_not_end_the_scan():
+    scan = bf.scan(constant_sigma_v([2e-9, 1e-30]), solver="pinn", chunk=1)
+    assert (scan.points, scan.failed) == (2, 1)
+
+
 def test_solving_for_a_parameter_that_is_not_a_coupling():
     table = bf.scan(paper([-14, -11, -7]), for_="gamma").table()
     np.testing.assert_allclose(table["gamma"], [-0.7976737803, 0.2799661183, 2.2923214412], atol=1e-8)

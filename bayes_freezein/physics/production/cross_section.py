@@ -83,10 +83,7 @@ class CrossSection(Scattering):
         if samples.shape != (1000,):
             raise InputError("the cross section must be a function of sqrt(s) that returns one number.")
         found = panels.survey(function)
-        logs = np.log(samples[np.isfinite(samples) & (samples > 0)])
-        return FunctionCrossSection(
-            panel_edges=found.edges, bends=found.scales, function=function, checksum=np.array([logs.sum()])
-        )
+        return FunctionCrossSection(panel_edges=found.edges, bends=found.scales, function=function)
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
         edges = self._edges(model)
@@ -198,8 +195,6 @@ class FunctionCrossSection(FixedCrossSection):
     """What `CrossSection.from_function` returns."""
 
     function: Callable[[Array], Array] = eqx.field(kw_only=True, static=True)
-    checksum: NDArray = eqx.field(kw_only=True)
-    """Tells apart two functions that have the same source and close over different numbers."""
 
     def sigma(self, sqrt_s: Array, model: Model) -> Array:
         return self.function(sqrt_s)
