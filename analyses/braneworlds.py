@@ -26,5 +26,5 @@ for axes, (kind, keys, gamma) in zip(grid, EXACT, strict=True):
         rows.append({"exact": title, "form": form, "least_ratio": ratio.min(), "greatest_ratio": ratio.max()})
     axes.set(xlabel="$x_t$", title=title)
 grid[0].set_ylabel("required cross section over the exact one")
-grid[0].legend(frameon=False)
+grid[1].legend(frameon=False)
 save("braneworlds", figure, pd.DataFrame(rows))

@@ -27,8 +27,9 @@ for index, (kind, keys) in enumerate(COSMOLOGIES.items()):
     curve = bf.scan(CARD, for_="lambda_hs", set=cosmology).table()
     draws = bf.infer(CARD, set=cosmology | PRIORS, methods="svi").best
     log_mass, line = np.log(curve["mass"]), curve["lambda_hs"]
-    # The ridge's width hardly depends on the mass, so its offsets from the line are pooled a decade at a time.
-    offset = draws["lambda_hs"] / np.exp(np.interp(np.log(draws["mass"]), log_mass, np.log(line)))
+    # The density goes as the coupling squared, which gives each draw's offset from the line. Offsets hardly depend
+    # on the mass, so they are pooled a decade at a time.
+    offset = np.sqrt(draws["omega_h2"] / 0.12)
     low, high = np.array(
         [np.quantile(offset[abs(np.log(draws["mass"]) - at) < 1.15], [0.025, 0.975]) for at in log_mass]
     ).T

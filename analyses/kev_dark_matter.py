@@ -34,5 +34,5 @@ for data, comparison, colour in (("relic density alone", alone, "0.75"), ("all t
         axes.set(xlabel="mass [keV]", ylabel=f"{name} [GeV]", title=label)
 masses.set(xscale="log", xlabel="mass [keV]", ylabel="posterior share below", title="dotted: relic density alone")
 masses.legend(frameon=False)
-planes[0].legend(markerscale=5, loc="upper right")
+figure.legend(*planes[0].get_legend_handles_labels(), markerscale=5, loc="outside upper right", ncols=2, frameon=False)
 save("kev_dark_matter", figure, pd.DataFrame(rows))

@@ -87,4 +87,4 @@ def advance(
 
 
 advance_together = jax.jit(jax.vmap(advance, (None, None, None, 0, 0)))
-"""All chains in lockstep, which suits a GPU."""
+"""All chains in lockstep."""

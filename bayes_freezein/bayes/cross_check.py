@@ -34,7 +34,7 @@ def cross_check(card: Card, outcome: Outcome, points: Points, tolerance: float, 
         from bayes_freezein.solvers import bdf
 
         subset, draws = relevant[np.linspace(0, len(relevant) - 1, BDF_CHECKS).astype(int)], outcome.flat()
-        by_bdf = np.array([bdf.log_yield(card.model.replace(take(draws, index)), tolerance)[0] for index in subset])
+        by_bdf = np.array([bdf.log_yield(card.model.replace(take(draws, index)), tolerance) for index in subset])
         if np.isfinite(by_bdf).any():
             shift = by_bdf - points.log_yield[subset] + (points.log_omega_h2 - seen)[subset]
             differences["bdf_difference"] = float(np.nanmax(np.abs(shift)))

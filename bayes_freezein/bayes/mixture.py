@@ -44,12 +44,15 @@ class Mixture(NamedTuple):
             "nij,nj->ni", self.factors[chosen], rng.normal(size=self.means[chosen].shape)
         )
 
+    def local_covariance(self) -> NDArray:
+        """The components' mean covariance, which leaves out the distances between separate peaks."""
+        return np.einsum("k,kij->ij", normalised(self.log_weights), self.factors @ self.factors.mT)
+
     def moments(self) -> tuple[NDArray, NDArray]:
         """The overall mean and covariance."""
         weights = normalised(self.log_weights)
         offsets = self.means - weights @ self.means
-        second = self.factors @ self.factors.mT + offsets[:, :, None] * offsets[:, None, :]
-        return weights @ self.means, np.einsum("k,kij->ij", weights, second)
+        return weights @ self.means, self.local_covariance() + (weights * offsets.T) @ offsets
 
     def defensive(self) -> "Mixture":
         """With wider copies of each component and of the prior mixed in, which keeps importance weights bounded."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 from typing import Any
 
 import jax
@@ -93,7 +94,7 @@ class _Chains:
         self.target, self.survey, self.acceptance, self.seed = target, survey, acceptance, seed
         self.proposal, self.checkpoint = survey.mixture.defensive(), checkpoint
         self.evaluated: list[Evaluation] = []
-        mean, covariance = survey.mixture.moments()
+        mean, covariance = survey.mixture.means[0], survey.mixture.local_covariance()
         seeds = np.random.default_rng(seed).integers(2**32, size=count)
         self.states = [chains.first_state(target, mean, covariance, each) for each in seeds]
         self.states = jax.tree.map(np.asarray, self.states)
@@ -153,13 +154,12 @@ class _Chains:
             return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
         every = range(len(self.states))
-        if lockstep():
+        if lockstep(self.target):
             leaves, block = run(
                 chains.advance_together, stack(self.states), lambda k: stack([jumps(c, k) for c in every])
             )
         else:
-            mapper: Any = in_threads if self.target.engine.compiled else lambda f, items: list(map(f, items))
-            leaves, block = stack(mapper(lambda c: run(chains.advance, self.states[c], lambda k: jumps(c, k)), every))
+            leaves, block = stack(in_threads(lambda c: run(chains.advance, self.states[c], partial(jumps, c)), every))
         if self.checkpoint:
             self.checkpoint.save(self._name(), block | {f"state{index}": leaf for index, leaf in enumerate(leaves)})
         self.states = [list(state) for state in zip(*leaves, strict=True)]
@@ -177,6 +177,6 @@ class _Chains:
         return at, (at.log_relaxed - at.log_exact < thresholds).reshape(count, length)
 
 
-def lockstep() -> bool:
-    """Whether chains run as one vectorised program rather than in threads."""
-    return jax.default_backend() != "cpu"
+def lockstep(target: Target) -> bool:
+    """Whether chains run as one vectorised program rather than in threads: on a GPU, or to share SciPy's steps."""
+    return jax.default_backend() != "cpu" or not target.engine.compiled

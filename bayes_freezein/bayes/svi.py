@@ -98,7 +98,8 @@ def _program(target: Target, start: Mixture) -> tuple[SVI, Any]:
             numpyro.factor("log_density", log_density(guide, u).mean(axis=0) @ jnp.exp(guide.log_weights))
 
     def log_p(guide: Mixture, u: Array) -> Array:
-        return jax.lax.map(partial(log_relaxed, target), u.reshape(-1, size)).reshape(u.shape[:2])
+        together = None if target.engine.compiled else u.size // size
+        return jax.lax.map(partial(log_relaxed, target), u.reshape(-1, size), batch_size=together).reshape(u.shape[:2])
 
     def log_q(guide: Mixture, u: Array) -> Array:
         return jax.lax.stop_gradient(guide).log_prob(u)  # the score's mean is zero; without it, so is the noise

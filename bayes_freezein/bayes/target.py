@@ -115,7 +115,7 @@ class Target(eqx.Module):
 
     def at(self, u: NDArray) -> Evaluation:
         """The target at many points, on every core."""
-        return map_points(Partial(_evaluate, self), self.model, {}, u, vectorise=self.engine.vectorises)
+        return map_points(Partial(_evaluate, self), self.model, {}, u, lanes=self.engine.lanes)
 
 
 def _evaluate(target: Target, model: Model, u: Array) -> Evaluation:

@@ -19,11 +19,13 @@ def fingerprint(model: Model, without: Collection[str] = ()) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     for prefix, part in model.parts():
         role = next(base for base in type(part).__mro__ if base.__base__.__name__ == "Component")  # type: ignore[union-attr]
-        facts[f"{prefix}{role.__name__.lower()}"] = _class_identity(type(part))
+        facts[title := prefix + role.__name__.lower()] = _class_identity(type(part))
         for field in dataclasses.fields(part):
             value = model.eos if field.name == "eos" else getattr(part, field.name)
-            if value is not None and prefix + field.name not in without:
-                facts[prefix + field.name] = _plain(value)
+            # Only parameters have names that are unique in a model.
+            key = prefix + field.name if field.name in part.parameters() else f"{title}.{field.name}"
+            if value is not None and key not in without:
+                facts[key] = _plain(value)
     return facts
 
 
@@ -58,7 +60,8 @@ def _function_identity(function: Callable[..., Any]) -> str:
         values = np.abs(jax.jit(jax.vmap(function))(np.geomspace(1e-9, 1e19, 4000)))
     except TypeError:  # it takes something else
         values = np.ones(1)
-    return _hash(_source(function) + digest(np.diff(np.log(values[(values > 1e-200) & (values < 1e200)]), prepend=0)))
+    logs = np.log(values[(values > 1e-200) & (values < 1e200)])
+    return _hash(f"{_source(function)}{np.rint(1e6 * logs).astype(int).tolist()}")
 
 
 def _hash(content: str) -> str:

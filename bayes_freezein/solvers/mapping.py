@@ -45,15 +45,16 @@ def in_threads(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_O
         pool.shutdown(cancel_futures=True)
 
 
-def map_points(function: Any, model: Model, values: Values, *columns: NDArray, vectorise: bool = True) -> Any:
+def map_points(function: Any, model: Model, values: Values, *columns: NDArray, lanes: int | None = None) -> Any:
     """`function(model_at_point, *column_entries)` at each point, as a pytree of NumPy arrays.
 
     `function` is a `jax.tree_util.Partial`, so that what it binds is traced. The number of points is traced
-    too: they pass through a buffer of fixed size, in lanes that are evaluated together.
+    too: they pass through a buffer of fixed size, in lanes that are evaluated together. By default
+    there are several only where many points repay the longer compilation.
     """
     points = len(columns[0]) if columns else count(values)
-    if points <= _FEW or not vectorise:
-        size, lanes = 256, 1
+    if lanes or points <= _FEW:
+        size, lanes = 256, lanes or 1
     else:
         size, lanes = (4096, 32) if jax.default_backend() == "cpu" else (4096, 4096)
     filled = min(size, lanes * -(-points // (CORES * lanes)))

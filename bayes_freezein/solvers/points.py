@@ -154,7 +154,7 @@ def _assessor(level: int) -> Callable[..., _Assessment]:
 def _assess_points(model: Model, values: Values, limits: Limits, level: int, given: Solution | None = None) -> Any:
     """The quadrature's results, or those that follow from another solver's `given` solution."""
     column = np.full((count(values), 2), np.nan) if given is None else np.stack(given, axis=1)
-    return map_points(Partial(_assessor(level), limits), model, values, column, vectorise=level < 3)
+    return map_points(Partial(_assessor(level), limits), model, values, column, lanes=None if level < 3 else 1)
 
 
 def _rough(model: Model) -> Array:
@@ -206,7 +206,7 @@ def _ode(model: Model, values: Values, tolerance: float) -> Solution:
     solution: Any = Solution(*np.full((2, len(mild)), np.inf))
     for stiff in (False, True):
         if (where := ~solution.meets(tolerance) & (mild | stiff)).any():
-            solve = partial(map_points, Partial(_ode_at(stiff), tolerance), vectorise=False)
+            solve = partial(map_points, Partial(_ode_at(stiff), tolerance), lanes=1)
             solution.log_yield[where], solution.error[where] = solve(model, take(values, where))
     return solution
 

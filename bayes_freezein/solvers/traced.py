@@ -1,5 +1,6 @@
 """The solvers as functions that `jit`, `vmap` and `grad` pass through, for samplers and users' own models."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -20,10 +21,10 @@ from bayes_freezein.solvers.solution import Solution, solution
 class Engine(eqx.Module):
     """A solver at a fixed effort."""
 
-    vectorises: ClassVar[bool] = True
-    """Whether points take equal work, so that evaluating them together pays."""
+    lanes: ClassVar[int | None] = None
+    """How many points to evaluate together, if not the default."""
     compiled: ClassVar[bool] = True
-    """False if it calls back into Python, where threads gain nothing and every solve is dear."""
+    """False if it calls back into Python, where threads gain nothing and every call is dear."""
 
     def sample(self, model: Model) -> History:
         """The history that goes with a solve."""
@@ -65,7 +66,7 @@ class OdeEngine(Engine):
     tolerance: float
     stiff: bool = eqx.field(static=True)
 
-    vectorises = False
+    lanes = 1  # points take unequal work
 
     def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
         from bayes_freezein.solvers import ode
@@ -85,20 +86,21 @@ class BdfEngine(Engine):
 
     tolerance: float
 
-    vectorises = compiled = False
+    lanes, compiled = 16, False
 
     def __call__(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
         from bayes_freezein.solvers import bdf
 
         def on_host(names: tuple[str, ...], bound: Any, vector: Any) -> Any:
-            model, tolerance = jax.tree.map(np.asarray, bound)
-            return bdf.log_yield(
-                model.replace(dict(zip(values, np.asarray(vector), strict=True))), float(tolerance), names
-            )
+            *batch, size = vector.shape
+            model, tolerance = jax.tree.map(lambda leaf: np.asarray(leaf)[(0,) * len(batch)], bound)
+            points = dict(zip(values, np.asarray(vector).reshape(math.prod(batch), size).T, strict=True))
+            # A lone solve needs no room for a second one to be compared with.
+            return bdf.log_yields(model, points, 30 * float(tolerance), names).reshape(*batch, -1)
 
         def call(names: tuple[str, ...], bound: Any, vector: Array) -> Array:
             shape = jax.ShapeDtypeStruct((1 + len(names),), jnp.float64)
-            return jax.pure_callback(partial(on_host, names), shape, bound, vector, vmap_method="sequential")
+            return jax.pure_callback(partial(on_host, names), shape, bound, vector, vmap_method="expand_dims")
 
         return _differentiable(
             lambda *inputs: call((), *inputs)[0],

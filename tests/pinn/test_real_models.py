@@ -17,7 +17,7 @@ def light_relic(width):
 
 
 def assert_within_bound(fit):
-    assert abs(fit.log_yield - log_yield(fit.model, 1e-7)[0]) <= fit.error + 1e-7
+    assert abs(fit.log_yield - log_yield(fit.model, 1e-7)) <= fit.error + 1e-7
     assert fit.error <= 1e-4
 
 
@@ -28,7 +28,7 @@ def test_back_reaction_from_a_few_percent_to_equilibrium_across_the_qcd_crossove
 
 def test_the_feeble_coupling_is_found_from_a_thermal_start():
     fit = pinn.inverse(light_relic(1e-20), "width", TARGET, start=1e-8, tolerance=1e-4)
-    assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)[0]) == pytest.approx(TARGET, abs=1e-4)
+    assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)) == pytest.approx(TARGET, abs=1e-4)
 
 
 @pytest.mark.slow
@@ -55,7 +55,7 @@ def test_an_unknown_that_moves_the_z_range_or_the_background():
     reheated = bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(1e-30), bf.Standard(T_reheat=1e3))
     for model, name in ((reheated, "T_reheat"), (bf.Model(bf.DarkMatter(1.0), DECAY, EARLY_MATTER), "T_end")):
         fit = pinn.inverse(model, name, TARGET, start=10.0, tolerance=1e-4)
-        assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)[0]) == pytest.approx(TARGET, abs=1e-4)
+        assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)) == pytest.approx(TARGET, abs=1e-4)
 
 
 @pytest.mark.slow
@@ -75,4 +75,4 @@ def test_a_parametric_network_on_a_real_model(cosmology, ranges, tmp_path):
     network = pinn.Network.load(tmp_path)
     for _ in range(5):
         placed = model.replace({name: np.exp(rng.uniform(*np.log(limits))) for name, limits in ranges.items()})
-        assert abs(network.solution(placed).log_yield - log_yield(placed, 1e-7)[0]) <= network.error <= 1e-4
+        assert abs(network.solution(placed).log_yield - log_yield(placed, 1e-7)) <= network.error <= 1e-4

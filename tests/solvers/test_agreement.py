@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from examples import constant_sigma_v, decay, paper
+from examples import constant_sigma_v, decay, paper, paper_log_omega_h2
 
 import bayes_freezein as bf
 
@@ -86,6 +86,13 @@ def test_the_traced_density_is_nan_where_it_cannot_be_trusted():
     found = density(np.array([1.25e-26, 1e-8, 1e-26, -1.0]), np.array([1.0, 1.0, 200.0, 1.0]))
     assert found[0] == pytest.approx(bf.relic(decay()).log_omega_h2, abs=1e-9)
     assert np.isnan(found[1:]).all()
+
+
+def test_bdf_solves_points_together_and_a_bad_one_spoils_no_other():
+    density = jax.vmap(lambda gamma, x_t: bf.relic_density(paper(), solver="bdf")(gamma=gamma, x_t=x_t))
+    gamma, x_t = np.array([2.0, -1.0, 0.5]), np.array([10.0, 0.3, 2.0])
+    np.testing.assert_allclose(density(gamma, x_t), paper_log_omega_h2(-11.0, gamma, x_t), atol=1e-6, rtol=0)
+    assert np.isnan(density(gamma, x_t * [1, -1, 1])).tolist() == [False, True, False]
 
 
 def test_quadrature_refuses_freeze_out_and_bdf_solves_it():

@@ -39,7 +39,7 @@ def test_a_seed_decides_the_draws_whichever_methods_run():
 
 @pytest.mark.slow
 def test_chains_in_lockstep_give_the_same_posterior(monkeypatch):
-    monkeypatch.setattr(nuts, "lockstep", lambda: True)
+    monkeypatch.setattr(nuts, "lockstep", lambda target: True)
     draws = bf.infer(CARD, chains=32, draws=250)["nuts"]["C"]
     assert (draws.mean(), draws.std()) == pytest.approx((-11.696521, 0.008335), abs=4e-4)
 
