@@ -30,7 +30,7 @@ figure, grid = plt.subplots(2, 3, figsize=(9, 5), sharex=True, sharey=True, layo
 rows = []
 for axes, ((method, name), found) in zip(grid.flat, ranks.items(), strict=True):
     axes.axhspan(*stats.binom.interval(0.99, replicates, 1 / BINS), color="0.88")
-    axes.hist(found, BINS, (0, 1), histtype="step", linewidth=2)
+    axes.hist(found, BINS, range=(0, 1), histtype="step", linewidth=2)
     axes.set_title(f"{method}: {name}")
     rows.append({"method": method, "quantity": name, "ks_p_value": stats.kstest(found, "uniform").pvalue})
 figure.supxlabel("rank of the truth (grey: 99% of uniform histograms' bins)")

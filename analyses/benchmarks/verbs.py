@@ -2,6 +2,7 @@
 
 Cold means an empty compilation cache. A command's time is the whole process's. In Python, cold is the first call
 after `import bayes_freezein`, and warm the second. Words on the command line select the rows that contain them.
+A cell stays empty if its run would take longer than the environment's PATIENCE, by default 60 seconds.
 """
 
 import json
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import tomli_w
 
+PATIENCE = float(os.environ.get("PATIENCE", 60))
 HOT = {"kind": "standard", "T_reheat": 1e5}
 DECAY = {"kind": "decay", "parent_mass": 1e3, "width": 1e-22, "statistics": "bose"}
 # The production, the cosmology, the coupling with the ends of its prior, and the usual size of a scan.
@@ -145,19 +147,17 @@ def main():
     for index, (title, verb, card, options, larger) in enumerate(jobs()):
         if sys.argv[1:] and not any(word in title for word in sys.argv[1:]):
             continue
-        (cold, memory, _), (warm, _, _) = (
-            command(Path(f"cache{index}").absolute(), verb, card, options) for _ in range(2)
-        )
-        call = json.dumps([verb, arguments(card), options | {"overwrite": True}])
-        first, second = map(float, process(Path(f"python{index}").absolute(), "-c", IN_PYTHON, call)[2].split())
-        scaled = " | "
-        if larger:
-            scaled = "{:.1f} | {:.2f}".format(
-                *command(Path(f"cache{index}").absolute(), verb, larger[0], options | larger[1])
-            )
-        print(
-            f"| {title} | {cold:.1f} | {warm:.1f} | {first:.1f} | {second:.3g} | {memory:.2f} | {scaled} |", flush=True
-        )
+        cache = Path(f"cache{index}").absolute()
+        cold, memory, _ = command(cache, verb, card, options)
+        cells = [f"{cold:.1f}", "", "", "", f"{memory:.2f}", "", ""]
+        if cold < PATIENCE:
+            call = json.dumps([verb, arguments(card), options | {"overwrite": True}])
+            first, second = map(float, process(Path(f"python{index}").absolute(), "-c", IN_PYTHON, call)[2].split())
+            cells[1:4] = f"{command(cache, verb, card, options)[0]:.1f}", f"{first:.1f}", f"{second:.2g}"
+            if larger and 10 * second < PATIENCE:
+                seconds, memory, _ = command(cache, verb, larger[0], options | larger[1])
+                cells[5:] = f"{seconds:.1f}", f"{memory:.2f}"
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

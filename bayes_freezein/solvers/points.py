@@ -136,12 +136,13 @@ def _assess(model: Model, given: Array, limits: Limits, level: int) -> _Assessme
     history = quadrature.sample(model, level)
     own = quadrature.integrate(history, level)
     solution = Solution(*jnp.where(jnp.isnan(given[1]), jnp.stack(own), given))
-    requirements = [*validity.input_requirements(model, history), validity.stays_feeble(model, history)]
+    thin = quadrature.thinned(history)
+    requirements = [*validity.input_requirements(model, thin), validity.stays_feeble(model, thin)]
     return _Assessment(
         solution,
         model.log_omega_h2(solution.log_yield),
         model.log_omega_h2(history.log_free_yield()),
-        validity.diagnose(model, history, solution.log_yield, limits),
+        validity.diagnose(model, thin, solution.log_yield, limits),
         {(rank, message): jnp.asarray(holds) for rank, (holds, message) in enumerate(requirements)},
     )
 

@@ -53,6 +53,19 @@ def sample(model: Model, level: int = 0, rule: tuple[NDArray, NDArray] = kronrod
     )
 
 
+def thinned(history: History) -> History:
+    """Only the Gauss points of a Kronrod history. The reported error is theirs, so they suffice for diagnostics."""
+    size = len(kronrod.NODES)
+
+    def gauss(column: Array) -> Array:
+        panels = len(column) // size
+        return column.reshape(panels, size, *column.shape[1:])[:, 1::2].reshape(panels * (size // 2), *column.shape[1:])
+
+    z, T, terms = jax.tree.map(gauss, (history.z, history.T, history.terms))
+    dz = history.dz[::size, None] / kronrod.WEIGHTS[0] * kronrod.GAUSS[1]
+    return history._replace(z=z, T=T, dz=dz.ravel(), terms=terms)
+
+
 def integrate(history: History, level: int = 0) -> Solution:
     """The yield of a sampled history, with back-reaction.
 
