@@ -170,10 +170,10 @@ class Root(Pivot):
         def correct(free: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
             miss, slope = miss_and_slope(values, free)
             newton = free - miss / slope
-            # Beyond the prior's end the ridge is only extrapolated, at a slope that is never too shallow.
-            firm = sign * jnp.maximum(sign * slope, 0.3 * jnp.abs(self.typical_slope))
-            inside = jnp.clip(newton, low, high)
-            return inside, (inside + (newton - inside) * slope / firm, slope)
+            # Beyond the prior's end the ridge is only extrapolated. Far out that is compressed, lest a shallow slope
+            # make a steep wall; close by it must not be, or the density would jump at the end.
+            inside, reach = jnp.clip(newton, low, high), axis.free[1] + 10 * self._thickness(axis, slope)
+            return inside, (inside + reach * jnp.arcsinh((newton - inside) / reach), slope)
 
         start: tuple[Array, ...] = (jnp.clip(axis.free[0], low, high), low, high, 4 * (high - low), jnp.zeros(()))
         root = jax.lax.while_loop(lambda state: (jnp.abs(state[3]) > 1e-3) & (state[4] < 40), search, start)[0]
