@@ -69,7 +69,7 @@ def read(path: Path) -> "pd.DataFrame":
 
     if path.suffix.lower() == ".csv":
         blank = {"flags": "", "reason": ""}
-        return pd.read_csv(path, dtype=dict.fromkeys(blank, str), float_precision="round_trip").fillna(blank)
+        return pd.read_csv(path, dtype=dict.fromkeys(blank, str)).fillna(blank)
     return xr.load_dataset(path, engine="h5netcdf").to_dataframe().reset_index(drop=True)
 
 

@@ -190,7 +190,7 @@ def test_a_feeble_and_a_thermal_ridge_together_give_no_result():
 
 @pytest.mark.slow
 def test_two_channels_that_share_the_density():
-    one, other = log_uniform(1e-28, 1e-22), log_uniform(1e-30, 1e-25)
+    one, other = log_uniform(1e-25, 1e-19), log_uniform(1e-26, 1e-21)
     channels = [decay(name="a", width=one)["production"], decay(name="b", width=other, parent_mass=30.0)["production"]]
     a, b = np.ix_(midpoints(one, 6000), midpoints(other, 6000))
     unit_a, unit_b = (bf.relic(decay(parent_mass=mass)).omega_h2 / 1.25e-26 for mass in (125.0, 30.0))

@@ -11,7 +11,7 @@ from pinn_examples import exact_W, paper_model
 
 import bayes_freezein as bf
 from bayes_freezein import pinn
-from bayes_freezein.pinn import storage
+from bayes_freezein.pinn import journal
 
 RANGES = {"C": (-15.0, -5.0), "gamma": (-1.5, 3.0)}
 Z_END = np.log(100.0)
@@ -126,14 +126,14 @@ def test_bad_files(folder, name, spoil, message):
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(network, tmp_path, monkeypatch):
-    path, write, written = tmp_path / "resume.npz", storage.write_arrays, []
+    path, write, written = tmp_path / "resume.npz", journal.write_arrays, []
 
     def write_until_interrupted(*arguments):
         written.append(write(*arguments))
         if len(written) == 4:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(storage, "write_arrays", write_until_interrupted)
+    monkeypatch.setattr(journal, "write_arrays", write_until_interrupted)
     with pytest.raises(KeyboardInterrupt):
         pinn.train(paper_model(), RANGES, tolerance=1e-5, checkpoint=path)
     for model, ranges, seed, message in [
