@@ -118,10 +118,9 @@ class Comparison(Printable):
         return factors
 
     def quantities(self) -> list[str]:
-        """What is worth setting side by side: all but the density, which every run fits."""
-        return list(
-            dict.fromkeys(str(name) for run in self.runs.values() for name in run.best.draws if name != "omega_h2")
-        )
+        """What is worth setting side by side: the model's numbers, and not what the data constrain."""
+        names = dict.fromkeys(str(name) for run in self.runs.values() for name in run.best.draws)
+        return [name for name in names if name not in ("omega_h2", "wdm_mass_keV")]
 
     def cells(self) -> list[list[str]]:
         """The table with its header: a row for each run and method."""

@@ -55,5 +55,6 @@ def _bayes_factors(axes: Axes, comparison: Comparison) -> None:
     for key, label, face in (("log_bayes_factor", "given prior", "black"), ("wider_prior", "10 times wider", "none")):
         values = np.array([factors.get(run, {}).get(key) for run in comparison.runs], dtype=float)
         axes.plot(values, range(len(values)), "D", color="black", markerfacecolor=face, markersize=5, label=label)
+    few_ticks(axes)
     axes.set_xlabel(f"ln B against {literal(comparison.reference)}")
     axes.legend(frameon=False, fontsize="small", handletextpad=0)

@@ -41,7 +41,8 @@ def plot_trace(run: Run, method: str | None = None) -> Figure:
     for (left, right), quantity in zip(grid, quantities, strict=True):
         _marginal(left, quantity, posterior)
         left.set(xlabel=quantity.label, ylim=0)
-        for chain, colour in zip(quantity.values(posterior.draws), COLOURS, strict=False):
+        colours = COLOURS if posterior.markov else [METHOD_COLOURS[posterior.method]]
+        for chain, colour in zip(quantity.values(posterior.draws), colours, strict=False):
             shown = np.arange(0, len(chain), len(chain) // _MOST_POINTS + 1)
             right.plot(shown, chain[shown], color=colour, linewidth=0.4, alpha=0.6)
         right.set_xlabel("draw")

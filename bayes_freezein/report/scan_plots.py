@@ -37,6 +37,8 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
         title = axis_label(solved_for, facts[solved_for].label, facts[solved_for].unit, log10)
     regions = {flag: rows["flags"].str.contains(flag) for flag in FLAGS} | {"failed": rows["reason"] != ""}
     masks = {name: where.to_numpy(bool).reshape(shape) for name, where in regions.items() if where.any()}
+    everywhere = [flag for flag in FLAGS if (regions[flag] | regions["failed"]).all()]
+    masks = {name: mask for name, mask in masks.items() if name not in everywhere}
 
     figure, ((axes,),) = panels(size=(6.4, 4.6))
     coordinates = [grid[pick] for grid, pick in zip(grids.values(), picks, strict=True)]
@@ -55,6 +57,7 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
     handles += [
         Patch(fill=False, hatch=hatch, edgecolor=GREY, label=name) for name, hatch in zip(masks, _HATCHES, strict=False)
     ]
+    handles += [Patch(visible=False, label=f"everywhere: {flag}") for flag in everywhere]
     if handles:
         figure.legend(handles=handles, loc="outside upper center", ncols=3, frameon=False)
     return figure
