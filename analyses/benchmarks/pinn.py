@@ -103,10 +103,15 @@ def ours(*job: object) -> dict[str, float]:
     return fresh(sys.executable, __file__, "--job", *job)
 
 
+def recipe_seconds(run: dict[str, Any]) -> float:
+    """The lesser of wall and processor time, so that a busy machine does not count against the recipe."""
+    return min(run["seconds"], run["cpu_seconds"])
+
+
 def compare_forward(jinns: str | None) -> None:
     """Medians over the Standard, Randall-Sundrum and Gauss-Bonnet cosmologies, each with its own seed."""
     run = recipe.recorded()["forward"]
-    rows = [("paper's recipe", "4e5 epochs", run["seconds"], abs(run["log_yield"] - exact(-11.0, 0.0, 10.0)))]
+    rows = [("paper's recipe", "4e5 epochs", recipe_seconds(run), abs(run["log_yield"] - exact(-11.0, 0.0, 10.0)))]
     settings = [
         ("ours", f"tolerance {t:g}", (sys.executable, __file__, "--job", "forward"), t) for t in (1e-4, 1e-6, 1e-8)
     ]
@@ -137,7 +142,7 @@ def compare_inverse() -> None:
     print("\n| Unknown | Method | Seconds | Error in the unknown |\n|---|---|---|---|")
     for name, root in {"C": -11.6964259468, "gamma": 0.2799661183}.items():
         run, result = recipe.recorded()[f"inverse_{name}"], ours("inverse", name)
-        print(f"| {name} | paper's recipe | {run['seconds']:.0f} | {abs(run['value'] - root):.1e} |")
+        print(f"| {name} | paper's recipe | {recipe_seconds(run):.0f} | {abs(run['value'] - root):.1e} |")
         seconds = f"{result['seconds']:.1f}; once compiled {result['warm']:.3f}"
         print(f"| {name} | ours | {seconds} | {abs(result['value'] - root):.1e} |")
 
