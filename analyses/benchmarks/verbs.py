@@ -53,8 +53,8 @@ MODELS = {
         {"kind": "rate", "file": "rate.dat", "norm": 1.0},
         HOT | {"kind": "gauss_bonnet", "T_t": 10.0, "b": 0.05},
         "norm",
-        1e-6,
-        1e4,
+        1.0,
+        1e8,
         10**4,
     ),
 }
