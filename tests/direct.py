@@ -1,7 +1,7 @@
 """Posteriors by direct integration, to compare the methods with."""
 
 import numpy as np
-import pytest
+from comparing import approx
 from scipy import stats
 
 
@@ -33,7 +33,7 @@ def assert_matches(run, columns, weights, log_evidence, transform=lambda name, v
         sd = np.sqrt(np.average((column - mean) ** 2, weights=weights))
         for method, posterior in run.methods.items():
             draws = transform(name, posterior[name])
-            assert draws.mean() == pytest.approx(mean, abs=0.1 * sd), (method, name)
-            assert draws.std() == pytest.approx(sd, rel=0.05), (method, name)
-    assert run.log_evidence == pytest.approx(log_evidence, abs=0.05)
+            assert draws.mean() == approx(mean, abs=0.1 * sd), (method, name)
+            assert draws.std() == approx(sd, rel=0.05), (method, name)
+    assert run.log_evidence == approx(log_evidence, abs=0.05)
     assert run.log_evidence_error < 0.02

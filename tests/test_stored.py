@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import xarray as xr
+from comparing import approx
 from examples import ROOT, paper, paper_log_omega_h2
 
 import bayes_freezein as bf
@@ -14,8 +15,8 @@ STORED = ROOT / "tests" / "stored"
 def test_a_run_of_format_1(tmp_path):
     folder = shutil.copytree(STORED / "run_format_1", tmp_path / "run")
     run = bf.load_run(folder)
-    assert run["nuts"]["C"].mean() == pytest.approx(-11.6965, abs=2e-3)
-    assert run.log_evidence == pytest.approx(0.966, abs=0.02)
+    assert run["nuts"]["C"].mean() == approx(-11.6965, abs=2e-3)
+    assert run.log_evidence == approx(0.966, abs=0.02)
     assert "Converged" in bf.report(folder).read_text()
     assert bf.load_card(folder / "resolved_card.toml").priors["C"].scale == 1.25
 
@@ -36,7 +37,7 @@ def test_a_network_of_format_1():
 def test_a_scan_of_format_1():
     scan = xr.load_dataset(STORED / "scan_format_1.nc", engine="h5netcdf")
     assert scan.attrs["format_version"] == 1
-    assert scan["log_omega_h2"][:2].values == pytest.approx(paper_log_omega_h2(-11.0, scan["gamma"][:2].values))
+    assert scan["log_omega_h2"][:2].values == approx(paper_log_omega_h2(-11.0, scan["gamma"][:2].values))
     assert [bool(reason) for reason in scan["reason"].values] == [False, False, True, True]
 
 

@@ -1,6 +1,7 @@
 """The parametric PINN: W over z and any of a model's parameters."""
 
 import json
+import math
 import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -80,7 +81,7 @@ class Network(eqx.Module):
         values = model.derived() | model.values()
         # A fixed value given the other way, such as T_t for x_t, counts as given the network's way.
         converted = {name: float(values[name]) for name in stored.keys() & values.keys() - model.values().keys()}
-        converted = {n: stored[n] if np.isclose(v, stored[n], 1e-12, 0) else v for n, v in converted.items()}
+        converted = {n: stored[n] if math.isclose(v, stored[n], rel_tol=1e-12) else v for n, v in converted.items()}
         if changes := difference(stored, fingerprint(model.replace(converted), without=covered)):
             raise InputError(f"the network was trained on another model: {changes}. Train one on this model.")
         varying = _with_alternatives(model, free)

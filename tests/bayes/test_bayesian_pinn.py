@@ -3,6 +3,7 @@
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from comparing import approx
 from examples import paper_log_omega_h2
 from pinn_examples import TARGET, paper_model
 from scipy.optimize import minimize_scalar
@@ -22,12 +23,12 @@ def fit(model, priors, **settings):
 @pytest.mark.parametrize(("gamma", "root"), [(-2 / 3, -13.5803891543), (0, -11.6964259468), (2, -7.4967205508)])
 def test_the_three_cosmologies(gamma, root):
     found = fit(paper_model(gamma=gamma), C_PRIOR)
-    assert found.mu["C"] == pytest.approx(root, abs=2e-3)
-    assert found.sigma["C"] == pytest.approx(0.0147, rel=0.1)
-    assert found.offset == pytest.approx(found.mu["C"] - root, abs=1e-8)
+    assert found.mu["C"] == approx(root, abs=2e-3)
+    assert found.sigma["C"] == approx(0.0147, rel=0.1)
+    assert found.offset == approx(found.mu["C"] - root, abs=1e-8)
     assert found.error <= 1e-6
     assert found.draws["C"].shape == (4000,)
-    assert found.draws["C"].std() == pytest.approx(found.sigma["C"], rel=0.05)
+    assert found.draws["C"].std() == approx(found.sigma["C"], rel=0.05)
     assert {key: len(values) for key, values in found.history.items()} == dict.fromkeys(
         ("step", "loss", "mu_C", "sigma_C"), bayesian_pinn.HELD_STEPS
     )
@@ -36,7 +37,7 @@ def test_the_three_cosmologies(gamma, root):
 @pytest.mark.parametrize("lambda_kl", [1e-3, 1e-2, 1e-1])
 def test_sigma_follows_lambda_kl(lambda_kl):
     sigma = fit(paper_model(), C_PRIOR, lambda_kl=lambda_kl).sigma["C"]
-    assert sigma == pytest.approx(SIGMA_PER_LAMBDA * lambda_kl, rel=0.05)
+    assert sigma == approx(SIGMA_PER_LAMBDA * lambda_kl, rel=0.05)
 
 
 def test_with_gamma_free_every_seed_finds_the_ridges_point_of_least_kl():
@@ -46,14 +47,14 @@ def test_with_gamma_free_every_seed_finds_the_ridges_point_of_least_kl():
     best = minimize_scalar(lambda g: ((on_ridge(g) + 11.5) / 1.25) ** 2 + (1.5 * g - 1) ** 2, bounds=(-1, 2)).x
     for seed in range(5):
         found = fit(paper_model(), C_PRIOR | {"gamma": dist.Normal(2 / 3, 2 / 3)}, seed=seed)
-        assert found.mu["C"] == pytest.approx(on_ridge(found.mu["gamma"]), abs=2e-3)
-        assert found.mu == pytest.approx({"C": on_ridge(best), "gamma": best}, abs=2e-3)
+        assert found.mu["C"] == approx(on_ridge(found.mu["gamma"]), abs=2e-3)
+        assert found.mu == approx({"C": on_ridge(best), "gamma": best}, abs=2e-3)
         assert 0 < found.sigma["gamma"] < found.sigma["C"] < 0.05
 
 
 def test_draws_stay_inside_a_logarithmic_prior():
     found = fit(paper_model(), {"sigma_v": dist.LogUniform(1e-27, 2.65e-27)})
-    assert found.mu["sigma_v"] == pytest.approx(2.582e-27, rel=5e-3, abs=0)
+    assert found.mu["sigma_v"] == approx(2.582e-27, rel=5e-3, abs=0)
     assert 1e-27 < found.draws["sigma_v"].min() < found.draws["sigma_v"].max() < 2.65e-27
 
 
@@ -73,7 +74,7 @@ def test_bad_input(priors, settings, message):
 
 def test_joint_training_lets_the_prior_drag_mu_and_says_how_far():
     found = fit(paper_model(gamma=2.0), C_PRIOR, joint=True, lambda_kl=0.1)
-    assert found.offset == pytest.approx(found.mu["C"] + 7.4967205508, abs=1e-8)
+    assert found.offset == approx(found.mu["C"] + 7.4967205508, abs=1e-8)
     assert found.offset < -0.1
     assert found.error >= -found.offset
 
@@ -81,7 +82,7 @@ def test_joint_training_lets_the_prior_drag_mu_and_says_how_far():
 @pytest.mark.slow
 def test_the_papers_recipe_starts_from_the_prior():
     history = fit(paper_model(), C_PRIOR, preset="paper", epochs=500, tolerance=np.inf).history
-    assert (history["mu_C"][0], history["sigma_C"][0]) == pytest.approx((-11.5, 1.25))
+    assert (history["mu_C"][0], history["sigma_C"][0]) == approx((-11.5, 1.25))
     assert history["sigma_C"][-1] < 1.2
 
 
@@ -91,5 +92,5 @@ def test_a_real_model_with_two_free_parameters(cosmology):
     model = bf.Model(bf.DarkMatter(1.0), bf.Decay(125.0, 1e-20, "bose"), cosmology)
     priors = {"width": dist.LogUniform(1e-26, 1e-14), "parent_mass": dist.LogNormal(np.log(200.0), 0.5)}
     found = fit(model, priors, tolerance=1e-4)
-    assert bf.relic(model.replace(found.mu)).log_omega_h2 == pytest.approx(TARGET, abs=5e-3)
+    assert bf.relic(model.replace(found.mu)).log_omega_h2 == approx(TARGET, abs=5e-3)
     assert all(0 < found.sigma[name] < 0.1 * found.mu[name] for name in priors)

@@ -5,6 +5,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from comparing import approx
 from direct import across_ridge, assert_matches, gaussian, midpoints
 from examples import C_PRIOR, GAMMA_PRIOR, constant_sigma_v, decay, log_uniform, paper, paper_log_omega_h2, uniform
 from scipy import stats
@@ -26,19 +27,19 @@ def logarithms(*names):
 
 def assert_reference(run, name, mean, sd):
     for method, posterior in run.methods.items():
-        assert posterior[name].mean() == pytest.approx(mean, abs=0.1 * sd), method
-        assert posterior[name].std() == pytest.approx(sd, rel=0.05), method
+        assert posterior[name].mean() == approx(mean, abs=0.1 * sd), method
+        assert posterior[name].std() == approx(sd, rel=0.05), method
 
 
 @pytest.mark.parametrize(("gamma", "mean", "sd", "log_evidence"), GAMMA_FIXED)
 def test_the_papers_posterior(gamma, mean, sd, log_evidence):
     run = bf.infer(paper(C_PRIOR, gamma=gamma), methods=["nuts", "svi"])
     assert_reference(run, "C", mean, sd)
-    assert run.log_evidence == pytest.approx(log_evidence, abs=0.02)
+    assert run.log_evidence == approx(log_evidence, abs=0.02)
     nuts, svi = run["nuts"].diagnostics, run["svi"].diagnostics
     assert min(nuts["ess_bulk"], nuts["ess_tail"]) > 4000 and nuts["r_hat"] < 1.01 and nuts["bdf_difference"] < 1e-6
     assert (svi["solver"], svi["guide"]) == ("pinn", "Normal") and svi["outside_network"] < 1e-4
-    assert svi["elbo"] == pytest.approx(log_evidence, abs=0.02)
+    assert svi["elbo"] == approx(log_evidence, abs=0.02)
     assert run.flags == ()
 
 
@@ -54,7 +55,7 @@ def test_the_papers_posterior_with_gamma_free():
     run = bf.infer(paper(C_PRIOR, gamma=GAMMA_PRIOR), methods=["nuts", "svi"])
     assert_reference(run, "C", -10.9177, 0.9949)
     assert_reference(run, "gamma", 0.33398, 0.41667)
-    assert run.log_evidence == pytest.approx(0.26053, abs=0.05)
+    assert run.log_evidence == approx(0.26053, abs=0.05)
     assert run["nuts"].diagnostics["steps_per_draw"] < 10
     assert run["svi"].diagnostics["pareto_k"] < 0.7
 
@@ -146,7 +147,7 @@ def test_a_theory_error_any_distribution_and_a_term_of_ones_own():
 def test_a_parameter_that_the_data_do_not_touch_is_prior_dominated():
     run = bf.infer(paper(C_PRIOR, x_t=log_uniform(1.0, 10.0)), methods="svi", solver="auto")
     assert run.flags == ("prior_dominated",) and run.to_dict()["prior_dominated"] == ["x_t"]
-    assert run["svi"].data["prior"]["C"].std() == pytest.approx(1.25, rel=0.05)
+    assert run["svi"].data["prior"]["C"].std() == approx(1.25, rel=0.05)
 
 
 def test_priors_that_miss_the_data_give_no_result():
@@ -231,10 +232,10 @@ def test_the_density_serves_in_a_numpyro_model_of_ones_own():
 
     density = numpyro.infer.util.log_density(model, (), {}, {"C": -11.69})[0]
     expected = stats.norm.logpdf(-11.69, -11.5, 1.25) + np.log(gaussian(np.exp(paper_log_omega_h2(-11.69))))
-    assert float(density) == pytest.approx(expected, abs=1e-6)
+    assert float(density) == approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("shape", [-0.3, 0.2, 0.9])
 def test_pareto_k_recovers_a_known_tail(shape):
     weights = stats.genpareto.ppf((np.arange(20_000) + 0.5) / 20_000, shape)
-    assert pareto_k(np.log(weights)) == pytest.approx(shape, abs=0.03)
+    assert pareto_k(np.log(weights)) == approx(shape, abs=0.03)

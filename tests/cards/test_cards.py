@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from comparing import approx
 from examples import C_PRIOR, decay, log_uniform, paper, uniform, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -97,7 +98,7 @@ def test_set_reaches_every_table_and_switches_between_alternatives():
 def test_paths_are_relative_to_the_card(tmp_path):
     (tmp_path / "g.csv").write_text("T,g_rho,g_s\n1e-3,90,90\n1e4,90,90\n")
     card = write(decay({"eos": "g.csv"}), tmp_path / "card.toml")
-    assert bf.relic(card).log_yield == pytest.approx(bf.relic(decay({"eos": 90})).log_yield, abs=1e-9)
+    assert bf.relic(card).log_yield == approx(bf.relic(decay({"eos": 90})).log_yield, abs=1e-9)
 
 
 def test_a_card_saved_on_windows_reads_the_same(tmp_path):

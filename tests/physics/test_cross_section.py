@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from comparing import approx
 from scipy.integrate import quad
 from scipy.special import k1e
 
@@ -88,14 +89,14 @@ class Declared(Undeclared):
 @pytest.mark.parametrize(("narrowness", "area"), [(1e-5, 1.0), pytest.param(1e-9, 1e-3, marks=pytest.mark.slow)])
 def test_a_function_has_its_resonance_and_threshold_found(narrowness, area):
     model = model_of(CrossSection.from_function(lambda E: sigma(E, narrowness, area)))
-    assert log_rates(model) == pytest.approx(exact(narrowness, area), abs=1e-6)
+    assert log_rates(model) == approx(exact(narrowness, area), abs=1e-6)
     assert accepted(model).all()
 
 
 @pytest.mark.parametrize("narrowness", [0.3, 1e-2, 1e-5, 1e-8, 1e-11])
 def test_a_declared_resonance(narrowness):
     model = model_of(Declared(narrowness, 1.0))
-    assert log_rates(model) == pytest.approx(exact(narrowness), abs=1e-6)
+    assert log_rates(model) == approx(exact(narrowness), abs=1e-6)
     assert accepted(model).all()
 
 
@@ -132,7 +133,7 @@ def test_the_higgs_portal_is_reproduced():
 
     portal = model_of(h, m).replace({"Gamma_h": width})
     general = model_of(CrossSection.from_function(annihilation), m)
-    assert log_rates(general) == pytest.approx(log_rates(portal).tolist(), abs=3e-5)
+    assert log_rates(general) == approx(log_rates(portal).tolist(), abs=3e-5)
     assert quadrature(general).meets(1e-4)
 
 
@@ -141,7 +142,7 @@ def test_a_long_rounded_table_with_a_narrow_resonance(tmp_path):
     above = np.geomspace(1e-5, 1e7, 40_000)
     sqrt_s = np.unique([*2 * MASS + above, *OPENING + above[::8], *POLE + 5e-3 * np.sinh(np.linspace(-11, 11, 9000))])
     model = model_of(table(tmp_path, sqrt_s, sigma(sqrt_s, 1e-5), digits=5))
-    assert log_rates(model) == pytest.approx(exact(1e-5), abs=1e-5)
+    assert log_rates(model) == approx(exact(1e-5), abs=1e-5)
 
 
 def test_a_table_with_zeros_and_its_continuation(tmp_path):
@@ -158,10 +159,10 @@ def test_a_table_with_zeros_and_its_continuation(tmp_path):
 
     T = np.array([1e-4, 1.0, 100.0, 1e3])
     totals = np.array([integral(t, 300, 300 + 60 * t) for t in T])
-    assert log_rates(model, T) == pytest.approx(np.log(4 * T / (32 * np.pi**4) * totals) - 300 / T, abs=1e-5)
+    assert log_rates(model, T) == approx(np.log(4 * T / (32 * np.pi**4) * totals) - 300 / T, abs=1e-5)
     threshold, share = jax.jit(lambda m: (m.production.threshold(m), m.production.extrapolated(1e3, m)))(model)
-    assert threshold == pytest.approx(300.0)
-    assert share == pytest.approx(integral(1e3, 5e3, 7e4) / totals[-1], rel=1e-5)
+    assert threshold == approx(300.0)
+    assert share == approx(integral(1e3, 5e3, 7e4) / totals[-1], rel=1e-5)
 
 
 @pytest.mark.slow
@@ -170,7 +171,7 @@ def test_the_slope_in_mass_at_a_fixed_cross_section():
     production = CrossSection.from_function(lambda E: (1 + jnp.sqrt(jnp.maximum(E - OPENING, 0))) / E**3)
     function = jax.jit(jax.value_and_grad(lambda mass: log_rates(model_of(production, mass)).sum()))
     difference = float(function(MASS + 1e-3)[0] - function(MASS - 1e-3)[0]) / 2e-3
-    assert function(MASS)[1] == pytest.approx(difference, rel=1e-6)
+    assert function(MASS)[1] == approx(difference, rel=1e-6)
 
 
 def test_closures_have_their_own_fingerprints():

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from comparing import approx
 from examples import decay, shared_table
 
 import bayes_freezein as bf
@@ -42,12 +43,12 @@ def test_the_derivative_term_is_the_slope_of_g_s():
 )
 def test_other_codes_tables_load(name, columns, g_rho, g_s):
     found = degrees(bf.read_eos(shared_table(name), columns), [1e-6])
-    assert (found[0][0], found[1][0]) == pytest.approx((g_rho, g_s), rel=1e-9)
+    assert (found[0][0], found[1][0]) == approx((g_rho, g_s), rel=1e-9)
 
 
 def test_relic_reports_the_shift_between_the_tables():
     default, other = (bf.relic(decay({"eos": name}, parent_mass=2.0)) for name in ("saikawa_shirai", "borsanyi"))
-    assert default.eos_shift == pytest.approx(other.log_omega_h2 - default.log_omega_h2, abs=1e-9)
+    assert default.eos_shift == approx(other.log_omega_h2 - default.log_omega_h2, abs=1e-9)
     assert 0.01 < abs(default.eos_shift) < 0.2
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from comparing import approx
 from scipy.integrate import quad
 from scipy.special import k1e, zeta
 
@@ -41,7 +42,7 @@ log_rate = jax.jit(lambda model, T: model.production.log_rate(T, model))
 def test_other_codes_densities(statistics, mass, T_reheat, omega_h2):
     portal = HiggsPortal(2e-11, statistics, **INPUTS)
     model = Model(DarkMatter(mass), portal, Standard(T_reheat=T_reheat, eos=DREES_EOS))
-    assert np.exp(model.log_omega_h2(quadrature(model).log_yield)) == pytest.approx(omega_h2, rel=2e-3)
+    assert np.exp(model.log_omega_h2(quadrature(model).log_yield)) == approx(omega_h2, rel=2e-3)
 
 
 def two_b_sigma(s, h=DEFAULT):
@@ -74,7 +75,7 @@ def test_the_boltzmann_rate(mass, x):
     integral = sum(quad(integrand, *panel, epsabs=0, epsrel=1e-7)[0] for panel in pairwise(edges))
     exact = np.log(T / (32 * np.pi**4) * integral) - 2 * mass / T
     model = Model(DarkMatter(mass), HiggsPortal(1.0, "boltzmann"))
-    assert log_rate(model, T) == pytest.approx(exact, abs=1e-4)
+    assert log_rate(model, T) == approx(exact, abs=1e-4)
 
 
 def test_the_resonance_is_the_decay_counted_once():
@@ -92,8 +93,8 @@ def test_quantum_statistics_in_the_massless_limits():
         quantum, classical = (Model(DarkMatter(mass), HiggsPortal(1.0, kind)) for kind in ("quantum", "boltzmann"))
         return np.exp(log_rate(quantum, T) - log_rate(classical, T))
 
-    assert gain(1e-6, 1e6) == pytest.approx(zeta(2) ** 2, rel=1e-3)  # contact terms with bosons
-    assert gain(1e-6, 7e-3) == pytest.approx((3 / 4 * zeta(3)) ** 2, rel=1e-3)  # electrons alone
+    assert gain(1e-6, 1e6) == approx(zeta(2) ** 2, rel=1e-3)  # contact terms with bosons
+    assert gain(1e-6, 7e-3) == approx((3 / 4 * zeta(3)) ** 2, rel=1e-3)  # electrons alone
 
 
 def test_the_density_falls_steadily_through_half_the_higgs_mass():
@@ -113,7 +114,7 @@ def test_the_first_level_of_quadrature_is_enough(mass):
 
 def test_a_complex_scalar_is_two_real_ones():
     real, complex_ = (log_rate(Model(DarkMatter(100.0, dof), DEFAULT), 50.0) for dof in (1.0, 2.0))
-    assert complex_ - real == pytest.approx(np.log(2))
+    assert complex_ - real == approx(np.log(2))
 
 
 @pytest.mark.parametrize("keys", [{"m_h": 170.0}, {"Gamma_h": 4.1}])

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from comparing import approx
 from examples import OMEGA_PER_MASS_YIELD, constant_sigma_v, decay, paper, shared_table
 from scipy.optimize import brentq
 from scipy.special import gamma, zeta
@@ -23,8 +24,8 @@ def hall_yield(width=1.25e-26, parent_mass=125.0, g=100.0):
 @pytest.mark.parametrize(("statistics", "factor"), [("boltzmann", 1), ("bose", zeta(5)), ("fermi", 15 / 16 * zeta(5))])
 def test_decay_matches_the_closed_form(statistics, factor):
     result = bf.relic(decay(CONSTANT_G, statistics=statistics, parent_dof=3))
-    assert result.yield_ == pytest.approx(3 * factor * hall_yield(), rel=1e-6)
-    assert result.omega_h2 == pytest.approx(OMEGA_PER_MASS_YIELD * result.yield_, rel=1e-12)
+    assert result.yield_ == approx(3 * factor * hall_yield(), rel=1e-6)
+    assert result.omega_h2 == approx(OMEGA_PER_MASS_YIELD * result.yield_, rel=1e-12)
 
 
 @pytest.mark.parametrize("n", [1, 2, 4])
@@ -32,7 +33,7 @@ def test_fast_expansion_matches_the_closed_form(n):
     T_t = 1e-6
     ratio = 8 / (3 * np.pi) * (2 * T_t / 125) ** (n / 2) * gamma((6 + n) / 4) * gamma((10 + n) / 4)
     result = bf.relic(decay(CONSTANT_G | {"kind": "fast_expansion", "T_t": T_t, "n": n}))
-    assert result.yield_ / hall_yield() == pytest.approx(ratio, rel=1e-6)
+    assert result.yield_ / hall_yield() == approx(ratio, rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_fast_expansion_matches_the_closed_form(n):
 def test_decay_matches_scipy(parent_mass, cosmology, expected):
     """The reference has no back-reaction, so the width is a millionth of its 1e-22 parent_mass."""
     result = bf.relic(decay(cosmology, mass=1e-3, parent_mass=parent_mass, width=1e-28 * parent_mass))
-    assert 1e6 * result.yield_ == pytest.approx(expected, rel=2e-5)
+    assert 1e6 * result.yield_ == approx(expected, rel=2e-5)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_decay_matches_scipy(parent_mass, cosmology, expected):
 )
 def test_constant_sigma_v_matches_scipy_from_freeze_in_to_freeze_out(sigma_v, expected, thermalised):
     result = bf.relic(constant_sigma_v(sigma_v))
-    assert result.omega_h2 == pytest.approx(expected, rel=1e-4)
+    assert result.omega_h2 == approx(expected, rel=1e-4)
     assert ("thermalised" in result.flags) == thermalised
     assert ("uv_sensitive" in result.flags) == (sigma_v < 1e-15)
 
@@ -69,7 +70,7 @@ def test_constant_sigma_v_matches_scipy_from_freeze_in_to_freeze_out(sigma_v, ex
 def test_dilution_matches_nsc(T_reheat, dilution):
     table = {"eos": shared_table("NSCpp_eos2020.dat"), "eos_columns": ["T", "g_s", "g_rho"]}
     cosmology = {"kind": "early_matter", "T_end": 0.01, "T_reheat": T_reheat, "density_ratio": 0.01}
-    assert bf.relic(decay(cosmology | table)).dilution == pytest.approx(dilution, rel=1e-3)
+    assert bf.relic(decay(cosmology | table)).dilution == approx(dilution, rel=1e-3)
 
 
 @pytest.mark.parametrize("b", [1e-4, 0.05, 0.9])
@@ -79,22 +80,22 @@ def test_gauss_bonnet_solves_its_friedmann_equation(b):
     found = np.array(jnp.vectorize(lambda T: model.cosmology.log_hubble_ratio(T, model))(T))
     for r, log_ratio in zip(2 * T[1:5] ** 4, found[1:5], strict=True):
         h = brentq(lambda h, r=r: np.sqrt(1 + h) * (3 - b + 2 * b * h) - (3 - b) * (1 + r), 0, 1e30, maxiter=999)
-        assert log_ratio == pytest.approx(np.log(3 * h * (1 + b) / (2 * r * (3 - b))) / 2, abs=1e-9)
-    assert found[0] == pytest.approx(0, abs=1e-14)
-    assert (found[-1] - found[-2]) / np.log(10) == pytest.approx(-2 / 3, abs=1e-6)
+        assert log_ratio == approx(np.log(3 * h * (1 + b) / (2 * r * (3 - b))) / 2, abs=1e-9)
+    assert found[0] == approx(0, abs=1e-14)
+    assert (found[-1] - found[-2]) / np.log(10) == approx(-2 / 3, abs=1e-6)
 
 
 def test_the_smooth_power_law_is_randall_sundrum_at_beta_4():
     exact = paper() | {"cosmology": {"kind": "randall_sundrum", "T_t": 10.0}}
-    assert bf.relic(paper(gamma=2.0, beta=4.0)).log_yield == pytest.approx(bf.relic(exact).log_yield, abs=1e-10)
+    assert bf.relic(paper(gamma=2.0, beta=4.0)).log_yield == approx(bf.relic(exact).log_yield, abs=1e-10)
 
 
 def test_channels_add_up():
     one, other = decay(), decay(parent_mass=3.0, width=1e-29, statistics="fermi")
     both = one | {"production": [one["production"] | {"name": "heavy"}, other["production"] | {"name": "light"}]}
-    assert bf.relic(both).yield_ == pytest.approx(bf.relic(one).yield_ + bf.relic(other).yield_, rel=1e-6)
+    assert bf.relic(both).yield_ == approx(bf.relic(one).yield_ + bf.relic(other).yield_, rel=1e-6)
     found = bf.solve(both, "light.width")
-    assert found.value / 1e-29 == pytest.approx((0.12 - bf.relic(one).omega_h2) / bf.relic(other).omega_h2, rel=1e-5)
+    assert found.value / 1e-29 == approx((0.12 - bf.relic(one).omega_h2) / bf.relic(other).omega_h2, rel=1e-5)
 
 
 def test_single_production_saturates_at_equilibrium():
@@ -102,7 +103,7 @@ def test_single_production_saturates_at_equilibrium():
     equilibrium = 45 / (2 * np.pi**4 * 100)
     for depth in (0.01, 0.5, 3.0):
         result = bf.relic(decay(CONSTANT_G, mass=1e-6, width=1.25e-26 * depth * equilibrium / hall_yield()))
-        assert result.yield_ == pytest.approx(-equilibrium * np.expm1(-depth), rel=1e-5)
+        assert result.yield_ == approx(-equilibrium * np.expm1(-depth), rel=1e-5)
         assert ("thermalised" in result.flags) == (depth > 0.2)
         assert (result.wdm_mass_keV is None) == (depth > 0.2)
 
@@ -127,7 +128,7 @@ def test_a_rate_from_a_function_a_table_or_a_class_equals_the_built_in_one(tmp_p
     table = {"kind": "rate", "file": save(tmp_path / "rate.dat", "T rate", T, decay_rate(T))}
     for production in (table, {"kind": "rate", "function": decay_rate}, Own(1.25e-26)):
         result = bf.relic(decay() | {"production": production})
-        assert result.yield_ == pytest.approx(bf.relic(decay()).yield_, rel=1e-5)
+        assert result.yield_ == approx(bf.relic(decay()).yield_, rel=1e-5)
         assert result.wdm_mass_keV is None
     with pytest.raises(bf.NoResultError, match="nears equilibrium"):
         bf.relic(decay() | {"production": table | {"norm": 1e13}})
@@ -153,7 +154,7 @@ def test_an_expansion_law_from_a_function_a_table_or_a_class_equals_the_built_in
     table = {"kind": "custom", "file": save(tmp_path / "h.dat", "T H/H_standard", T, np.hypot(1, T / 10))}
     function = {"kind": "custom", "function": lambda T: jnp.hypot(1, T / 10)}
     for cosmology in (table | CONSTANT_G, function | CONSTANT_G, Own(10.0, eos=100.0)):
-        assert bf.relic(decay() | {"cosmology": cosmology}).yield_ == pytest.approx(expected, rel=1e-5)
+        assert bf.relic(decay() | {"cosmology": cosmology}).yield_ == approx(expected, rel=1e-5)
 
 
 def test_a_yield_that_diverges_without_reheating_is_refused():
@@ -162,7 +163,7 @@ def test_a_yield_that_diverges_without_reheating_is_refused():
         bf.relic(card | {"cosmology": {"kind": "standard"}})
     braneworld = {"kind": "randall_sundrum", "T_t": 1e3}
     hot, unbounded = (bf.relic(card | {"cosmology": braneworld | more}) for more in ({"T_reheat": 1e16}, {}))
-    assert unbounded.log_yield == pytest.approx(hot.log_yield, abs=1e-6)
+    assert unbounded.log_yield == approx(hot.log_yield, abs=1e-6)
 
 
 @pytest.mark.parametrize("mass", [1e-6, 1.0, 1e6, 1e12])
@@ -172,11 +173,11 @@ def test_extreme_scales_are_right_as_logarithms(mass, T_reheat):
     x, scale = mass / T_reheat, 1e-50 * M * np.sqrt(np.pi * 100 / 45) * (45 / (2 * np.pi**4 * 100)) ** 2
     if x > 100:
         series = np.log1p(17 / (4 * x) + 7.4 / x**2)
-        assert result.log_yield == pytest.approx(
+        assert result.log_yield == approx(
             np.log(scale * mass * np.pi / 16 * x * 2 / 2) - 2 * x + series, abs=1e-4, rel=1e-12
         )
     elif x < 1e-3:
-        assert result.log_yield == pytest.approx(np.log(scale * T_reheat), abs=2 * x + 1e-6)
+        assert result.log_yield == approx(np.log(scale * T_reheat), abs=2 * x + 1e-6)
     assert np.isfinite(result.log_yield)
 
 
@@ -198,7 +199,7 @@ def test_a_thermalised_species_has_no_spectrum_to_flag():
 
 def test_nucleosynthesis_flags():
     kination = bf.relic(decay(CONSTANT_G | {"kind": "fast_expansion", "T_t": 3e-3, "n": 2}))
-    assert kination.delta_N_eff == pytest.approx(43 / 7 / 9, rel=1e-9)
+    assert kination.delta_N_eff == approx(43 / 7 / 9, rel=1e-9)
     assert "bbn" in kination.flags
     assert "bbn" not in bf.relic(decay(CONSTANT_G | {"kind": "fast_expansion", "T_t": 5e-3, "n": 2})).flags
     assert "bbn" in bf.relic(constant_sigma_v(1e-30, 1e-3, T_reheat=5.9e-3)).flags

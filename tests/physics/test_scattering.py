@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from comparing import approx
 
 from bayes_freezein.physics.component import Scalar, positive
 from bayes_freezein.physics.cosmology.base import Standard
@@ -57,7 +58,7 @@ def test_the_logarithm_holds_at_any_temperature(rate, mass):
     assert np.isfinite(slopes).all()
     assert np.all(np.diff(value) > 0)
     cold = mass > 1e8 * T_GRID
-    assert value[cold] == pytest.approx(-2 * mass / T_GRID[cold], rel=1e-5)
+    assert value[cold] == approx(-2 * mass / T_GRID[cold], rel=1e-5)
 
 
 @pytest.mark.parametrize("mass", [1.0, 100.0, 1e12])
@@ -72,7 +73,7 @@ def test_detailed_balance(rate, mass):
 def test_slopes_match_finite_differences(rate, mass):
     T, step = np.geomspace(max(mass / 50, 0.01), 1e6, len(T_GRID)), 1e-6
     differences = [(rate(T, mass, step * e)[0] - rate(T, mass, -step * e)[0]) / (2 * step) for e in np.eye(3)]
-    assert rate(T, mass)[1] == pytest.approx(np.stack(differences, axis=1), rel=1e-5, abs=1e-5)
+    assert rate(T, mass)[1] == approx(np.stack(differences, axis=1), rel=1e-5, abs=1e-5)
 
 
 @pytest.mark.slow
@@ -87,4 +88,4 @@ def test_the_yields_gradient_matches_finite_differences(kind):
 
     value, steps = jax.jit(log_yield), 1e-5 * np.eye(len(values))
     differences = [float(value(step) - value(-step)) / 2e-5 for step in steps]
-    assert jax.jit(jax.grad(log_yield))(np.zeros(len(values))) == pytest.approx(differences, rel=1e-5, abs=1e-6)
+    assert jax.jit(jax.grad(log_yield))(np.zeros(len(values))) == approx(differences, rel=1e-5, abs=1e-6)

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from comparing import approx
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
@@ -23,7 +24,7 @@ def test_bessel_functions_and_their_derivatives_match_scipy(ours, order):
 
 @given(st.integers(0, 22))
 def test_the_kronrod_rule_is_exact_for_polynomials(degree):
-    assert kronrod.NODES**degree @ kronrod.WEIGHTS == pytest.approx(1 / (degree + 1), rel=1e-13)
+    assert kronrod.NODES**degree @ kronrod.WEIGHTS == approx(1 / (degree + 1), rel=1e-13)
     if degree < 14:
         running = kronrod.NODES ** (degree + 1) / (degree + 1)
         np.testing.assert_allclose(kronrod.NODES**degree @ kronrod.RUNNING, running, atol=1e-13)

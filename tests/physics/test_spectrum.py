@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from comparing import approx
 from scipy.integrate import quad, solve_ivp
 
 from bayes_freezein.errors import NoResultError
@@ -46,26 +47,26 @@ def assert_moments(model, tolerance, points=41):
     q, T_ref = momentum_grid(model, history, points), reference_temperature(model, history)
     density = model.dark_matter.dof * T_ref**3 / (2 * np.pi**2) * q**3 * spectrum(model, history, q)
     number, second = (np.trapezoid(density * q**n, np.log(q)) for n in (0, 2))
-    assert np.log(number / ENTROPY_DENSITY_TODAY) == pytest.approx(float(history.log_free_yield()), abs=tolerance)
+    assert np.log(number / ENTROPY_DENSITY_TODAY) == approx(float(history.log_free_yield()), abs=tolerance)
     velocity = np.sqrt(second / number) * T_ref / model.mass
-    assert velocity / rms_velocity(model, history) == pytest.approx(1, abs=tolerance)
+    assert velocity / rms_velocity(model, history) == approx(1, abs=tolerance)
 
 
 def test_a_decay_at_constant_g():
     model = Model(DarkMatter(15.8e-6), Decay(PARENT, WIDTH, "boltzmann"), Standard(eos=G))
     history = sample(model)
     exact = 2 * np.sqrt(np.pi / Q) * np.exp(-Q) * WIDTH / hubble(PARENT)
-    assert spectrum(model, history, Q) == pytest.approx(exact, rel=1e-6, abs=0)
+    assert spectrum(model, history, Q) == approx(exact, rel=1e-6, abs=0)
     q = momentum_grid(model, history, len(Q))
-    assert np.sqrt(np.trapezoid(q**2 * distribution(model, history, q), np.log(q))) == pytest.approx(2.958, abs=1e-4)
-    assert constraints.wdm_mass_keV(rms_velocity(model, history)) == pytest.approx(5.3, rel=0.01)
+    assert np.sqrt(np.trapezoid(q**2 * distribution(model, history, q), np.log(q))) == approx(2.958, abs=1e-4)
+    assert constraints.wdm_mass_keV(rms_velocity(model, history)) == approx(5.3, rel=0.01)
 
 
 def test_the_spectrum_is_rescaled_to_a_solved_yield():
     model = Model(DarkMatter(1e-5), Decay(PARENT, WIDTH, "boltzmann"), Standard(eos=G))
     history = sample(model)
     halved = spectrum(model, history, Q, history.log_free_yield() - np.log(2))
-    assert halved / spectrum(model, history, Q) == pytest.approx(0.5)
+    assert halved / spectrum(model, history, Q) == approx(0.5)
 
 
 def decay_source(p, T, m, other, sign):
@@ -93,7 +94,7 @@ def test_fast_expansion_against_scipy(mass, other, n):
 
     q = momentum_grid(model, history, len(Q))
     exact = [f(p) for p in q * float(reference_temperature(model, history))]
-    assert spectrum(model, history, q) == pytest.approx(exact, rel=1e-3, abs=0)
+    assert spectrum(model, history, q) == approx(exact, rel=1e-3, abs=0)
 
 
 @pytest.mark.parametrize("T_end", [1.0, 200.0])
@@ -125,7 +126,7 @@ def test_early_matter_against_scipy(T_end):
     a = scale_factor(T_settled) * np.exp(log_a - end)
     p = Q[:, None] * float(reference_temperature(model, history)) / a
     exact = np.trapezoid(decay_source(p, T, mass, 0.0, 1) / H, log_a)
-    assert spectrum(model, history, Q) == pytest.approx(exact, rel=1e-3, abs=0)
+    assert spectrum(model, history, Q) == approx(exact, rel=1e-3, abs=0)
 
 
 def test_moments_of_several_channels():
@@ -156,8 +157,8 @@ def test_a_narrow_line_is_found_even_where_the_yield_underflows():
     model = Model(DarkMatter(1e-5), Decay(1e9, WIDTH, "boltzmann"), Standard(T_reheat=5e-3, eos=G))
     history = sample(model)
     q = momentum_grid(model, history, len(Q))
-    assert q == pytest.approx(1e9 / 2 / 5e-3, rel=1e-4)
-    assert np.trapezoid(distribution(model, history, q), np.log(q)) == pytest.approx(1, abs=1e-6)
+    assert q == approx(1e9 / 2 / 5e-3, rel=1e-4)
+    assert np.trapezoid(distribution(model, history, q), np.log(q)) == approx(1, abs=1e-6)
 
 
 def test_a_kind_without_a_spectrum_says_so():
@@ -171,5 +172,5 @@ def test_the_higgs_portals_particles_at_birth(mass, T):
     """Quantum statistics enter the distribution and its moments by separate formulas."""
     p = np.geomspace(1e-3, 40, 41) * np.sqrt(T * (T + mass))
     born, p2 = at_birth(Model(DarkMatter(mass), HiggsPortal(1e-11)), p, T)
-    assert np.trapezoid(born, np.log(p)) == pytest.approx(1, abs=1e-4)
-    assert np.trapezoid(born * p**2, np.log(p)) / p2 == pytest.approx(1, abs=1e-4)
+    assert np.trapezoid(born, np.log(p)) == approx(1, abs=1e-4)
+    assert np.trapezoid(born * p**2, np.log(p)) / p2 == approx(1, abs=1e-4)

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from comparing import approx
 from scipy.special import kve, roots_genlaguerre
 
 from bayes_freezein.physics.thermal import STATISTICS, Equilibrium, Pairs
@@ -17,8 +18,8 @@ def test_a_species_follows_its_series(statistics):
     terms = STATISTICS[statistics] ** (k - 1) * np.exp((1 - k) * z)
     scaled = np.minimum(k * z, 1e9)  # SciPy gives up beyond; those terms are zero
     first, third = z * kve(1, scaled) / k, 3 * z**2 * kve(2, scaled) / k**2
-    assert moment(Equilibrium(statistics), z, 1) == pytest.approx((terms * first).sum(axis=0), rel=1e-7)
-    assert moment(Equilibrium(statistics), z, 3) == pytest.approx((terms * third).sum(axis=0), rel=1e-7)
+    assert moment(Equilibrium(statistics), z, 1) == approx((terms * first).sum(axis=0), rel=1e-7)
+    assert moment(Equilibrium(statistics), z, 3) == approx((terms * third).sum(axis=0), rel=1e-7)
 
 
 @pytest.mark.parametrize("statistics", STATISTICS)
@@ -30,4 +31,4 @@ def test_pairs_follow_their_double_series(statistics):
         z = 2 * x[:, None] + gap + t
         k = np.sqrt(a * b * z**2 + ((a - b) * x[:, None]) ** 2)
         terms = STATISTICS[statistics] ** (a + b - 2) * z**2 * kve(1, k) * np.exp(z - k) / k
-        assert pair_density(statistics, x, z) @ weights == pytest.approx(terms.sum(axis=0) @ weights, rel=3e-4)
+        assert pair_density(statistics, x, z) @ weights == approx(terms.sum(axis=0) @ weights, rel=3e-4)

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from comparing import approx
 from scipy.integrate import quad
 from scipy.special import gamma, k1e
 
@@ -19,14 +20,14 @@ def test_the_yield_of_a_dimension_five_operator():
     g, scale, T_reheat = 100.0, 1e17, 1e6
     model = Model(DarkMatter(1e-3), UV(scale), Standard(T_reheat=T_reheat, eos=g))
     exact = 180 * PLANCK_MASS * T_reheat / (np.sqrt(4 * np.pi**3 / 45) * (2 * np.pi) ** 7 * g**1.5 * scale**2)
-    assert quadrature(model).log_yield == pytest.approx(np.log(exact), abs=1e-6)
+    assert quadrature(model).log_yield == approx(np.log(exact), abs=1e-6)
 
 
 @pytest.mark.parametrize("power", [-0.9, -0.3, 0.0, 0.5, 1.0, 2.0, 6.0, 11.9])
 def test_the_massless_rate_at_any_power(power):
     T, scale, n = 1e5, 1e9, 2 * power + 2
     exact = 2 ** (n + 2) * gamma(n / 2 + 1) * gamma(n / 2 + 2) * T**4 * (T / scale) ** n / (512 * np.pi**5)
-    assert log_rate(Model(DarkMatter(1e-6), UV(scale, power)), T) == pytest.approx(np.log(exact), abs=1e-6)
+    assert log_rate(Model(DarkMatter(1e-6), UV(scale, power)), T) == approx(np.log(exact), abs=1e-6)
 
 
 @pytest.mark.parametrize("T", [1e-3, 1.0, 30.0, 300.0, 1e4])
@@ -38,4 +39,4 @@ def test_the_massive_rate(T):
         return 2 * E * np.sqrt(T * t * (E + 2 * m)) * (E / scale) ** 4 * k1e(E / T) * np.exp(-t)
 
     exact = np.log(T**2 / (512 * np.pi**5) * quad(integrand, 0, 80, epsabs=0, epsrel=1e-10)[0]) - 2 * m / T
-    assert log_rate(Model(DarkMatter(m), UV(scale, 1.0)), T) == pytest.approx(exact, abs=1e-6)
+    assert log_rate(Model(DarkMatter(m), UV(scale, 1.0)), T) == approx(exact, abs=1e-6)

@@ -7,6 +7,7 @@ import sys
 import jax
 import numpy as np
 import pytest
+from comparing import approx
 from pinn_examples import exact_W, paper_model
 
 import bayes_freezein as bf
@@ -56,7 +57,7 @@ def test_the_curve_and_the_gradient(network):
     np.testing.assert_allclose(network.W(paper_model(-8.0, 2.0), z), exact_W(z, -8.0, 2.0, 10.0), atol=1e-2)
     gradient = jax.jit(jax.grad(lambda values: network.solution(paper_model(**values)).log_yield))
     slope = (exact_W(Z_END, -8.0, 1 + 1e-5, 10.0) - exact_W(Z_END, -8.0, 1 - 1e-5, 10.0)) / 2e-5
-    assert gradient({"C": -8.0, "gamma": 1.0}) == pytest.approx({"C": 1.0, "gamma": slope}, abs=1e-3)
+    assert gradient({"C": -8.0, "gamma": 1.0}) == approx({"C": 1.0, "gamma": slope}, abs=1e-3)
 
 
 def test_other_words_for_the_same_model_are_served(network):

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from comparing import approx
 from jax.tree_util import Partial
 from pinn_examples import TARGET, exact_W, paper_model
 from scipy.special import expit
@@ -31,8 +32,8 @@ def test_the_first_loss_is_eq_22_and_the_first_step_is_adams_rate():
     source = np.exp(-11 - 2 * np.maximum(np.log(10) - z, 0) - z + 2 * W_eq - W(z))
     equation = np.abs((W(z + 1e-5) - W(z - 1e-5)) / 2e-5 - source).mean()
     conditions = abs(W(z)[0] - np.log(1e-25)) + abs(W(z)[-1] + 26.15858080)
-    assert fit.history["loss"][0] == pytest.approx(equation + 10 * conditions, rel=1e-5)
-    assert abs(fit.history["C"][1] + 11) == pytest.approx(1e-3, rel=1e-3)
+    assert fit.history["loss"][0] == approx(equation + 10 * conditions, rel=1e-5)
+    assert abs(fit.history["C"][1] + 11) == approx(1e-3, rel=1e-3)
     assert fit.value == fit.history["C"][np.argmin(fit.history["loss"])]
     assert fit.history["loss"].min() < fit.history["loss"][0] / 30
 
@@ -56,7 +57,7 @@ def test_the_bound_sees_a_step_that_hides_between_the_papers_points(height):
         return W + height * jax.nn.sigmoid((z - 2.07) / 0.004), jnp.zeros(0)
 
     log_yield, _, bound = paper.judge(paper_model(), Partial(stepped, height))
-    assert log_yield - exact_W(np.log(100), -11.0, 0.0, 10.0) == pytest.approx(height, rel=1e-6)
+    assert log_yield - exact_W(np.log(100), -11.0, 0.0, 10.0) == approx(height, rel=1e-6)
     assert abs(height) <= bound <= 1.5 * abs(height)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from comparing import approx
 from examples import ROOT, paper_log_omega_h2
 from pinn_examples import TARGET, compilations, exact_W, paper_model
 
@@ -36,9 +37,7 @@ def test_every_row_of_the_tables(row):
     given = {"gamma" if row.unknown == "C" else "C": row.given}
     model = paper_model(**given, x_t=row.x_t, beta=None if np.isnan(row.beta) else row.beta)
     start = {"C": -11.5, "gamma": 2 / 3}[row.unknown]
-    assert pinn.inverse(model, row.unknown, TARGET, start=start, tolerance=1e-6).value == pytest.approx(
-        row.exact, abs=1e-6
-    )
+    assert pinn.inverse(model, row.unknown, TARGET, start=start, tolerance=1e-6).value == approx(row.exact, abs=1e-6)
 
 
 @pytest.mark.parametrize(("gamma", "C"), [(-2 / 3, -13.5803891543), (0, -11.6964259468), (2, -7.4967205508)])

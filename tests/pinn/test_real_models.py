@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from comparing import approx
 from pinn_examples import TARGET
 
 import bayes_freezein as bf
@@ -28,15 +29,15 @@ def test_back_reaction_from_a_few_percent_to_equilibrium_across_the_qcd_crossove
 
 def test_the_feeble_coupling_is_found_from_a_thermal_start():
     fit = pinn.inverse(light_relic(1e-20), "width", TARGET, start=1e-8, tolerance=1e-4)
-    assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)) == pytest.approx(TARGET, abs=1e-4)
+    assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)) == approx(TARGET, abs=1e-4)
 
 
 @pytest.mark.slow
 def test_early_matter_is_solved_with_its_background():
     fit = pinn.forward(bf.Model(bf.DarkMatter(1.0), DECAY, EARLY_MATTER), tolerance=1e-4)
     assert_within_bound(fit)
-    assert np.exp(fit.log_yield) == pytest.approx(7.81982e-13, rel=1e-3)  # SciPy, from other code
-    assert np.exp(fit.W(50.0) - fit.log_yield) == pytest.approx(1037.6, rel=1e-3)
+    assert np.exp(fit.log_yield) == approx(7.81982e-13, rel=1e-3)  # SciPy, from other code
+    assert np.exp(fit.W(50.0) - fit.log_yield) == approx(1037.6, rel=1e-3)
 
 
 def test_a_closed_decay_is_bad_input():
@@ -55,7 +56,7 @@ def test_an_unknown_that_moves_the_z_range_or_the_background():
     reheated = bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(1e-30), bf.Standard(T_reheat=1e3))
     for model, name in ((reheated, "T_reheat"), (bf.Model(bf.DarkMatter(1.0), DECAY, EARLY_MATTER), "T_end")):
         fit = pinn.inverse(model, name, TARGET, start=10.0, tolerance=1e-4)
-        assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)) == pytest.approx(TARGET, abs=1e-4)
+        assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)) == approx(TARGET, abs=1e-4)
 
 
 @pytest.mark.slow

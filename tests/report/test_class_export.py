@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from comparing import approx
 from scipy import constants
 from scipy.interpolate import CubicSpline
 
@@ -25,8 +26,8 @@ def test_the_density_and_the_velocity_survive(keys):
     q, f0 = np.loadtxt(keys["ncdm_psd_filenames"], comments=None, unpack=True)
     T = float(keys["T_ncdm"]) * float(keys["T_cmb"]) * constants.k / GEV
     number, second = (CubicSpline(q, q**n * f0).integrate(q[0], q[-1]) for n in (2, 4))
-    assert float(keys["deg_ncdm"]) * 4 * np.pi * T**3 * number / NUMBER == pytest.approx(1, abs=1e-5)
-    assert np.sqrt(second / number) * T / (1e-9 * float(keys["m_ncdm"])) / VELOCITY == pytest.approx(1, abs=1e-5)
+    assert float(keys["deg_ncdm"]) * 4 * np.pi * T**3 * number / NUMBER == approx(1, abs=1e-5)
+    assert np.sqrt(second / number) * T / (1e-9 * float(keys["m_ncdm"])) / VELOCITY == approx(1, abs=1e-5)
 
 
 def test_class_itself_agrees(keys):
@@ -37,8 +38,8 @@ def test_class_itself_agrees(keys):
     rho, pressure = background["(.)rho_ncdm[0]"][-1], background["(.)p_ncdm[0]"][-1]
     mass_density = MASS * NUMBER * GEV**4 / (constants.hbar**3 * constants.c**5)
     expected = 8 * np.pi * constants.G / 3 * mass_density * (1e6 * constants.parsec / constants.c) ** 2
-    assert rho / expected == pytest.approx(1, abs=1e-4)
-    assert np.sqrt(3 * pressure / rho) / VELOCITY == pytest.approx(1, abs=1e-4)
+    assert rho / expected == approx(1, abs=1e-4)
+    assert np.sqrt(3 * pressure / rho) / VELOCITY == approx(1, abs=1e-4)
 
 
 @pytest.mark.parametrize("f", [0 * F, F[::-1]])

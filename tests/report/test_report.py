@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from comparing import approx
 from examples import C_PRIOR, paper, uniform
 from getdist import loadMCSamples
 
@@ -26,12 +27,10 @@ def test_compare_gives_the_papers_three_cosmologies_by_all_methods(folder):
     roots = {"Gauss-Bonnet": -13.58039, "Standard": -11.69643, "Randall-Sundrum": -7.49672}
     for label, run in comparison.to_dict()["runs"].items():
         assert list(run["methods"]) == ["bayesian-pinn", "svi", "nuts"]
-        assert [method["C"]["mean"] for method in run["methods"].values()] == pytest.approx(
-            [roots[label]] * 3, abs=2e-3
-        )
+        assert [method["C"]["mean"] for method in run["methods"].values()] == approx([roots[label]] * 3, abs=2e-3)
     factor = comparison.bayes_factors()["Randall-Sundrum"]
-    assert factor["log_bayes_factor"] == pytest.approx(-5.116, abs=0.03)
-    assert factor["wider_prior"] == pytest.approx(-5.116 / 100, abs=0.03)
+    assert factor["log_bayes_factor"] == approx(-5.116, abs=0.03)
+    assert factor["wider_prior"] == approx(-5.116 / 100, abs=0.03)
     assert "restates the coupling's prior" in str(comparison)
 
 
@@ -48,7 +47,7 @@ def test_exports_and_a_report_that_was_edited(folder, command):
         "path": "run/report.html"
     }
     nuts = bf.load_run("run")["nuts"]
-    assert loadMCSamples("run/getdist/nuts", no_cache=True).mean("C") == pytest.approx(nuts["C"].mean(), abs=1e-9)
+    assert loadMCSamples("run/getdist/nuts", no_cache=True).mean("C") == approx(nuts["C"].mean(), abs=1e-9)
     command.capsys.readouterr()
     with open("run/report.html", "a") as page:  # noqa: PTH123
         page.write("my notes")

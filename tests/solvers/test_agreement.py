@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from comparing import approx
 from examples import constant_sigma_v, decay, paper, paper_log_omega_h2
 
 import bayes_freezein as bf
@@ -78,13 +79,13 @@ def test_gradients_match_finite_differences(model, values, solver):
     for name, value in values.items():
         low, high = (bf.relic(model, set=values | {name: value * (1 + step)}, tolerance=1e-6) for step in (-1e-3, 1e-3))
         expected = (high.log_omega_h2 - low.log_omega_h2) / 2e-3
-        assert float(gradient[name]) * value == pytest.approx(expected, rel=2e-4, abs=2e-4), name
+        assert float(gradient[name]) * value == approx(expected, rel=2e-4, abs=2e-4), name
 
 
 def test_the_traced_density_is_nan_where_it_cannot_be_trusted():
     density = jax.vmap(lambda width, mass: bf.relic_density(decay())(width=width, mass=mass))
     found = density(np.array([1.25e-26, 1e-8, 1e-26, -1.0]), np.array([1.0, 1.0, 200.0, 1.0]))
-    assert found[0] == pytest.approx(bf.relic(decay()).log_omega_h2, abs=1e-9)
+    assert found[0] == approx(bf.relic(decay()).log_omega_h2, abs=1e-9)
     assert np.isnan(found[1:]).all()
 
 
@@ -99,21 +100,21 @@ def test_quadrature_refuses_freeze_out_and_bdf_solves_it():
     with pytest.raises(bf.NoResultError, match="--solver auto"):
         bf.relic(constant_sigma_v(2e-9), solver="quadrature")
     assert bf.relic(constant_sigma_v(2e-9)).solver == "ode"
-    assert bf.relic(constant_sigma_v(2e-9), solver="bdf").omega_h2 == pytest.approx(0.105159, rel=1e-4)
+    assert bf.relic(constant_sigma_v(2e-9), solver="bdf").omega_h2 == approx(0.105159, rel=1e-4)
 
 
 @pytest.mark.parametrize("start", [1e-30, 1e-9])
 def test_solve_returns_the_feeble_coupling_and_names_the_thermal_one(start):
     result = bf.solve(constant_sigma_v(start), "sigma_v")
-    assert result.value == pytest.approx(1e-30 * 0.12 / 0.043976, rel=1e-4)
+    assert result.value == approx(1e-30 * 0.12 / 0.043976, rel=1e-4)
     assert "second_solution" in result.flags and "thermalised" not in result.flags
-    assert bf.relic(constant_sigma_v(result.second_value)).omega_h2 == pytest.approx(0.12, rel=1e-3)
+    assert bf.relic(constant_sigma_v(result.second_value)).omega_h2 == approx(0.12, rel=1e-3)
 
 
 def test_solve_finds_a_root_next_to_where_the_model_ends():
     card = decay(mass=1.0)
     width = card["production"]["width"] * 0.12 / bf.relic(card).omega_h2 / 124.5
-    assert bf.solve(card, "mass", set={"width": width}).value == pytest.approx(124.5, rel=1e-4)
+    assert bf.solve(card, "mass", set={"width": width}).value == approx(124.5, rel=1e-4)
 
 
 @pytest.mark.parametrize(

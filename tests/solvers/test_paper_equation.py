@@ -4,6 +4,7 @@ import jax
 import mpmath as mp
 import numpy as np
 import pytest
+from comparing import approx
 from examples import paper, paper_log_omega_h2
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,19 +43,19 @@ def test_the_switch_matches_incomplete_gamma_functions(C, gamma, z_t, log_mass):
     result = bf.relic(paper(C, np.exp(log_mass), gamma, np.exp(z_t)))
     expected = paper_log_omega_h2(C, gamma, np.exp(z_t), np.exp(log_mass))
     made = np.log(result.yield_ - 1e-25) + result.log_omega_h2 - result.log_yield
-    assert made == pytest.approx(expected, abs=1e-8)
+    assert made == approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("gamma", [-2 / 3, 0, 2])
 def test_the_closed_forms_hold_for_a_late_transition(gamma):
     result = bf.relic(paper(gamma=gamma, x_t=50.0))
     closed = bf.paper_omega_h2(100.0, result.parameters["sigma_v"], gamma, 50.0)
-    assert result.omega_h2 == pytest.approx(float(closed), rel=1e-9)
+    assert result.omega_h2 == approx(float(closed), rel=1e-9)
 
 
 def test_the_standard_yield_has_the_corrected_bracket():
     ratio = bf.paper_yield(0.7, 100.0, 1e-27) / bf.paper_yield(np.inf, 100.0, 1e-27)
-    assert float(ratio) == pytest.approx(1 - np.exp(-1.4) * 2.4, rel=1e-12)
+    assert float(ratio) == approx(1 - np.exp(-1.4) * 2.4, rel=1e-12)
 
 
 @pytest.mark.parametrize("solver", ["auto", "ode", "bdf"])
@@ -72,8 +73,8 @@ def test_the_standard_yield_has_the_corrected_bracket():
 )
 def test_solve_finds_the_tables_exact_values(card, name, exact, solver):
     result = bf.solve(card, name, solver=solver)
-    assert result.value == pytest.approx(exact, rel=1e-7)
-    assert result.omega_h2 == pytest.approx(0.12, rel=1e-7)
+    assert result.value == approx(exact, rel=1e-7)
+    assert result.omega_h2 == approx(0.12, rel=1e-7)
     assert result.flags == ()
 
 

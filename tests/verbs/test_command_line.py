@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from comparing import approx
 from examples import C_PRIOR, decay, paper, paper_log_omega_h2, uniform, write
 
 import bayes_freezein as bf
@@ -11,22 +12,22 @@ import bayes_freezein as bf
 
 def test_relic_prints_the_contracts_keys(command):
     result = command.json("relic", write(paper()), "--set", "gamma=-2/3", "--set", "C=-13")
-    assert result["log_omega_h2"] == pytest.approx(paper_log_omega_h2(-13, -2 / 3), abs=1e-9)
-    assert result["omega_h2"] == pytest.approx(100 * 2.89e3 / 1.05e-5 * result["yield"])
-    assert result["log_yield"] == pytest.approx(np.log(result["yield"]))
+    assert result["log_omega_h2"] == approx(paper_log_omega_h2(-13, -2 / 3), abs=1e-9)
+    assert result["omega_h2"] == approx(100 * 2.89e3 / 1.05e-5 * result["yield"])
+    assert result["log_yield"] == approx(np.log(result["yield"]))
     assert (result["solver"], result["flags"]) == ("quadrature", []) and result["error"] < 1e-6
 
 
 def test_solve_needs_no_value_for_its_unknown(command):
     card = paper(gamma=2.0)
     del card["production"]["C"]
-    assert command.json("solve", write(card), "--for", "C")["value"] == pytest.approx(-7.4967205508, abs=1e-8)
+    assert command.json("solve", write(card), "--for", "C")["value"] == approx(-7.4967205508, abs=1e-8)
     assert "1.7214" in command("solve", "card.toml", "--for", "sigma_v")[1]
 
 
 def test_solve_by_pinn(command):
     result = command.json("solve", write(paper(C_PRIOR, gamma=2.0)), "--for", "C", "--solver", "pinn", "--seed", 3)
-    assert result["value"] == pytest.approx(-7.4967205508, abs=1e-6)
+    assert result["value"] == approx(-7.4967205508, abs=1e-6)
     assert result["solver"] == "pinn" and result["error"] <= 1e-6 and result["stopped"]
 
 
@@ -34,8 +35,8 @@ def test_infer_with_no_card_shows_both_widths(command):
     status, out, _ = command("infer", "--out", "run")
     assert status == 0 and out.count("Width:") == 2 and "lambda_KL" in out and "sigma_v" in out
     methods = bf.load_run("run").to_dict()["methods"]
-    assert methods["bayesian-pinn"]["C"]["sd"] == pytest.approx(0.0147, rel=0.1)
-    assert methods["svi"]["C"]["sd"] == pytest.approx(0.008335, rel=0.05)
+    assert methods["bayesian-pinn"]["C"]["sd"] == approx(0.0147, rel=0.1)
+    assert methods["svi"]["C"]["sd"] == approx(0.008335, rel=0.05)
     assert methods["svi"]["C"]["r_hat"] is methods["svi"]["C"]["ess_bulk"] is None
 
 
@@ -43,10 +44,8 @@ def test_a_network_serves_every_verb_and_refuses_what_it_never_learnt(command):
     write(paper(uniform(-13.0, -10.0)))
     assert command.json("train", "card.toml", "--out", "net")["error"] <= 1e-5
     use = ("card.toml", "--network", "net")
-    assert command.json("relic", *use, "--set", "C=-11")["log_omega_h2"] == pytest.approx(
-        paper_log_omega_h2(-11), abs=1e-5
-    )
-    assert command.json("solve", *use, "--for", "C")["value"] == pytest.approx(-11.6964259, abs=1e-5)
+    assert command.json("relic", *use, "--set", "C=-11")["log_omega_h2"] == approx(paper_log_omega_h2(-11), abs=1e-5)
+    assert command.json("solve", *use, "--for", "C")["value"] == approx(-11.6964259, abs=1e-5)
     assert command.json("scan", *use, "--set", "C=[-12, -11, -9]", "--out", "scan.csv")["failed"] == 1
     run = command.json("infer", *use, "--method", "svi", "--method", "nuts")
     assert [run["diagnostics"][method]["solver"] for method in ("svi", "nuts")] == ["pinn", "pinn"]
@@ -112,7 +111,7 @@ def test_a_yield_below_float64_prints_as_its_logarithm(command):
 
 def test_relic_writes_a_plot_and_a_spectrum_but_never_over_a_file(command):
     arguments = ("relic", write(decay({"eos": 106.75}, mass=15.8e-6)), "--plot", "y.png", "--spectrum", "psd.dat")
-    assert command.json(*arguments)["wdm_mass_keV"] == pytest.approx(5.3, rel=0.01)
+    assert command.json(*arguments)["wdm_mass_keV"] == approx(5.3, rel=0.01)
     assert Path("y.png").read_bytes().startswith(b"\x89PNG") and "m_ncdm = 15800" in Path("psd.ini").read_text()
     command.error(2, *arguments)
     assert command(*arguments, "--overwrite")[0] == 0

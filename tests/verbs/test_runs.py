@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from comparing import approx
 from examples import C_PRIOR, paper, write
 
 import bayes_freezein as bf
@@ -41,7 +42,7 @@ def test_a_seed_decides_the_draws_whichever_methods_run():
 def test_chains_in_lockstep_give_the_same_posterior(monkeypatch):
     monkeypatch.setattr(nuts, "lockstep", lambda target: True)
     draws = bf.infer(CARD, chains=32, draws=250)["nuts"]["C"]
-    assert (draws.mean(), draws.std()) == pytest.approx((-11.696521, 0.008335), abs=4e-4)
+    assert (draws.mean(), draws.std()) == approx((-11.696521, 0.008335), abs=4e-4)
 
 
 def test_an_interrupted_run_resumes_to_the_same_draws_but_not_with_another_card(tmp_path, monkeypatch):
@@ -68,7 +69,7 @@ def test_results_open_in_arviz_and_are_replaced_only_when_asked(command):
     printed = command.json("infer", write(CARD), "--out", "run", "--seed", 7)
     az = arviz_boundary._arviz()
     data = az.from_netcdf("run/nuts.nc")
-    assert float(az.ess(data)["C"]) == pytest.approx(printed["methods"]["nuts"]["C"]["ess_bulk"])
+    assert float(az.ess(data)["C"]) == approx(printed["methods"]["nuts"]["C"]["ess_bulk"])
     assert {"C", "sigma_v"} <= set(data.prior.data_vars) and not data.sample_stats["diverging"].any()
     assert data.posterior.attrs["seed"] == 7 and "jax" in data.posterior.attrs["versions"]
     assert bf.load_run("run").to_dict() == printed
@@ -108,7 +109,7 @@ def test_a_comparison_keeps_its_finished_runs_when_one_fails(tmp_path, monkeypat
     monkeypatch.setattr(Analysis, "run", lambda self, *arguments: ran.append(self) or run(self, *arguments))
     mended = bf.compare({"first": CARD, "second": paper(C_PRIOR, gamma=2.0)}, tmp_path)
     assert len(ran) == 1 and not (tmp_path / ".resume").exists()
-    assert mended.bayes_factors()["second"]["log_bayes_factor"] == pytest.approx(-5.116, abs=0.03)
+    assert mended.bayes_factors()["second"]["log_bayes_factor"] == approx(-5.116, abs=0.03)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from comparing import approx
 from examples import constant_sigma_v, decay, paper, paper_log_omega_h2, write
 
 import bayes_freezein as bf
@@ -51,7 +52,7 @@ def test_a_failed_point_is_recorded_with_its_reason(tmp_path, suffix):
     assert (scan.points, scan.failed) == (4, 2)
     assert "no value of width" in table["reason"][0] and "decay is closed" in table["reason"][3]
     assert table["flags"].tolist() == ["", "lyman_alpha", "", ""]
-    assert table["width"][2] == pytest.approx(bf.solve(decay(), "width").value, rel=1e-6)
+    assert table["width"][2] == approx(bf.solve(decay(), "width").value, rel=1e-6)
     assert table["width"][[0, 3]].isna().all() and table["omega_h2"][[0, 3]].isna().all()
 
 
