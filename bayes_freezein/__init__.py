@@ -4,15 +4,19 @@ Importing this package switches JAX to float64, here and nowhere else: yields sp
 magnitude, and the tolerances lie below float32's resolution. Everything else loads on first use.
 """
 
-import os
-import sys
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
-if "jax" in sys.modules:
-    sys.modules["jax"].config.update("jax_enable_x64", True)
-else:
-    os.environ["JAX_ENABLE_X64"] = "1"
+from wrapt import when_imported
+
+
+# Importing JAX here would slow `--help`, and JAX's environment variable would reach every child process.
+@when_imported("jax")
+def _use_float64(jax: ModuleType) -> None:
+    """Runs at once if JAX is loaded, and otherwise as the last step of its import."""
+    jax.config.update("jax_enable_x64", True)
+
 
 _EXPORTS = {
     "cache": ["enable_cache"],
