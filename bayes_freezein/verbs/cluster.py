@@ -1,6 +1,6 @@
 """Independent tasks, run here or on a Dask cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from itertools import islice
 from typing import Any, TypeVar
@@ -11,13 +11,15 @@ _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 3600
+BACKLOG = 256
+"""Tasks sent beyond those that the workers can start. An adaptive cluster grows with the work that it sees waiting."""
 
 
 def run_tasks(
-    function: Callable[[_Task], _Result], tasks: Iterable[_Task], scheduler: str | None
+    function: Callable[[_Task], _Result], tasks: Sequence[_Task], scheduler: str | None
 ) -> Iterator[tuple[_Task, _Result]]:
-    """Each task with its result, as they finish. A cluster is sent only a few more than it has threads."""
-    if scheduler is None:
+    """Each task with its result, as they finish. `scheduler` is a Dask address, or None to run them here."""
+    if scheduler is None or not tasks:
         yield from ((task, function(task)) for task in tasks)
         return
     try:
@@ -32,15 +34,15 @@ def run_tasks(
         waiting, running, sent = iter(tasks), as_completed(loop=client.loop), dict[Any, _Task]()
 
         def top_up() -> None:
-            room = 2 * sum(client.nthreads().values()) + 1 - len(sent)
+            room = 2 * sum(client.nthreads().values()) + BACKLOG - len(sent)
             for task in islice(waiting, max(room, 0)):
                 future = client.submit(function, task, pure=False)
                 sent[future] = task
                 running.add(future)
 
         try:
+            top_up()  # first, because an adaptive cluster starts no worker until it has work
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
-            top_up()
             for future in running:
                 yield sent.pop(future), future.result()
                 top_up()
