@@ -1,10 +1,14 @@
 """Reading users' text, and writing results so that nothing is lost or half written."""
 
+import errno
+import io
 import os
+import secrets
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +19,14 @@ from bayes_freezein.errors import InputError
 
 PathLike = str | os.PathLike[str]
 MAX_TEXT_BYTES = 64 * 2**20
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_TOKEN_BYTES = 4
+_waiting: ContextVar[dict[Path, Path] | None] = ContextVar("waiting", default=None)
+"""Inside `together`, in this thread: the scratch file that is to become each path."""
+
+
+class WriteError(InputError):
+    """A file could not be written. The job itself is sound, so its progress is kept."""
 
 
 def read_text(path: PathLike) -> str:
@@ -31,39 +43,79 @@ def read_text(path: PathLike) -> str:
     return text
 
 
-def claim(path: PathLike, overwrite: bool = False) -> Path:
-    """Check, before any work is done, that a file can be written at `path` and replaces nothing unasked."""
-    path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists; choose another name, or pass --overwrite.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"cannot write {path}: {folder} is not a writable folder.")
-    return path
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Turn the system's refusal to write `path` into a `WriteError`."""
+    try:
+        yield
+    except OSError as error:
+        remedy = " Make room and run again: what was saved before is kept." if error.errno in _NO_ROOM else ""
+        raise WriteError(f"cannot write {path}: {error.strerror or error}.{remedy}") from None
 
 
 @contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """A scratch path, with the same suffix, that becomes `path` only if the block succeeds."""
+def atomic(path: PathLike) -> Iterator[io.FileIO]:
+    """An open binary file that becomes `path` only if the block succeeds and all of it reaches the disk.
+
+    Inside `together`, it becomes `path` when that block ends. A failure to write raises a `WriteError`.
+    """
     path = Path(path)
-    scratch = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
-    try:
+    scratch = _scratch_name(path)
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}.") from None
+        try:
+            with _ScratchFile(scratch, "x+") as file, file.checked():
+                yield file
+            if (waiting := _waiting.get()) is None:
+                scratch.replace(path)
+            else:
+                waiting[path] = scratch
+        except BaseException:
+            _discard([scratch])
+            raise
+
+
+@contextmanager
+def together(replacing: Sequence[Path] = ()) -> Iterator[None]:
+    """Hold back the files that the block writes, and put them all in place at its end, or none.
+
+    `replacing` lists old files that go at the same moment. Every old file goes before the first new one comes, and
+    the last one written goes first and comes last, so not even a killed process leaves old beside new.
+    """
+    waiting: dict[Path, Path] = {}
+    token = _waiting.set(waiting)
+    try:
+        yield
+        # A lone file needs no room made: its rename replaces the old one in one step.
+        old = [] if len(waiting) == 1 and not replacing else [*reversed(waiting), *replacing]
+        aside = {path: _scratch_name(path) for path in old if os.path.lexists(path)}
+        _rename_all([*aside.items(), *((scratch, path) for path, scratch in waiting.items())])
+        _discard(aside.values())
     finally:
-        if scratch.exists():
-            scratch.unlink()
+        _waiting.reset(token)
+        _discard(waiting.values())
+
+
+def remove_scratch(folder: Path, pattern: str) -> None:
+    """Delete what a killed writer left of the files that match a glob pattern. Hold their lock first."""
+    path = Path(pattern)
+    _discard(folder.glob(str(path.with_name(f".{path.name}.{'?' * 2 * _TOKEN_BYTES}.partial"))))
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    """Write a file atomically."""
+    with atomic(path) as file:
+        file.write(content)
 
 
 def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
-    with atomic(path) as scratch:
-        scratch.write_bytes(text.encode())
+    write_bytes(path, text.encode())
+
+
+def holds(path: Path, content: bytes) -> bool:
+    """Whether a file with just this content is there."""
+    return path.is_file() and path.read_bytes() == content
 
 
 def check_format(path: PathLike, version: int, newest: int) -> None:
@@ -74,7 +126,7 @@ def check_format(path: PathLike, version: int, newest: int) -> None:
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Write an npz file atomically, without pickles."""
-    with atomic(path) as scratch, scratch.open("wb") as file:
+    with atomic(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
@@ -87,3 +139,61 @@ def read_arrays(path: Path, remedy: str) -> dict[str, NDArray]:
         raise InputError(f"cannot read {path}: {error.strerror or error}; {remedy}.") from None
     except (ValueError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path} is damaged; {remedy}.") from None
+
+
+class _ScratchFile(io.FileIO):
+    """A file that keeps a failure to write from its writer, because HDF5 crashes the process on seeing one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        content = memoryview(data).tobytes()
+        written = 0
+        try:
+            while written < len(content) and self.failure is None:
+                written += super().write(content[written:])
+        except OSError as error:
+            self.failure = error
+        return len(content)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """Raise the failure once the writer is done, in place of whatever the missing bytes made it raise."""
+        try:
+            yield
+        finally:
+            if self.failure is not None:
+                raise self.failure
+        os.fsync(self.fileno())  # a network file system may only now find that it is full
+
+
+def _scratch_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(_TOKEN_BYTES)}.partial")
+
+
+def _rename_all(moves: Iterable[tuple[Path, Path]]) -> None:
+    """Rename each source to its target. If one cannot be, undo those before it."""
+    with ExitStack() as undo:
+        for source, target in moves:
+            with writing(target.parent):
+                source.replace(target)
+            undo.callback(_move_back, target, source)
+        undo.pop_all()
+
+
+def _move_back(target: Path, source: Path) -> None:
+    with writing(source):
+        target.replace(source)
+
+
+def _discard(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()

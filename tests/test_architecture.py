@@ -7,7 +7,7 @@ from examples import ROOT
 
 import bayes_freezein as bf
 
-FOUNDATION = {"errors", "files", "formatting", "progress", "provenance", "cache"}
+FOUNDATION = {"errors", "files", "lock", "formatting", "progress", "provenance", "cache"}
 LAYERS = [
     FOUNDATION,
     {"physics"},

@@ -2,19 +2,21 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bayes_freezein.bayes import folders
+from bayes_freezein.bayes.folders import CARD_FILE, COMPARISON_FILE
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, check_format, read_text, write_text
+from bayes_freezein.files import PathLike, check_format, read_text, together, write_text
 from bayes_freezein.formatting import Printable, aligned, rounded
 from bayes_freezein.physics.validity import FLAGS
 
 FORMAT_VERSION = 1
-CARD_FILE, COMPARISON_FILE = "resolved_card.toml", "comparison.json"
 BAYES_FACTOR_CAVEAT = (
     "With one datum, a Bayes factor mostly restates the coupling's prior: it is the ratio of that prior's "
     "densities where the models fit. See how it changes when that prior is 10 times wider."
@@ -59,16 +61,12 @@ class Run(Printable):
             lines.append((flag, FLAGS[flag] + (f": {', '.join(facts[flag])}" if flag in facts else detail)))
         return lines
 
-    @property
-    def files(self) -> list[str]:
-        """The names that `save` writes."""
-        return [CARD_FILE, *(f"{method}.nc" for method in self.methods)]
-
-    def save(self, folder: PathLike) -> None:
-        """Write METHOD.nc for each method, and the card."""
-        write_text(Path(folder, CARD_FILE), self.best.data.attrs["card"])
-        for method, posterior in self.methods.items():
-            posterior.save(Path(folder, f"{method}.nc"))
+    def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Write METHOD.nc for each method, and the card. Results that are there are replaced only with `overwrite`."""
+        with folders.hold_results(folder) as held:
+            folders.check_results_replaceable(folders.results_in(held), overwrite)
+            with together(folders.outdated([held], overwrite)):
+                _write_run(self, held)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -146,12 +144,16 @@ class Comparison(Printable):
             f"{label}, {flag}: {text}." for label, run in self.runs.items() for flag, text in run.warnings()
         ]
 
-    def save(self, folder: PathLike) -> None:
-        """Write a folder for each run, and then the list of them."""
-        for label, run in self.runs.items():
-            run.save(Path(folder, label))
-        index = {"format_version": FORMAT_VERSION, "runs": list(self.runs), "reference": self.reference}
-        write_text(Path(folder, COMPARISON_FILE), json.dumps(index, indent=1))
+    def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Write a folder for each run, and their list. Results that are there are replaced only with `overwrite`."""
+        with folders.hold_results(folder, self.runs) as held:
+            places = [held, *(held / label for label in self.runs)]
+            for place in places:
+                folders.check_results_replaceable(folders.results_in(place), overwrite)
+            with together(folders.outdated(places, overwrite)):
+                for label, run in self.runs.items():
+                    _write_run(run, held / label)
+                write_text(held / COMPARISON_FILE, comparison_index(self.runs, self.reference))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -174,21 +176,37 @@ def _factor_cells(factor: dict[str, Any] | None) -> list[str]:
     return [f"{factor['log_bayes_factor']:+.3f} +- {factor['error']:.3f}", wider] if factor["error"] else ["0", "0"]
 
 
-def load_run(folder: PathLike) -> Run | Comparison:
-    """What `infer` or `compare` wrote to a folder."""
+def _write_run(run: Run, folder: Path) -> None:
+    for method, posterior in run.methods.items():
+        posterior.save(folder / f"{method}.nc")
+    write_text(folder / CARD_FILE, run.best.data.attrs["card"])
+
+
+def comparison_index(labels: Iterable[str], reference: str) -> str:
+    """The text of comparison.json."""
+    return json.dumps({"format_version": FORMAT_VERSION, "runs": list(labels), "reference": reference}, indent=1)
+
+
+def read_index(folder: PathLike) -> tuple[list[str], str]:
+    """The labels of the comparison in a folder, and that of its reference. A single run's folder has no labels."""
     if not (index := Path(folder, COMPARISON_FILE)).exists():
-        return _load_single(Path(folder))
+        return [], ""
     try:
         listed = json.loads(read_text(index))
-        version, labels, reference = (
-            int(listed["format_version"]),
-            list(map(str, listed["runs"])),
-            listed["reference"],
-        )
-        labels.index(reference)
+        version = int(listed["format_version"])
+        labels = list(map(str, listed["runs"]))
+        reference = labels[labels.index(listed["reference"])]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{index} is damaged.") from None
     check_format(index, version, FORMAT_VERSION)
+    return labels, reference
+
+
+def load_run(folder: PathLike) -> Run | Comparison:
+    """What `infer` or `compare` wrote to a folder."""
+    labels, reference = read_index(folder)
+    if not labels:
+        return _load_single(Path(folder))
     return Comparison({label: _load_single(Path(folder, label)) for label in labels}, reference)
 
 

@@ -13,6 +13,7 @@ from bayes_freezein.files import read_arrays, write_arrays
 from bayes_freezein.physics.fingerprint import difference
 from bayes_freezein.pinn import storage
 from bayes_freezein.pinn.perceptron import Weights
+from bayes_freezein.provenance import versions
 
 _REMEDY = "delete it to start afresh"
 
@@ -21,12 +22,14 @@ class Journal:
     """The outcome of each fit so far, in one file. Without a path it keeps nothing."""
 
     def __init__(self, path: Path | None = None, run: Mapping[str, Any] | None = None) -> None:
-        self.path, self.count = path, 0
-        self.arrays: dict[str, NDArray] = {"run": np.array(storage.describe(run or {}))}
+        self.path = path
+        self.count = 0
+        run = {"bayes-freezein": versions()["bayes-freezein"], **(run or {})}
+        self.arrays: dict[str, NDArray] = {"run": np.array(storage.describe(run))}
         if path is not None and path.exists():
             self.arrays = read_arrays(path, _REMEDY)
             stored = storage.description(str(self.arrays.get("run")), path, _REMEDY)
-            if changes := difference(stored, run or {}):
+            if changes := difference(stored, run):
                 raise InputError(f"{path} belongs to another run: {changes}. Restore that, or {_REMEDY}.")
 
     def recall(self, fit: Callable[[], tuple[Weights, int]], like: Weights) -> tuple[Weights, int]:

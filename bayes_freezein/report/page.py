@@ -4,6 +4,7 @@ import base64
 import io
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from bayes_freezein.bayes.folders import REPORT_FILE, hold_results
 from bayes_freezein.bayes.posterior import Posterior
-from bayes_freezein.bayes.results import Comparison, Run, load_run
+from bayes_freezein.bayes.results import Comparison, Run, load_run, read_index
 from bayes_freezein.errors import unknown
-from bayes_freezein.files import PathLike, claim, write_text
+from bayes_freezein.files import PathLike, holds, together, write_text
 from bayes_freezein.formatting import rounded
+from bayes_freezein.lock import check_replaceable
 from bayes_freezein.progress import progress
 from bayes_freezein.report import exports
 from bayes_freezein.report import posterior_plots as plots
@@ -44,8 +47,19 @@ def write_report(folder: PathLike, *, export: Sequence[str] = (), overwrite: boo
     for name in (export := [export] if isinstance(export, str) else export):
         if name not in EXPORTS:
             raise unknown("export", name, EXPORTS)
-    result, folder = load_run(folder), Path(folder)
-    files = {folder / "report.html": render(result)}
+    with ExitStack() as stack:
+        held = stack.enter_context(hold_results(folder))
+        labels, _ = read_index(held)
+        for label in labels:
+            stack.enter_context(hold_results(held / label))
+        write_held_report(held, export, overwrite)
+    return Path(folder, REPORT_FILE)
+
+
+def write_held_report(folder: Path, export: Sequence[str] = (), overwrite: bool = False) -> None:
+    """`write_report`, for a caller that already holds the folder and its runs."""
+    result = load_run(folder)
+    files = {folder / REPORT_FILE: render(result)}
     if "csv" in export:
         files[folder / "summary.csv"] = exports.to_csv(result)
     if "latex" in export:
@@ -56,14 +70,12 @@ def write_report(folder: PathLike, *, export: Sequence[str] = (), overwrite: boo
                 folder / label / "getdist" / (method + end): text
                 for end, text in exports.getdist_files(run, method).items()
             }
-    changed = {
-        path: text for path, text in files.items() if not (path.is_file() and path.read_bytes() == text.encode())
-    }
+    changed = {path: text for path, text in files.items() if not holds(path, text.encode())}
     for path in changed:
-        claim(path, overwrite)
-    for path, text in changed.items():
-        write_text(path, text)
-    return folder / "report.html"
+        check_replaceable(path, overwrite)
+    with together():
+        for path, text in changed.items():
+            write_text(path, text)
 
 
 def render(result: Run | Comparison) -> str:

@@ -1,8 +1,9 @@
 """A scan's table as CSV or netCDF, written a chunk at a time."""
 
 import csv
+import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SUFFIXES = (".csv", ".nc")
+RESERVED = ("omega_h2", "error", "flags", "log_omega_h2", "reason", "point", "flags_length", "reason_length")
+"""The table's own columns and netCDF dimensions, whose names no parameter's column may take."""
 _FLAG_LISTS = np.array(
     [";".join(f for bit, f in enumerate(FLAGS) if bits >> bit & 1) for bits in range(1 << len(FLAGS))]
 )
@@ -46,20 +49,22 @@ class Chunk(NamedTuple):
         }
 
 
-def write(path: Path, load: Callable[[int], Chunk], chunks: int, points: int, card: Card) -> int:
-    """Write the file atomically, and return the number of failed points."""
-    failed, widths = 0, {"flags": 1, "reason": 1}
-    for chunk in map(load, range(chunks)):
-        failed += int(np.count_nonzero(chunk.reason))
-        for name, column in chunk.columns().items():
-            if isinstance(column, tuple):
-                widths[name] = max(widths[name], int(np.char.str_len(np.char.encode(column[0]))[column[1]].max()))
-    with atomic(path) as scratch:
+def write(path: Path, load: Callable[[int], Chunk], chunks: int, points: int, card: Card) -> None:
+    """Write the file atomically. `load` gives each of the `chunks` chunks by number, which hold `points` rows."""
+    with atomic(path) as file:
         if path.suffix.lower() == ".csv":
-            _write_csv(scratch, map(load, range(chunks)))
+            _write_csv(file, map(load, range(chunks)))
         else:
-            _write_netcdf(scratch, map(load, range(chunks)), points, widths, card)
-    return failed
+            widths = _text_widths(map(load, range(chunks)))
+            _write_netcdf(file, map(load, range(chunks)), points, widths, card)
+
+
+def table(chunks: Iterable[Chunk]) -> "pd.DataFrame":
+    """The table in memory, as `read` would return it."""
+    import pandas as pd
+
+    parts = [pd.DataFrame({name: _entries(column) for name, column in chunk.columns().items()}) for chunk in chunks]
+    return pd.concat(parts, ignore_index=True)
 
 
 def read(path: Path) -> "pd.DataFrame":
@@ -73,24 +78,40 @@ def read(path: Path) -> "pd.DataFrame":
     return xr.load_dataset(path, engine="h5netcdf").to_dataframe().reset_index(drop=True)
 
 
-def _write_csv(path: Path, chunks: Iterator[Chunk]) -> None:
+def _entries(column: NDArray | tuple[NDArray, NDArray]) -> NDArray:
+    """A column with an entry for each row."""
+    return column[0].astype(object)[column[1]] if isinstance(column, tuple) else column
+
+
+def _text_widths(chunks: Iterator[Chunk]) -> dict[str, int]:
+    """The most bytes that an entry of each text column takes."""
+    widths = {"flags": 1, "reason": 1}
+    for chunk in chunks:
+        for name, column in chunk.columns().items():
+            if isinstance(column, tuple):
+                widths[name] = max(widths[name], int(np.char.str_len(np.char.encode(column[0]))[column[1]].max()))
+    return widths
+
+
+def _write_csv(file: io.FileIO, chunks: Iterator[Chunk]) -> None:
     def cells(column: NDArray | tuple[NDArray, NDArray]) -> list[object]:
         if isinstance(column, tuple):
-            return column[0].astype(object)[column[1]].tolist()
+            return _entries(column).tolist()
         return np.where(np.isnan(column), None, column).tolist()  # type: ignore[call-overload]
 
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        for index, chunk in enumerate(chunks):
-            if index == 0:
-                writer.writerow(chunk.columns())
-            writer.writerows(zip(*map(cells, chunk.columns().values()), strict=True))
+    for index, chunk in enumerate(chunks):
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        if index == 0:
+            writer.writerow(chunk.columns())
+        writer.writerows(zip(*map(cells, chunk.columns().values()), strict=True))
+        file.write(text.getvalue().encode())
 
 
-def _write_netcdf(path: Path, chunks: Iterator[Chunk], points: int, widths: dict[str, int], card: Card) -> None:
+def _write_netcdf(target: io.FileIO, chunks: Iterator[Chunk], points: int, widths: dict[str, int], card: Card) -> None:
     import h5netcdf
 
-    with h5netcdf.File(path, "w") as file:
+    with h5netcdf.File(target, "w") as file:
         file.attrs.update(format_version=FORMAT_VERSION, card=card.toml(), versions=json.dumps(versions()))
         file.dimensions = {"point": points} | {f"{name}_length": width for name, width in widths.items()}
         start = 0

@@ -2,27 +2,24 @@
 
 import os
 import re
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from bayes_freezein.bayes.analysis import Analysis
+from bayes_freezein.bayes import folders
 from bayes_freezein.bayes.likelihood import ExtraTerm
-from bayes_freezein.bayes.results import COMPARISON_FILE, Comparison, Run, load_run
+from bayes_freezein.bayes.results import Comparison, comparison_index
 from bayes_freezein.cards import CardLike, load_card
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import FreezeInError, InputError
-from bayes_freezein.files import PathLike
-from bayes_freezein.progress import progress
-from bayes_freezein.report.page import write_report
-from bayes_freezein.verbs.cluster import run_tasks
-from bayes_freezein.verbs.folders import RESUME, claim_folder, remove_stale
-from bayes_freezein.verbs.infer import identity, merge, prepare, run_methods
+from bayes_freezein.files import PathLike, holds, together, write_text
+from bayes_freezein.report.page import write_held_report
+from bayes_freezein.verbs.infer import identity, merge, prepare
 from bayes_freezein.verbs.init import starter
+from bayes_freezein.verbs.jobs import RESUME, Job, blamed, run_jobs, store_finished
 from bayes_freezein.verbs.options import Settings
 
 PAPER_COSMOLOGIES = {"Gauss-Bonnet": -2 / 3, "Standard": 0.0, "Randall-Sundrum": 2.0}
@@ -47,66 +44,54 @@ def compare(
     """Infer each card, given as a list or by label, and with `out` write each run and a report there.
 
     Bayes factors are against the first card. With no cards, the paper's three cosmologies run by all three
-    methods, against the Standard one.
+    methods, against the Standard one. If a card or a method fails, the others still run and are stored in `out`
+    before its error is raised.
     """
     defaults = {} if cards else {"methods": list(METHODS)}
     settings = merge(defaults, set, methods=methods, solver=solver, chains=chains, draws=draws)
     labelled = _labelled(cards) if cards else _paper_cards(settings)
-    analyses = {}
+    jobs = []
     for label, card in labelled.items():
-        with _blaming(label):
-            analyses[label] = prepare(card, settings, None, likelihood, tolerance, seed, preset)
+        try:
+            jobs.append(Job(prepare(card, settings, None, likelihood, tolerance, seed, preset), label))
+        except FreezeInError as error:
+            raise blamed(label, error) from None
 
-    reference = next(iter(analyses)) if cards else "Standard"
+    reference = jobs[0].label if cards else "Standard"
     if out is None:
-        return Comparison(_run_all(analyses, {}, scheduler), reference)
-
-    folder = claim_folder(out, overwrite)
-    for label in analyses:
-        claim_folder(folder / label, overwrite)
-    kept = {label: Checkpoint(folder / RESUME / label, identity(each), overwrite) for label, each in analyses.items()}
-    comparison = Comparison(_run_all(analyses, kept, scheduler), reference)
-    comparison.save(folder)
-    if overwrite:
-        remove_stale(folder, [COMPARISON_FILE])
-        for label, run in comparison.runs.items():
-            remove_stale(folder / label, run.files)
-    shutil.rmtree(folder / RESUME)
-    write_report(folder)
-    return comparison
+        run_jobs(jobs, scheduler)
+    else:
+        _run_in_folder(jobs, reference, out, scheduler, overwrite)
+    return Comparison({job.label: job.run() for job in jobs}, reference)
 
 
-def _run_all(analyses: dict[str, Analysis], kept: dict[str, Checkpoint], scheduler: str | None) -> dict[str, Run]:
-    """Each label's run. Those that finish are kept, even if another fails and its card is then mended."""
-    runs = {label: load_run(checkpoint.folder) for label, checkpoint in kept.items() if checkpoint.has("finished")}
-    missing = [item for item in analyses.items() if item[0] not in runs]
-    try:
-        with progress("comparing", len(missing)) as advance:
-            for (label, _), run in run_tasks(_run, missing, scheduler):
-                if kept:
-                    run.save(kept[label].folder)
-                    kept[label].save("finished", {})
-                runs[label] = run
-                advance(1)
-    except FreezeInError:
-        for label in kept.keys() - runs.keys():
-            kept[label].remove()
-        raise
-    return {label: cast(Run, runs[label]) for label in analyses}
+def _run_in_folder(jobs: list[Job], reference: str, out: PathLike, scheduler: str | None, overwrite: bool) -> None:
+    """Finish the jobs, and write their runs, the list of them and the report."""
+    labels = [job.label for job in jobs]
+    index = comparison_index(labels, reference)
+    with ExitStack() as stack:
+        folder = stack.enter_context(folders.hold_results(out, labels))
+        folders.check_results_replaceable(_earlier_results(jobs, folder, index), overwrite)
+        checkpoint = stack.enter_context(Checkpoint(folder / RESUME, {"the command": "compare"}, overwrite))
+        for job in jobs:
+            job.resume(checkpoint.folder, identity(job.analysis), overwrite, stack)
+        if failure := run_jobs(jobs, scheduler):
+            raise store_finished(jobs, folder, failure, _earlier_results(jobs, folder, index))
+        with together(folders.outdated([folder, *(folder / label for label in labels)], overwrite)):
+            for job in jobs:
+                job.write(folder)
+            write_text(folder / folders.COMPARISON_FILE, index)
+        write_held_report(folder)
+        checkpoint.remove()
 
 
-def _run(item: tuple[str, Analysis]) -> Run:
-    with _blaming(item[0]):
-        return run_methods(item[1])
-
-
-@contextmanager
-def _blaming(label: str) -> Iterator[None]:
-    """Say which card a failure belongs to."""
-    try:
-        yield
-    except FreezeInError as error:
-        raise type(error)(f"{label}: {error}") from None
+def _earlier_results(jobs: list[Job], folder: Path, index: str) -> list[Path]:
+    """The results in the folder that are not this comparison's, which may have stopped at its very last step."""
+    in_runs = [path for job in jobs for path in job.earlier_results(folder)]
+    own_index = holds(folder / folders.COMPARISON_FILE, index.encode())
+    if own_index and (folder / RESUME).exists() and not in_runs:
+        return []
+    return folders.results_in(folder) + in_runs
 
 
 def _paper_cards(settings: Mapping[str, Any]) -> dict[str, CardLike]:

@@ -1,24 +1,25 @@
 """`infer`: the posterior of a card's free parameters."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_freezein.bayes import folders
 from bayes_freezein.bayes.analysis import Analysis
 from bayes_freezein.bayes.likelihood import ExtraTerm, everything
-from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.priors import draw
 from bayes_freezein.bayes.results import Run
 from bayes_freezein.cards import Card, CardLike
 from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike
+from bayes_freezein.files import PathLike, together
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.verbs import options
-from bayes_freezein.verbs.folders import RESUME, claim_folder, remove_stale
+from bayes_freezein.verbs.jobs import RESUME, Job, run_jobs, store_finished
 from bayes_freezein.verbs.options import NetworkLike, Settings
 
 MAX_FREE = 16
@@ -44,25 +45,43 @@ def infer(
 
     `likelihood` adds a term: a JAX function from a dict of the parameters and `omega_h2` to a log likelihood.
     With no card, `bayesian-pinn` and `svi` run on the paper's Standard cosmology.
+    If a method fails, the others still run and are stored in `out` before its error is raised.
     """
     defaults = {"methods": ["bayesian-pinn", "svi"]} if card is None else {}
     settings = merge(defaults, set, methods=methods, solver=solver, chains=chains, draws=draws)
-    analysis = prepare(card, settings, network, likelihood, tolerance, seed, preset)
+    job = Job(prepare(card, settings, network, likelihood, tolerance, seed, preset))
     if out is None:
-        return run_methods(analysis)
-    folder = claim_folder(out, overwrite)
-    with Checkpoint(folder / RESUME, identity(analysis), overwrite) as checkpoint:
-        run = run_methods(analysis, checkpoint)
-    run.save(folder)
-    if overwrite:
-        remove_stale(folder, run.files)
-    checkpoint.remove()
-    return run
+        run_jobs([job])
+        return job.run()
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(folders.hold_results(out))
+        folders.check_results_replaceable(job.earlier_results(folder), overwrite)
+        checkpoint = stack.enter_context(Checkpoint(folder / RESUME, {"the command": "infer"}, overwrite))
+        job.resume(checkpoint.folder, identity(job.analysis), overwrite, stack)
+        if failure := run_jobs([job]):
+            raise store_finished([job], folder, failure, job.earlier_results(folder))
+        with together(folders.outdated([folder], overwrite)):
+            job.write(folder)
+        checkpoint.remove()
+    return job.run()
 
 
 def merge(defaults: dict[str, Any], set: Settings, **given: Any) -> dict[str, Any]:
-    """The settings for a card: an option that was given wins over `set`, and that over the verb's defaults."""
-    return defaults | dict(set or {}) | {key: value for key, value in given.items() if value is not None}
+    """The settings for a card: an option that was given wins over `set`, and that over the verb's defaults.
+
+    `defaults` and `given` are keys of [inference]. They get its name in front, since a bare name may be that of a
+    model's own parameter. Settings are applied in order, so the last spelling of a key wins.
+    """
+    layers = (
+        {f"inference.{key}": value for key, value in defaults.items()},
+        set or {},
+        {f"inference.{key}": value for key, value in given.items() if value is not None},
+    )
+    settings: dict[str, Any] = {}
+    for layer in layers:
+        settings = {key: value for key, value in settings.items() if key not in layer} | dict(layer)
+    return settings
 
 
 def prepare(
@@ -115,17 +134,3 @@ def _term_identity(card: Card, term: ExtraTerm) -> str:
     rng = np.random.default_rng(0)
     logs = jax.jit(jax.vmap(at))({name: draw(prior, 64, rng) for name, prior in card.priors.items()})
     return digest(np.arcsinh(np.nan_to_num(logs)))
-
-
-def run_methods(analysis: Analysis, checkpoint: Checkpoint | None = None) -> Run:
-    """Each method's posterior, taken from the checkpoint if it finished before an interruption."""
-    posteriors: dict[str, Posterior] = {}
-    for method in analysis.card.inference.methods:
-        path = checkpoint and checkpoint.folder / f"{method}.nc"
-        if path and path.exists():
-            posteriors[method] = Posterior.load(path)
-            continue
-        posteriors[method] = analysis.run(method, checkpoint)
-        if path and method != analysis.card.inference.methods[-1]:
-            posteriors[method].save(path)
-    return Run(posteriors)

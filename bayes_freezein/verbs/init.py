@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.files import PathLike, claim, write_text
+from bayes_freezein.files import PathLike, write_text
+from bayes_freezein.lock import hold_file
 
 _FOLDER = Path(__file__).parent.parent / "cards" / "starters"
 STARTERS = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
@@ -20,7 +21,9 @@ def init(name: PathLike, *, template: str | None = None, overwrite: bool = False
     """Write NAME.toml. It is the starter card `template`, or the one called NAME, or else the paper's."""
     if not (path := Path(name)).name:
         raise InputError("give the card a name, such as my_model.")
-    path = claim(path if path.suffix == ".toml" else path.with_name(path.name + ".toml"), overwrite)
+    if path.suffix != ".toml":
+        path = path.with_name(path.name + ".toml")
     source = starter(template or (path.stem if path.stem in STARTERS else "paper"))
-    write_text(path, source.read_text(encoding="utf-8"))
+    with hold_file(path, overwrite) as file:
+        write_text(file, source.read_text(encoding="utf-8"))
     return path

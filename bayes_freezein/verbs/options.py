@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
@@ -11,7 +12,8 @@ from jax.tree_util import Partial
 
 from bayes_freezein.cards import Card, CardLike, load_card
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.files import PathLike, atomic, claim
+from bayes_freezein.files import PathLike, atomic
+from bayes_freezein.lock import hold_file
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.mapping import Values, map_points
@@ -77,17 +79,19 @@ def network_identity(network: "Network | None") -> str | None:
     return None if network is None else digest(network)
 
 
-def claim_figure(path: PathLike, overwrite: bool) -> Path:
-    """Check a plot's file name before the work that it will show."""
+def hold_figure(path: PathLike | None, overwrite: bool) -> AbstractContextManager[Path | None]:
+    """Hold a plot's file, if one was named, from before the work that it will show."""
+    if path is None:
+        return nullcontext()
     if Path(path).suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"{path} must end in .png, .pdf or .svg.")
-    return claim(path, overwrite)
+    return hold_file(path, overwrite)
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
     """Write a plot atomically."""
-    with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=200)
+    with atomic(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=200)
 
 
 def choose_solver(name: str, network: "Network | None", seed: int, preset: str = "fast") -> Solver:

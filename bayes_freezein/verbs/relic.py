@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayes_freezein.cards import Card, CardLike
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.files import PathLike
+from bayes_freezein.files import PathLike, together
 from bayes_freezein.formatting import from_log
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.validity import FLAGS
@@ -17,7 +18,7 @@ from bayes_freezein.solvers.roots import RootProblem
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
 from bayes_freezein.verbs.relic_result import Relic
-from bayes_freezein.verbs.spectrum import claim_class_files
+from bayes_freezein.verbs.spectrum import hold_class_files
 
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Fit
@@ -44,19 +45,27 @@ def relic(
         set = {"C": -11.6964259468, **(set or {})}  # the paper's Standard row of Table 1
     card = options.card_or_paper(card, set)
     card.require_fixed("relic")
-    job = _Job(card, solver, network, tolerance, seed, preset, plot, overwrite)
-    if spectrum is not None:
-        claim_class_files(spectrum, overwrite)
-    fit = None
-    if job.trains:
-        from bayes_freezein import pinn
-
-        job.check_input(card.model)
-        fit = pinn.forward(card.model, tolerance=job.tolerance, seed=seed, preset=preset)
-    result = job.finish(card.model, fit)
-    if spectrum is not None:
-        result.spectrum().to_class(spectrum, overwrite)
+    job = _Job(card, solver, network, tolerance, seed, preset)
+    held_spectrum = nullcontext() if spectrum is None else hold_class_files(spectrum, overwrite)
+    with options.hold_figure(plot, overwrite) as figure_file, held_spectrum as class_files:
+        result = _forward(job)
+        with together():
+            if class_files:
+                result.spectrum().write(*class_files)
+            if figure_file:
+                options.save_figure(result.plot(), figure_file)
     return result
+
+
+def _forward(job: "_Job") -> Relic:
+    """The density of the card's model."""
+    model = job.card.model
+    if not job.trains:
+        return job.finish(model)
+    from bayes_freezein import pinn
+
+    job.check_input(model)
+    return job.finish(model, pinn.forward(model, tolerance=job.tolerance, seed=job.seed, preset=job.preset))
 
 
 def solve(
@@ -81,7 +90,17 @@ def solve(
         raise InputError("say which parameter to solve for.")
     card = options.card_or_paper(card, set, name)
     card.require_fixed("solve", but=name)
-    job = _Job(card, solver, network, tolerance, seed, preset, plot, overwrite)
+    job = _Job(card, solver, network, tolerance, seed, preset)
+    with options.hold_figure(plot, overwrite) as figure_file:
+        result = _inverse(job, name)
+        if figure_file:
+            options.save_figure(result.plot(), figure_file)
+    return result
+
+
+def _inverse(job: "_Job", name: str) -> Relic:
+    """The card's model with `name` set to give the observed density."""
+    card = job.card
     problem = RootProblem(card.model, name, card.log_observed, {}, min(job.tolerance, card.model.conventions.tolerance))
     roots = problem.roots()
     if np.isnan(value := float(roots.value[0])):
@@ -135,8 +154,6 @@ class _Job:
         tolerance: float | None,
         seed: int,
         preset: str,
-        plot: PathLike | None,
-        overwrite: bool,
     ) -> None:
         self.card, self.seed = card, options.check_seed(seed)
         self.network = options.open_network(network, solver)
@@ -144,7 +161,6 @@ class _Job:
         self.preset = options.check_preset(preset, self.trains)
         self.tolerance = options.check_tolerance(tolerance, card.model, self.network)
         self.solver = options.choose_solver(solver, self.network, self.seed)
-        self.plot = None if plot is None else options.claim_figure(plot, overwrite)
 
     def check_input(self, model: Model) -> None:
         """Refuse a model that defines no yield, before time is spent on it."""
@@ -165,7 +181,7 @@ class _Job:
             raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")
         flags = tuple(flag for flag in FLAGS if flag in point.flags and point.flags[flag][0])
         spectrum = point.quantities if "thermalised" not in flags else {}
-        result = Relic(
+        return Relic(
             log_omega_h2=float(point.log_omega_h2[0]),
             log_yield=float(point.log_yield[0]),
             error=float(point.error[0]),
@@ -179,6 +195,3 @@ class _Job:
             card=self.card,
             fit=fit,
         )
-        if self.plot:
-            options.save_figure(result.plot(), self.plot)
-        return result

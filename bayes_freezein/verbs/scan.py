@@ -2,7 +2,9 @@
 
 import math
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +14,9 @@ from numpy.typing import NDArray
 from bayes_freezein.cards import Card, CardLike, load_card
 from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.files import PathLike, claim
+from bayes_freezein.files import PathLike, together
 from bayes_freezein.formatting import Printable
+from bayes_freezein.lock import hold_file
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.progress import progress
 from bayes_freezein.report import scan_files
@@ -82,11 +85,17 @@ def scan(
     """Solve at every combination of the card's grids; with `for_`, for that parameter.
 
     `out` is a .csv or .nc file; without it the table stays in memory. Run an interrupted scan again to resume.
+    A point that fails gets a reason in the table. If all fail for the same bad input, that InputError is raised.
     """
     card = load_card(card, set, solve_for=for_)
     card.require_fixed("scan", grids=False, but=for_)
     if for_ in card.grids or not card.grids:
         raise InputError(f"a scan needs a list or grid on a parameter{f', and none on {for_}' if for_ else ''}.")
+    for name in [*card.grids, for_]:
+        if name in scan_files.RESERVED:
+            raise InputError(f"a scan's table uses the name {name!r} itself; give the parameter another.")
+    if out is not None and Path(out).suffix.lower() not in scan_files.SUFFIXES:
+        raise InputError(f"{out} must end in {' or '.join(scan_files.SUFFIXES)}.")
     if (points := math.prod(map(len, card.grids.values()))) > MAX_POINTS:
         raise InputError(f"the grid has {points:,} points, above the limit of {MAX_POINTS:,}; split it.")
     if chunk is None:
@@ -99,7 +108,6 @@ def scan(
         raise InputError(f"a chunk must have 1 to {16 * MAX_CHUNK:,} points.")
     if plot is not None:
         _check_plottable(card)
-        plot = options.claim_figure(plot, overwrite)
     stored = options.open_network(network, solver)
     if stored is not None:
         stored.check(card.model, free=[*card.grids, for_] if for_ else card.grids)
@@ -107,17 +115,21 @@ def scan(
     options.choose_solver(solver, stored, seed)
     work = _Work(card, for_, solver, stored, tolerance, options.check_seed(seed), points, -(-points // chunk))
 
+    with ExitStack() as stack:
+        figure_file = stack.enter_context(options.hold_figure(plot, overwrite))
+        if out is None:
+            file = None
+            resume = Path(stack.enter_context(tempfile.TemporaryDirectory()), "scan.resume")
+        else:
+            file = stack.enter_context(hold_file(out, overwrite))
+            resume = file.with_name(file.name + ".resume")
+        checkpoint = stack.enter_context(Checkpoint(resume, work.identity(), overwrite))
+        _compute(work, checkpoint, scheduler)
+        failed, table = _write(work, checkpoint, file, figure_file)
+        checkpoint.remove()
     if out is None:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "scan.nc"
-            result = Scan(points, _run(work, path, scheduler, overwrite), None, card, for_, scan_files.read(path))
-    else:
-        if Path(out).suffix.lower() not in scan_files.SUFFIXES:
-            raise InputError(f"{out} must end in {' or '.join(scan_files.SUFFIXES)}.")
-        result = Scan(points, _run(work, claim(out, overwrite), scheduler, overwrite), Path(out), card, for_)
-    if plot is not None and result.failed < points:
-        options.save_figure(result.plot(), Path(plot))
-    return result
+        return Scan(points, failed, None, card, for_, table)
+    return Scan(points, failed, Path(out), card, for_)
 
 
 @dataclass(frozen=True)
@@ -133,6 +145,17 @@ class _Work:
     points: int
     chunks: int
 
+    def identity(self) -> dict[str, Any]:
+        """All that decides the chunks, for a resumed scan to be compared with."""
+        return self.card.fingerprint() | {
+            "solve_for": self.solve_for,
+            "solver": self.solver,
+            "network": options.network_identity(self.network),
+            "tolerance": self.tolerance,
+            "seed": self.seed,
+            "chunks": self.chunks,
+        }
+
     def values(self, chunk: int) -> dict[str, NDArray]:
         """The grids' values in one chunk."""
         flat = np.arange(self.points * chunk // self.chunks, self.points * (chunk + 1) // self.chunks)
@@ -140,7 +163,10 @@ class _Work:
         return {name: grid[index] for (name, grid), index in zip(self.card.grids.items(), indices, strict=True)}
 
     def __call__(self, chunk: int) -> dict[str, NDArray]:
-        """One chunk's results, with the flags as bits and each failure as an index into `reasons`."""
+        """One chunk's results, with the flags as bits and each failure as an index into `reasons`.
+
+        `bad_input` is the message of the InputError that every point fails with, or empty if there is none.
+        """
         card, values = self.card, self.values(chunk)
         solver = options.choose_solver(self.solver, self.network, self.seed)
         if name := self.solve_for:
@@ -159,46 +185,56 @@ class _Work:
         reason = np.zeros(len(points.error), np.uint8)
         for code, (where, _) in reversed(list(enumerate(points.failures, start=1))):
             reason[where] = code
+        errors = [error for _, error in points.failures]
+        shared = errors[reason[0] - 1] if reason[0] and np.all(reason == reason[0]) else None
         numbers = {"log_omega_h2": points.log_omega_h2, "error": points.error} | ({"value": found} if name else {})
         bits = sum(points.flags[flag].astype(np.uint8) << bit for bit, flag in enumerate(FLAGS) if flag in points.flags)
         return {key: np.where(reason, np.nan, column) for key, column in numbers.items()} | {
             "flags": np.where(reason, 0, bits).astype(np.uint8),
             "reason": reason,
-            "reasons": np.array(["", *(str(error) for _, error in points.failures)]),
+            "reasons": np.array(["", *map(str, errors)]),
+            "bad_input": np.array(str(shared) if isinstance(shared, InputError) else ""),
         }
 
 
-def _run(work: _Work, path: Path, scheduler: str | None, overwrite: bool) -> int:
-    """Compute the chunks that are missing, write the file, and return the number of failed points."""
-    job = work.card.fingerprint() | {
-        "solve_for": work.solve_for,
-        "solver": work.solver,
-        "network": options.network_identity(work.network),
-        "tolerance": work.tolerance,
-        "seed": work.seed,
-        "chunks": work.chunks,
-    }
-    checkpoint = Checkpoint(path.with_name(path.name + ".resume"), job, overwrite)
+def _compute(work: _Work, checkpoint: Checkpoint, scheduler: str | None) -> None:
+    """Save the chunks that are missing, and refuse a scan whose points all fail for the same bad input."""
     missing = [chunk for chunk in range(work.chunks) if not checkpoint.has(str(chunk))]
-    try:
-        with progress("scanning", work.chunks) as advance:
-            advance(work.chunks - len(missing))
-            for chunk, arrays in run_tasks(work, missing, scheduler):
-                checkpoint.save(str(chunk), arrays)
-                advance(1)
-    except InputError:
-        if not any(checkpoint.has(str(chunk)) for chunk in range(work.chunks)):
-            checkpoint.remove()
-        raise
+    with progress("scanning", work.chunks) as advance:
+        advance(work.chunks - len(missing))
+        for chunk, arrays in run_tasks(work, missing, scheduler):
+            checkpoint.save(str(chunk), arrays)
+            advance(1)
+    messages = (str(checkpoint.load(str(chunk))["bad_input"]) for chunk in range(work.chunks))
+    first = next(messages)
+    if first and all(message == first for message in messages):
+        checkpoint.remove()
+        raise InputError(first)
 
-    def load(chunk: int) -> scan_files.Chunk:
-        arrays = checkpoint.load(str(chunk))
-        solved = {work.solve_for: arrays.pop("value")} if work.solve_for else {}
-        return scan_files.Chunk(work.values(chunk) | solved, **arrays)
 
-    failed = scan_files.write(path, load, work.chunks, work.points, work.card)
-    checkpoint.remove()
-    return failed
+def _write(
+    work: _Work, checkpoint: Checkpoint, file: Path | None, figure_file: Path | None
+) -> tuple[int, "pd.DataFrame | None"]:
+    """Write the table and the plot, where named. Returns the number of failed points, and the table if it was built."""
+    load = partial(_load_chunk, work, checkpoint)
+    failed = sum(int(np.count_nonzero(load(chunk).reason)) for chunk in range(work.chunks))
+    table = scan_files.table(map(load, range(work.chunks))) if figure_file or not file else None
+    # An earlier plot would pass for this table's, even if there is nothing to draw.
+    with together(replacing=[figure_file] if figure_file else []):
+        if figure_file and failed < work.points:
+            from bayes_freezein.report.scan_plots import plot_scan
+
+            options.save_figure(plot_scan(table, work.card, work.solve_for), figure_file)
+        if file:
+            scan_files.write(file, load, work.chunks, work.points, work.card)
+    return failed, table
+
+
+def _load_chunk(work: _Work, checkpoint: Checkpoint, chunk: int) -> scan_files.Chunk:
+    arrays = checkpoint.load(str(chunk))
+    del arrays["bad_input"]
+    solved = {work.solve_for: arrays.pop("value")} if work.solve_for else {}
+    return scan_files.Chunk(work.values(chunk) | solved, **arrays)
 
 
 def _check_plottable(card: Card) -> None:

@@ -1,5 +1,7 @@
 """A relic's momentum distribution today."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.files import PathLike, claim, write_text
+from bayes_freezein.files import PathLike, together, write_text
+from bayes_freezein.lock import hold_file
 from bayes_freezein.physics import spectrum as spectra
 from bayes_freezein.physics.model import Model
 from bayes_freezein.report.class_export import export_class
@@ -42,13 +45,19 @@ class Spectrum:
 
     def to_class(self, path: PathLike, overwrite: bool = False) -> Path:
         """Write CLASS's phase-space file, and beside it the parameter lines, whose path is returned."""
-        path, parameters = claim_class_files(path, overwrite)
-        write_text(parameters, export_class(path, self.q, self.f, self.T_ref, self.mass, self.dof))
-        return parameters
+        with hold_class_files(path, overwrite) as files, together():
+            self.write(*files)
+        return Path(path).with_suffix(".ini")
+
+    def write(self, table: Path, parameters: Path) -> None:
+        """Write the two files that `hold_class_files` yields."""
+        write_text(parameters, export_class(table, self.q, self.f, self.T_ref, self.mass, self.dof))
 
 
-def claim_class_files(path: PathLike, overwrite: bool) -> tuple[Path, Path]:
-    """The phase-space file and its .ini, if both can be written."""
-    if (path := claim(path, overwrite)).suffix == ".ini":
+@contextmanager
+def hold_class_files(path: PathLike, overwrite: bool) -> Iterator[tuple[Path, Path]]:
+    """Hold the phase-space file and its .ini, and yield their paths."""
+    if Path(path).suffix == ".ini":
         raise InputError(f"{path} is the name for the parameter lines; give the spectrum another, such as .dat.")
-    return path, claim(path.with_suffix(".ini"), overwrite)
+    with hold_file(path, overwrite) as table, hold_file(Path(path).with_suffix(".ini"), overwrite) as parameters:
+        yield table, parameters

@@ -1,16 +1,19 @@
 """`train`: a parametric PINN over the ranges of a card."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bayes_freezein.cards import CardLike, load_card
+from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import NoResultError
-from bayes_freezein.files import PathLike, claim
+from bayes_freezein.files import PathLike, remove_scratch, together
+from bayes_freezein.lock import check_replaceable, hold_folder
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import Settings
 
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
+
+RESUME = "network.resume"
 
 
 def train(
@@ -30,16 +33,21 @@ def train(
 
     if out is None:
         return networks.train(card.model, ranges, tolerance=tolerance, seed=seed)
-    journal = claim(Path(out, networks.DESCRIPTION), overwrite).with_name("resume.npz")
-    if overwrite:
-        journal.unlink(missing_ok=True)
-    elif not journal.exists():
-        claim(Path(out, networks.WEIGHTS))
-    try:
-        network = networks.train(card.model, ranges, tolerance=tolerance, seed=seed, checkpoint=journal)
-    except NoResultError:
-        journal.unlink(missing_ok=True)
-        raise
-    network.save(out)
-    journal.unlink(missing_ok=True)
+    job = card.fingerprint() | {"tolerance": tolerance, "seed": seed}
+    with hold_folder(out) as folder:
+        check_replaceable(folder / networks.DESCRIPTION, overwrite)
+        # A job that was killed at its last step leaves weights without their description.
+        check_replaceable(folder / networks.WEIGHTS, overwrite or (folder / RESUME).exists())
+        for name in (networks.DESCRIPTION, networks.WEIGHTS):
+            remove_scratch(folder, name)
+        with Checkpoint(folder / RESUME, job, overwrite) as checkpoint:
+            journal = checkpoint.folder / "journal.npz"
+            try:
+                network = networks.train(card.model, ranges, tolerance=tolerance, seed=seed, checkpoint=journal)
+            except NoResultError:
+                checkpoint.remove()  # the same job would fail again, and its progress would refuse a mended one
+                raise
+            with together():
+                network.save(folder)
+            checkpoint.remove()
     return network

@@ -16,7 +16,7 @@ import bayes_freezein as bf
 from bayes_freezein.bayes import arviz_boundary, nuts
 from bayes_freezein.bayes.analysis import Analysis
 from bayes_freezein.checkpoint import Checkpoint
-from bayes_freezein.verbs.infer import identity, prepare
+from bayes_freezein.verbs.infer import identity, merge, prepare
 
 CARD = paper(C_PRIOR)
 
@@ -25,7 +25,7 @@ def test_sampling_goes_on_until_the_ess_is_reached_or_says_why_not(command):
     few = command.json("infer", write(CARD), "--draws", 50, "--chains", 2)["methods"]["nuts"]["C"]
     assert min(few["ess_bulk"], few["ess_tail"]) > 4000 and few["r_hat"] < 1.01
     assert "ESS" in command.error(3, "infer", "card.toml", "--draws", 50, "--set", "max_draws=100", "--out", "run")
-    assert not list(Path("run").iterdir())
+    assert not Path("run").exists()
     assert bf.infer(CARD, chains=3, draws=2000)["nuts"].draws["C"].shape == (3, 2000)
 
 
@@ -91,6 +91,16 @@ def test_distributions_and_likelihoods_are_told_apart_by_their_numbers():
         return identity(prepare(CARD, None, None, term, None, 0, "fast"))
 
     assert described({"C": 1.0}) == described({"C": 1.0}) != described({"C": 1.001})
+
+
+@pytest.mark.parametrize("spellings", [["draws"], ["inference.draws"], ["inference.draws", "draws"]])
+def test_an_option_wins_over_set_and_that_over_the_default(spellings):
+    def draws(set, option):
+        return bf.load_card(CARD, merge({"draws": 10}, set, draws=option)).inference.draws
+
+    settings = dict.fromkeys(spellings, 20)
+    assert (draws(None, None), draws(settings, None), draws(settings, 30)) == (10, 20, 30)
+    assert merge({}, None, draws=30) == {"inference.draws": 30}
 
 
 def test_overwriting_a_run_removes_its_exports(tmp_path):

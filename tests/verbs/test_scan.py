@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from examples import constant_sigma_v, decay, paper, paper_log_omega_h2, write
 
 import bayes_freezein as bf
 from bayes_freezein.checkpoint import Checkpoint
+from bayes_freezein.verbs.cluster import run_tasks
 
 
 def grid(low, high, n, kind="linear"):
@@ -54,6 +56,28 @@ def test_a_failed_point_is_recorded_with_its_reason(tmp_path, suffix):
     assert table["flags"].tolist() == ["", "lyman_alpha", "", ""]
     assert table["width"][2] == approx(bf.solve(decay(), "width").value, rel=1e-6)
     assert table["width"][[0, 3]].isna().all() and table["omega_h2"][[0, 3]].isna().all()
+
+
+@pytest.mark.parametrize("options", [[], ["--for", "width"]])
+def test_bad_input_at_every_point_is_an_error_and_blocks_nothing(command, options):
+    arguments = ("scan", "card.toml", "--out", "new/scan.csv", "--chunk", 2, *options)
+    write(decay(mass=[200.0, 300.0, 400.0, 500.0]))
+    assert "decay is closed" in command.error(2, *arguments)
+    assert not Path("new").exists()
+    write(decay(mass=[200.0, 300.0, 1.0, 2.0]))
+    assert command.json(*arguments)["failed"] == 2
+
+
+def test_a_scan_with_no_root_anywhere_is_still_a_table():
+    scan = bf.scan(decay(mass=[1e-8, 2e-8]), for_="width")
+    assert scan.failed == 2 and "no value of width" in scan.table()["reason"][1]
+
+
+@pytest.mark.parametrize("name", ["error", "flags", "reason", "omega_h2", "log_omega_h2", "point"])
+def test_a_parameter_may_not_take_a_name_that_the_table_uses(name):
+    card = bf.load_card(MAP)
+    with pytest.raises(bf.InputError, match=f"uses the name '{name}'"):
+        bf.scan(dataclasses.replace(card, grids={name: card.grids["C"]}))
 
 
 def test_a_scan_crosses_from_freeze_in_to_freeze_out():
@@ -99,6 +123,24 @@ def test_an_interrupted_scan_resumes_but_not_with_another_card(tmp_path, monkeyp
     resumed = bf.scan(MAP, out, chunk=100).table()
     assert saved == list("0123345")
     pd.testing.assert_frame_equal(resumed, bf.scan(MAP, tmp_path / "whole.csv", chunk=100).table(), check_exact=True)
+
+
+def test_an_adaptive_cluster_starts_from_no_worker_and_grows():
+    from distributed import LocalCluster, get_worker
+
+    def who(task):
+        time.sleep(0.1)
+        return get_worker().address
+
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **options) as adaptive:
+        adaptive.adapt(minimum=0, maximum=2, interval="100ms")
+        workers = set()
+        for _, worker in run_tasks(who, range(600), adaptive.scheduler_address):
+            workers.add(worker)
+            if len(workers) == 2:
+                break
+    assert len(workers) == 2
 
 
 @pytest.fixture

@@ -1,0 +1,56 @@
+"""The files in a folder of `infer` or `compare`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from bayes_freezein.cards.schema import METHODS
+from bayes_freezein.errors import InputError
+from bayes_freezein.files import PathLike, remove_scratch
+from bayes_freezein.lock import check_replaceable, hold_folder
+
+CARD_FILE = "resolved_card.toml"
+COMPARISON_FILE = "comparison.json"
+REPORT_FILE = "report.html"
+_RESULTS = (*(f"{method}.nc" for method in METHODS), CARD_FILE, COMPARISON_FILE, REPORT_FILE)
+_EXPORTS = ("summary.csv", "summary.tex", *(f"getdist/{method}[._]*" for method in METHODS))
+
+
+@contextmanager
+def hold_results(path: PathLike, labels: Iterable[str] = ()) -> Iterator[Path]:
+    """Be the only writer of a folder, and of its subfolder for each of a comparison's `labels`. Yields its path."""
+    with ExitStack() as held:
+        folder = held.enter_context(hold_folder(path))
+        for pattern in (*_RESULTS, *_EXPORTS):
+            remove_scratch(folder, pattern)
+        for label in labels:
+            held.enter_context(hold_results(folder / label))
+        yield folder
+
+
+def results_in(folder: Path) -> list[Path]:
+    """The results that a folder holds, with their card and report."""
+    return [folder / name for name in _RESULTS if (folder / name).exists()]
+
+
+def check_results_replaceable(results: Sequence[Path], overwrite: bool) -> None:
+    """Refuse to replace results unasked."""
+    for path in results:
+        if not overwrite:
+            raise InputError(
+                f"{path.parent} already holds results ({path.name}); choose another folder, or pass --overwrite."
+            )
+        check_replaceable(path, overwrite)
+
+
+def outdated(folders: Iterable[Path], overwrite: bool) -> list[Path]:
+    """What must go when new results come, because it would pass for part of them.
+
+    A file that is named like an export but has no report beside it may be the user's, so it needs `overwrite`.
+    """
+    paths = []
+    for folder in folders:
+        if overwrite or (folder / REPORT_FILE).exists():
+            paths += [path for pattern in _EXPORTS for path in folder.glob(pattern) if path.is_file()]
+        paths += reversed(results_in(folder))
+    return paths
