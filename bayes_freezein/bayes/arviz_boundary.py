@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,19 @@ if TYPE_CHECKING:
 INTERVAL = 0.95
 
 
+def _mend_numpyro() -> None:
+    """Undo a side effect of importing ArviZ 1.x before NumPyro, which a user's program may have done.
+
+    ArviZ leaves a lazy `numpyro` in `sys.modules`. Python then runs `numpyro.distributions` twice, and the second
+    copy lacks the submodule that `numpyro.factor` looks up.
+    """
+    package = import_module("numpyro.distributions")
+    vars(package).setdefault("distribution", import_module("numpyro.distributions.distribution"))
+
+
+_mend_numpyro()
+
+
 @cache
 def _arviz() -> Any:
     with warnings.catch_warnings():  # 0.x announces its successor on import
@@ -22,6 +36,55 @@ def _arviz() -> Any:
         import arviz
 
     return arviz
+
+
+def _reads_trees() -> bool:
+    """Whether ArviZ is 1.x, which reads xarray's DataTree. 0.x reads only its own InferenceData."""
+    return not _arviz().__version__.startswith("0.")
+
+
+class _Group(xr.Dataset):
+    """A group for ArviZ 0.x, which needs a Dataset, with the ways in which a tree's node gives its Dataset."""
+
+    __slots__ = ()
+
+    def to_dataset(self) -> xr.Dataset:
+        return xr.Dataset(self.data_vars, self.coords, self.attrs)
+
+    dataset = ds = property(to_dataset)
+
+
+@cache
+def _inference_data_class() -> type:
+    """Defined on first use, because its base class exists only in ArviZ 0.x."""
+
+    class InferenceData(_arviz().InferenceData):  # type: ignore[misc]
+        """ArviZ 0.x's container. It also answers as a DataTree, so that one program suits both ArviZ lines."""
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            return getattr(self.to_datatree(), name)
+
+        def __getitem__(self, path: str) -> Any:
+            return super().__getitem__(path) if path in self else self.to_datatree()[path]
+
+        def to_netcdf(self, filepath: Any = None, *arguments: Any, **options: Any) -> Any:
+            return self.to_datatree().to_netcdf(filepath, *arguments, **options) or filepath
+
+        def __reduce__(self) -> tuple:
+            # Pickle cannot name a class inside a function, and the receiver may have the other ArviZ line.
+            return readable, (self.to_datatree(),)
+
+    return InferenceData
+
+
+def readable(tree: xr.DataTree) -> xr.DataTree:
+    """The tree in the form that the installed ArviZ reads: for 0.x, an InferenceData that stands in for it."""
+    if _reads_trees():
+        return tree
+    groups = {name: _Group(node.data_vars, node.coords, node.attrs) for name, node in tree.children.items()}
+    return _inference_data_class()(attrs=tree.attrs, **groups)
 
 
 def dataset(draws: Mapping[str, NDArray]) -> xr.Dataset:
@@ -57,10 +120,10 @@ def summary(draws: xr.Dataset, markov: bool) -> "pd.DataFrame":
     az = _arviz()
     scale = abs(draws).max()
     unit = draws / scale
-    if az.__version__.startswith("0."):
-        table = az.summary(unit, kind="stats", hdi_prob=INTERVAL, round_to="none")
-    else:
+    if _reads_trees():
         table = az.summary(unit, kind="stats", ci_prob=INTERVAL, ci_kind="hdi", round_to="none")
+    else:
+        table = az.summary(unit, kind="stats", hdi_prob=INTERVAL, round_to="none")
     columns = ["mean", "sd", "hdi_2.5%", "hdi_97.5%"]
     table = pd.DataFrame(np.asarray(table, dtype=float), index=list(table.index), columns=columns)
     table = table.mul([float(scale[name]) for name in table.index], axis=0)

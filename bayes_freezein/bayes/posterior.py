@@ -31,6 +31,7 @@ class Posterior(Printable):
     """Draws with their provenance. `data` is an ArviZ tree, and `posterior["C"]` one quantity's draws."""
 
     data: xr.DataTree
+    """With ArviZ 0.x, which cannot read a DataTree, an InferenceData that also answers as the tree."""
 
     @classmethod
     def new(cls, groups: Mapping[str, xr.Dataset], *, method: str, card: str, seed: int, **facts: Any) -> Self:
@@ -45,14 +46,14 @@ class Posterior(Printable):
             "facts": json.dumps(facts),
         }
         tree["posterior"].attrs = {key: value for key, value in tree.attrs.items() if key != "facts"}
-        return cls(tree)
+        return cls(arviz_boundary.readable(tree))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """What `save` wrote."""
         try:
             with xr.open_datatree(path, engine="h5netcdf") as tree:
-                loaded = cls(tree.load())
+                loaded = cls(arviz_boundary.readable(tree.load()))
             version = int(tree.attrs["format_version"])
             complete = version > FORMAT_VERSION or (loaded.facts["free"] and loaded.draws)
         except (OSError, ValueError, KeyError, RuntimeError):
@@ -82,7 +83,7 @@ class Posterior(Printable):
 
     def group(self, name: str) -> xr.Dataset:
         """One of ArviZ's groups, such as `prior`. It is empty if this posterior has none."""
-        return self.data.children[name].to_dataset() if name in self.data.children else xr.Dataset()
+        return self.data[name].to_dataset() if name in self.data else xr.Dataset()
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -97,7 +98,7 @@ class Posterior(Printable):
     @property
     def markov(self) -> bool:
         """Whether the draws are Markov chains, for which R-hat and ESS mean something."""
-        return "sample_stats" in self.data.children
+        return "sample_stats" in self.data
 
     @property
     def calibrated(self) -> bool:
