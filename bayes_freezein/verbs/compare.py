@@ -71,10 +71,10 @@ def _run_in_folder(jobs: list[Job], reference: str, out: PathLike, scheduler: st
     index = comparison_index(labels, reference)
     with ExitStack() as stack:
         folder = stack.enter_context(folders.hold_results(out, labels))
-        folders.check_results_replaceable(_earlier_results(jobs, folder, index), overwrite)
         checkpoint = stack.enter_context(Checkpoint(folder / RESUME, {"the command": "compare"}, overwrite))
         for job in jobs:
             job.resume(checkpoint.folder, identity(job.analysis), overwrite, stack)
+        folders.check_results_replaceable(_earlier_results(jobs, folder, index), overwrite)
         if failure := run_jobs(jobs, scheduler):
             raise store_finished(jobs, folder, failure, _earlier_results(jobs, folder, index))
         with together(folders.outdated([folder, *(folder / label for label in labels)], overwrite)):
@@ -89,7 +89,7 @@ def _earlier_results(jobs: list[Job], folder: Path, index: str) -> list[Path]:
     """The results in the folder that are not this comparison's, which may have stopped at its very last step."""
     in_runs = [path for job in jobs for path in job.earlier_results(folder)]
     own_index = holds(folder / folders.COMPARISON_FILE, index.encode())
-    if own_index and (folder / RESUME).exists() and not in_runs:
+    if own_index and all(job.posteriors for job in jobs) and not in_runs:
         return []
     return folders.results_in(folder) + in_runs
 

@@ -56,9 +56,9 @@ def infer(
 
     with ExitStack() as stack:
         folder = stack.enter_context(folders.hold_results(out))
-        folders.check_results_replaceable(job.earlier_results(folder), overwrite)
         checkpoint = stack.enter_context(Checkpoint(folder / RESUME, {"the command": "infer"}, overwrite))
         job.resume(checkpoint.folder, identity(job.analysis), overwrite, stack)
+        folders.check_results_replaceable(job.earlier_results(folder), overwrite)
         if failure := run_jobs([job]):
             raise store_finished([job], folder, failure, job.earlier_results(folder))
         with together(folders.outdated([folder], overwrite)):

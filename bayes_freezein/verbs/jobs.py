@@ -49,7 +49,7 @@ class Job:
         if it is no longer asked for, unless `overwrite`.
         """
         for method in METHODS:
-            kept = self._kept_file(resume, method)
+            kept = resume / (f"{self.label}.{method}" if self.label else method) / f"{method}.nc"
             if method not in self.analysis.card.inference.methods and (overwrite or not kept.exists()):
                 continue
             description = {key: value for key, value in identity.items() if key not in _FREE_TO_CHANGE[method]}
@@ -60,7 +60,7 @@ class Job:
     def keep(self, method: str, posterior: Posterior) -> None:
         """Take a finished method's posterior."""
         if self.checkpoints:
-            posterior.save(self.checkpoints[method].folder / f"{method}.nc")
+            posterior.save(self._kept_file(method))
         self.posteriors[method] = posterior
 
     def run(self) -> Run:
@@ -71,21 +71,21 @@ class Job:
     def write(self, out: Path) -> None:
         """Copy the finished methods into this job's part of the output folder, and add the card."""
         for method in self.posteriors:
-            kept = self.checkpoints[method].folder / f"{method}.nc"
+            kept = self._kept_file(method)
             write_bytes(out / self.label / kept.name, kept.read_bytes())
         write_text(out / self.label / folders.CARD_FILE, self.analysis.card.toml())
 
     def earlier_results(self, out: Path) -> list[Path]:
         """The results in this job's part of the output folder that are not its own."""
         folder = out / self.label
-        kept = [self._kept_file(out / RESUME, method) for method in METHODS]
-        own = [path.name for path in kept if path.exists() and holds(folder / path.name, path.read_bytes())]
+        kept = [self._kept_file(method) for method in self.posteriors]
+        own = [path.name for path in kept if holds(folder / path.name, path.read_bytes())]
         if own:
             own += [folders.CARD_FILE, folders.REPORT_FILE]
         return [path for path in folders.results_in(folder) if path.name not in own]
 
-    def _kept_file(self, resume: Path, method: str) -> Path:
-        return resume / f"{self.label}.{method}".lstrip(".") / f"{method}.nc"
+    def _kept_file(self, method: str) -> Path:
+        return self.checkpoints[method].folder / f"{method}.nc"
 
 
 def run_jobs(jobs: Sequence[Job], scheduler: str | None = None) -> FreezeInError | None:
@@ -124,15 +124,15 @@ def store_finished(jobs: Sequence[Job], out: Path, failure: FreezeInError, earli
         return failure
     if earlier:
         kept = ", ".join(str(job.checkpoints[method].folder) for job in jobs for method in job.posteriors)
-        note = f"What finished is kept in {kept}; the earlier results stay until all has. Run again to add the rest."
+        note = f"What finished is kept in {kept}, and the earlier results are untouched. Mend this and run again."
         return type(failure)(f"{failure}\n{note}")
     with together(folders.outdated([out / job.label for job in jobs], overwrite=False)):
         for job in jobs:
             job.write(out)
     stored = ", ".join(str(out / job.label / f"{method}.nc") for job in jobs for method in job.posteriors)
     note = (
-        f"What finished is stored in {stored}. Run again to add the rest; "
-        "a change that alters a stored result, such as another prior, needs --overwrite."
+        f"What finished is stored in {stored}. Mend this and run again; "
+        "a change that alters a stored result, such as another prior, needs another --out or --overwrite."
     )
     return type(failure)(f"{failure}\n{note}")
 

@@ -91,6 +91,14 @@ def test_asking_only_for_the_failed_method_keeps_the_finished_one(tmp_path):
     assert list(bf.load_run(tmp_path).methods) == ["svi", "nuts"]
 
 
+def test_a_checkpoint_without_its_description_gives_no_leave_to_replace_results(tmp_path):
+    with pytest.raises(bf.NoResultError):
+        bf.infer(CARD, tmp_path, methods=["svi", "nuts"], set={"max_draws": 100})
+    (tmp_path / ".resume" / "job.json").unlink()
+    with pytest.raises(bf.InputError, match="already holds results"):
+        bf.infer(CARD, tmp_path, methods="svi", seed=1)
+
+
 def test_a_failure_under_overwrite_leaves_the_earlier_run_whole(command, ran):
     shutil.copytree(STORED / "run_format_1", "out")
     earlier = contents()
