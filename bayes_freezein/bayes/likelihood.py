@@ -75,21 +75,23 @@ class Likelihood(eqx.Module):
         gentle = self.relic(jnp.log(self.observed)) + shoulder(excess, relaxation.softness * relaxation.spreads[-1] / 2)
         return jnp.where(excess > 0, jnp.maximum(self.relic(log_omega_h2), gentle), self.relic(log_omega_h2))
 
-    def constraint_terms(self, model: Model, history: History, softness: Scalar) -> dict[str, Array]:
+    def constraint_terms(
+        self, model: Model, history: History, log_omega_h2: Scalar, softness: Scalar
+    ) -> dict[str, Array]:
         """Each constraint's exact and relaxed log likelihood.
 
         A published 95% limit is taken as that of a half-Gaussian in a quantity that vanishes for cold dark
-        matter in a standard history: 1/m_wdm, Delta N_eff, and the lifetime 1/T^2 of what reheats the plasma.
+        matter in a standard history: the warm share over m_wdm, Delta N_eff, and the lifetime 1/T^2 of what reheats
+        the plasma.
         """
-        ratios: dict[str, list[Scalar]] = {}
+        ratios = {}
         if "lyman_alpha" in self.constraints:
             velocity = constraints.rms_velocity(model, history)
             assert velocity is not None
-            ratios["lyman_alpha"] = [self.limits.wdm_mass_keV / constraints.wdm_mass_keV(velocity)]
+            ratios["lyman_alpha"] = constraints.warmth(velocity, log_omega_h2, self.limits)[None]
         if "bbn" in self.constraints:
-            ratios["bbn"] = [(self.limits.T_min / T) ** 2 for T in model.cosmology.bbn_temperatures().values()]
-            ratios["bbn"].append(jnp.abs(constraints.delta_N_eff(history)) / self.limits.delta_N_eff)
-        return {name: _half_gaussian(SIGMAS_AT_95 * jnp.array(each), 1 / softness) for name, each in ratios.items()}
+            ratios["bbn"] = constraints.bbn_ratios(model, history, self.limits)
+        return {name: _half_gaussian(SIGMAS_AT_95 * each, 1 / softness) for name, each in ratios.items()}
 
 
 def _half_gaussian(sigmas: Array, knee: Scalar) -> Array:

@@ -39,8 +39,7 @@ def share_outside(network: "Network", survey: Survey) -> float:
     outside = np.zeros(len(weights), bool)
     for name, (low, high) in network.ranges.items():
         if name in values:
-            slack = 1e-9 * (high - low)
-            outside |= (values[name] < low - slack) | (values[name] > high + slack)
+            outside |= ~network.box.covers(name, values[name])
             if (share := weights @ outside) > OUTSIDE:
                 raise InputError(
                     f"{share:.2%} of the posterior lies outside the network's range of {name}, [{low:g}, {high:g}]; "

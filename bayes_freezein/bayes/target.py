@@ -96,7 +96,7 @@ class Target(eqx.Module):
                 [self.likelihood.relic(log_omega_h2), self.likelihood.relaxed_relic(log_omega_h2, self.relaxation)]
             )
 
-        terms = self.likelihood.constraint_terms(point, history, self.relaxation.softness)
+        terms = self.likelihood.constraint_terms(point, history, log_omega_h2, self.relaxation.softness)
         log_density = log_prior + log_relic + self.likelihood.constraint_weight * sum(terms.values())
         if self.likelihood.extra is not None:
             log_density += jnp.sum(self.likelihood.extra(everything(point, log_omega_h2)))

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -83,26 +83,55 @@ def keys(section: str, table: Mapping[str, Any]) -> list[str]:
     names = [
         field.name for field in dataclasses.fields(cls) if field.name in cls.parameters() or "options" in field.metadata
     ]
-    holds_a_curve = hasattr(cls, "read") and "object" not in table
+    holds_a_curve = cls.holds_curve and "object" not in table
     return [*names, *["eos_columns"] * ("eos" in names), *CURVE_KEYS * holds_a_curve]
 
 
 def assign(document: Document, settings: Mapping[str, Any]) -> None:
-    """Apply `--set`. A name is bare, `channel.name`, or `table.name`; kinds go first, as they decide the keys."""
+    """Apply `--set`. A name is bare, `channel.name`, or `table.name`; kinds go first, as they decide the keys.
+
+    A bare name that the model shares with [data] or [inference], as a user's own parameter may, is the model's.
+    """
     for name, value in sorted(settings.items(), key=lambda item: not item[0].endswith("kind")):
-        path = name.split(".")
-        if path[0] in SECTIONS and len(path) > 1:
-            path = path[1:] if path[1] != "kind" else path
-        if path[-1] == "kind":
-            _assign_kind(document, ".".join(path), value)
-        elif path[0] in Data.model_fields and len(path) <= 2:
+        if name.rpartition(".")[2] == "kind":
+            _assign_kind(document, name, value)
+            continue
+        section, dot, key = name.partition(".")
+        sections, key = ((section,), key) if dot and section in SECTIONS else (SECTIONS, name)
+        places = _places(document, sections)
+        if key in places:
+            _assign_parameter(*places[key], value)
+        elif "data" in sections and (path := _data_path(key)):
             _assign_data(document["data"], path, value)
-        elif owner := next((key for key, table in DATA_TABLES.items() if path[0] in table.model_fields), None):
-            _assign_data(document["data"], [owner, path[0]], value)
-        elif ".".join(path) in Inference.model_fields:
-            document["inference"][path[0]] = value
+        elif "inference" in sections and key in Inference.model_fields:
+            document["inference"][key] = value
         else:
-            _assign_parameter(document, ".".join(path), value)
+            raise _unknown_setting(document, name, key)
+
+
+def _unknown_setting(document: Document, name: str, key: str) -> InputError:
+    known = [*_places(document, SECTIONS), *Data.model_fields, *Inference.model_fields]
+    if key in known or _data_path(key):
+        return InputError(f"{key} is not a key of [{name.partition('.')[0]}]; set it as plain {key}.")
+    return unknown("parameter", key, known)
+
+
+def _places(document: Document, sections: Collection[str]) -> dict[str, tuple[str, dict[str, Any], str]]:
+    """The section, the table and the key of each name that can be set in the model's part of these sections."""
+    return {
+        prefix + key: (section, table, key)
+        for section, prefix, table in parts(document)
+        for key in keys(section, table)
+        if section in sections
+    }
+
+
+def _data_path(key: str) -> list[str] | None:
+    """Where a name such as `bbn`, `bbn.T_min` or `T_min` lies within [data], if it does."""
+    path = key.split(".")
+    if path[0] in Data.model_fields and len(path) <= 2:
+        return path
+    return next(([owner, key] for owner, table in DATA_TABLES.items() if key in table.model_fields), None)
 
 
 def _assign_kind(document: Document, name: str, kind: Any) -> None:
@@ -124,15 +153,7 @@ def _assign_data(data: dict[str, Any], path: list[str], value: Any) -> None:
     data[path[0]] = value
 
 
-def _assign_parameter(document: Document, name: str, value: Any) -> None:
-    places = {
-        prefix + key: (section, table, key)
-        for section, prefix, table in parts(document)
-        for key in keys(section, table)
-    }
-    if name not in places:
-        raise unknown("parameter", name, [*places, *Data.model_fields, *Inference.model_fields])
-    section, table, key = places[name]
+def _assign_parameter(section: str, table: dict[str, Any], key: str, value: Any) -> None:
     if key in (alternatives := component_class(section, table).alternatives):
         for other in set(alternatives) - {key}:
             table.pop(other, None)

@@ -8,7 +8,7 @@ from bayes_freezein.physics.cosmology.fast_expansion import FastExpansion
 from bayes_freezein.physics.cosmology.power_law import PowerLaw
 from bayes_freezein.physics.production.base import Production
 from bayes_freezein.physics.production.constant_sigma_v import ConstantSigmaV
-from bayes_freezein.physics.production.cross_section import CrossSection
+from bayes_freezein.physics.production.cross_section import FixedCrossSection
 from bayes_freezein.physics.production.decay import Decay
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.paper import Paper
@@ -21,7 +21,7 @@ PRODUCTIONS: dict[str, type[Production]] = {
     "decay": Decay,
     "uv": UV,
     "higgs_portal": HiggsPortal,
-    "cross_section": CrossSection,  # type: ignore[type-abstract]
+    "cross_section": FixedCrossSection,  # type: ignore[type-abstract]
     "rate": Rate,
 }
 COSMOLOGIES: dict[str, type[Cosmology]] = {

@@ -26,8 +26,9 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
 
     `set` replaces values by name, as `--set` does. `solve_for` names a parameter that may be missing.
     """
+    solved = [] if solve_for is None else [solve_for]
     if isinstance(source, Card) and not set and solve_for in (None, *source.model.values()):
-        return source
+        return dataclasses.replace(source, model=source.model.varying([*source.priors, *source.grids, *solved]))
     folder, label = Path.cwd(), "model"
     if isinstance(source, Card):
         label, source = source.label, source.document
@@ -50,7 +51,8 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
         validate(Data, document["data"], "[data]"),
         validate(Inference, document["inference"], "[inference]"),
     )
-    return Card(_assemble(built), priors, grids, data, inference, document, label)
+    model = _assemble(built).varying([*priors, *grids, *solved])
+    return Card(model, priors, grids, data, inference, document, label)
 
 
 def _ensure_present(document: tables.Document, name: str) -> None:
@@ -114,6 +116,10 @@ def _from_file_or_function(cls: Any, entries: dict[str, Any], where: str) -> Com
 
 
 def _option(name: str, value: Any, options: tuple[Any, ...]) -> Any:
+    if isinstance(options[0], bool):
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(f"{name} must be true or false, without quotes, not {value!r:.60}.")
+        return bool(value)
     if isinstance(value, bool) or not isinstance(value, str | Real) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r:.60}.")
     return options[options.index(value)]
@@ -174,4 +180,6 @@ def _assemble(built: list[tuple[str, Any]]) -> Model:
     names = [prefix + name for prefix, part in built for name in part.parameters()]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"two parts of the model have a parameter {min(repeated)!r}; rename one.")
+    if "omega_h2" in names:
+        raise InputError("a parameter may not be called omega_h2, which is the result; rename it.")
     return model

@@ -31,6 +31,8 @@ class Parameter(NamedTuple):
     """How far from `typical`, in the free coordinate, a random start lies."""
     power: float | None = None
     """For a coupling: the rate is proportional to value^power if `low` is 0, else to exp(power value)."""
+    strongest: float | None = None
+    """For a coupling whose rate stops growing: the value up to which a thermal solution is sought."""
 
     @property
     def positive(self) -> bool:
@@ -48,7 +50,9 @@ class Parameter(NamedTuple):
         """The inverse of `free`."""
         if self.low == -math.inf:
             return free
-        return self.low + (xp.exp(free) if self.high == math.inf else (self.high - self.low) / (1 + xp.exp(-free)))
+        if self.high == math.inf:
+            return self.low + xp.exp(free)
+        return self.low + (self.high - self.low) * xp.exp(-xp.logaddexp(0, -free))
 
     def allows(self, value: Any) -> Any:
         """Whether a value, or each of an array's, lies in the domain."""
@@ -71,9 +75,17 @@ def positive(default: Any = dataclasses.MISSING, **facts: Any) -> Any:
     return real(default, low=0.0, **facts)
 
 
-def choice(*options: Any, default: Any = dataclasses.MISSING) -> Any:
-    """Declare a field that selects a formula. It is not traced, so it takes no prior and no grid."""
-    return eqx.field(default=default, static=True, metadata={"options": options})
+def choice(*options: Any, default: Any = dataclasses.MISSING, inert: tuple[Any, ...] = (), **field: Any) -> Any:
+    """Declare a field that selects a formula. It is not traced, so it takes no prior and no grid.
+
+    `inert` lists the options under which the equation is the same as without this field.
+    """
+    return eqx.field(default=default, static=True, metadata={"options": options, "inert": inert}, **field)
+
+
+def consent() -> Any:
+    """Declare a key by which a card accepts what would otherwise be refused. The equation stays the same."""
+    return choice(True, False, default=False, inert=(True, False), kw_only=True)
 
 
 class Requirement(NamedTuple):
@@ -88,6 +100,8 @@ class Component(eqx.Module):
 
     alternatives: ClassVar[tuple[str, ...]] = ()
     """Fields of which exactly one is given, such as `x_t` and `T_t`."""
+    holds_curve: ClassVar[bool] = False
+    """Whether a card gives it a `file` or a `function`, for its `read` or `from_function`."""
 
     @classmethod
     def parameters(cls) -> dict[str, Parameter]:

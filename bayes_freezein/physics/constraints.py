@@ -14,6 +14,8 @@ from bayes_freezein.physics.model import Model
 
 WARM_RELIC_OMEGA_H2 = 0.12
 FERMI_DIRAC_RMS = np.sqrt(15 * 1.0369277551433699 / ZETA_3)  # rms p/T = sqrt(15 zeta(5)/zeta(3)) = 3.597
+NOTABLE_INJECTION = 0.1
+"""Decays that add this much to the radiation's energy lower N_eff by 0.3 at most, which is about its limit."""
 
 
 class Limits(NamedTuple):
@@ -48,12 +50,30 @@ def wdm_mass_keV(velocity: Scalar) -> Scalar:
     return 1e6 * mass_T_cubed**0.25 * (FERMI_DIRAC_RMS / velocity) ** 0.75
 
 
+def warmth(velocity: Scalar, log_omega_h2: Scalar, limits: Limits) -> Array:
+    """The Lyman-alpha limit on the thermal relic's mass, over that mass: above 1 is excluded.
+
+    The limit shrinks in proportion to the species' share of the dark matter, as in arXiv:2504.06367.
+    """
+    share = jnp.exp(jnp.minimum(log_omega_h2 - np.log(WARM_RELIC_OMEGA_H2), 0))
+    return share * limits.wdm_mass_keV / wdm_mass_keV(velocity)
+
+
 def delta_N_eff(history: History) -> Array:
     """The neutrino species that would change H at 1 MeV as much: (43/7)((H/H_standard)^2 - 1)."""
     return 43 / 7 * jnp.expm1(jnp.minimum(2 * history.log_hubble_ratio_at_bbn, 600.0))
 
 
-def violates_bbn(model: Model, history: History, limits: Limits) -> Array:
-    """Whether the plasma was reheated too late, or expanded too fast or too slowly at 1 MeV."""
-    too_cold = [limits.T_min > T for T in model.cosmology.bbn_temperatures().values()]
-    return jnp.any(jnp.array([*too_cold, jnp.abs(delta_N_eff(history)) > limits.delta_N_eff]))
+def bbn_ratios(model: Model, history: History, limits: Limits) -> Array:
+    """Each quantity that nucleosynthesis bounds, over its limit: above 1 is excluded.
+
+    They are the size of Delta N_eff, and the lifetime, which goes as 1/T^2, of whatever heats the plasma.
+    """
+    ratios = [jnp.abs(delta_N_eff(history)) / limits.delta_N_eff]
+    if (T_reheat := model.cosmology.T_reheat) is not None:
+        ratios.append(jnp.asarray((limits.T_min / T_reheat) ** 2))
+    if (T_decay := model.cosmology.T_late_reheating()) is not None:
+        # The limit is for a field that dominates. One that adds little to the plasma does no harm, however late.
+        injected = jnp.expm1(4 / 3 * history.log_dilution)
+        ratios.append(jnp.minimum((limits.T_min / T_decay) ** 2, injected / NOTABLE_INJECTION))
+    return jnp.stack(ratios)

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -13,20 +13,32 @@ import numpy as np
 
 from bayes_freezein.physics.model import Model
 
+REVISION = ", revision "
+"""In a class's identity, this precedes the revision of a rate that has been corrected."""
 
-def fingerprint(model: Model, without: Collection[str] = ()) -> dict[str, Any]:
-    """Each part's class and each field's value, except the named ones. Tables and functions appear as digests."""
-    facts: dict[str, Any] = {}
+
+def fingerprint(model: Model) -> dict[str, Any]:
+    """Each part's class and each field's value. Tables and functions appear as digests."""
+    return {key: value for key, value, _ in _facts(model)}
+
+
+def equation_fingerprint(model: Model, without: Collection[str]) -> dict[str, Any]:
+    """The same, but only what shapes the Boltzmann equation, and without the named parameters."""
+    return {key: value for key, value, in_equation in _facts(model) if in_equation and key not in without}
+
+
+def _facts(model: Model) -> Iterator[tuple[str, Any, bool]]:
+    """Each key and value, and whether the equation would change without it."""
     for prefix, part in model.parts():
         role = next(base for base in type(part).__mro__ if base.__base__.__name__ == "Component")  # type: ignore[union-attr]
-        facts[title := prefix + role.__name__.lower()] = _class_identity(type(part))
+        title = prefix + role.__name__.lower()
+        yield title, _class_identity(type(part)), True
         for field in dataclasses.fields(part):
             value = model.eos if field.name == "eos" else getattr(part, field.name)
             # Only parameters have names that are unique in a model.
             key = prefix + field.name if field.name in part.parameters() else f"{title}.{field.name}"
-            if value is not None and key not in without:
-                facts[key] = _plain(value)
-    return facts
+            if value is not None:
+                yield key, _plain(value), value not in field.metadata.get("inert", ())
 
 
 def difference(stored: Mapping[str, Any], current: Mapping[str, Any]) -> str:
@@ -70,7 +82,9 @@ def _hash(content: str) -> str:
 
 def _class_identity(cls: type) -> str:
     built_in = cls.__module__.startswith("bayes_freezein.")
-    return cls.__name__ if built_in else cls.__name__ + _hash(_source(cls))
+    name = cls.__name__ if built_in else cls.__name__ + _hash(_source(cls))
+    revision = getattr(cls, "revision", 1)
+    return name if revision == 1 else f"{name}{REVISION}{revision}"
 
 
 def _source(code: Any) -> str:

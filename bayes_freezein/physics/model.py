@@ -1,26 +1,47 @@
 """A model: dark matter, the channels that produce it, and a cosmology."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Self
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.errors import unknown
+from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.bessel import k2e
-from bayes_freezein.physics.component import Component, Parameter, Requirement, Scalar, positive
+from bayes_freezein.physics.component import Component, Parameter, Requirement, Scalar, choice, positive
 from bayes_freezein.physics.cosmology.base import Cosmology, Standard
 from bayes_freezein.physics.eos import ConstantEos, TabulatedEos, built_in_eos
 from bayes_freezein.physics.production.base import Conventions, Production
 
 
 class DarkMatter(Component):
-    """The relic particle."""
+    """The relic particle. `dof` counts all its states, antiparticles too."""
 
     mass: Scalar = positive(unit="GeV", label="m", typical=100.0)
     dof: Scalar = positive(1.0, label="g")
+    self_conjugate: bool | None = choice(True, False, default=None, inert=(True,))
+    """Whether it is its own antiparticle. With one state it must be."""
+
+    def annihilating_share(self) -> float:
+        """The share of its pairs that can annihilate: all, or the half that hold a particle and an antiparticle."""
+        return 0.5 if self.self_conjugate is False else 1.0
+
+    def require_conjugacy(self, varied: Collection[str]) -> None:
+        """For rates that depend on `self_conjugate`: refuse to guess it. `varied` names the parameters that vary."""
+        if self.self_conjugate is None and ("dof" in varied or self.dof > 1):
+            raise InputError(
+                "with dof above 1 this rate needs self_conjugate in [dark_matter]: true for a Majorana fermion or a "
+                "real boson, false for a Dirac fermion or a complex boson.\n"
+                "Then only a particle and an antiparticle annihilate, which halves the rate; dof counts both."
+            )
+
+    def requirements(self, model: "Model") -> list[Requirement]:
+        if self.self_conjugate is not False:
+            return []
+        message = "dof counts antiparticles too, so self_conjugate = false needs 2 or more: 4 for a Dirac fermion."
+        return [Requirement(self.dof >= 2, message)]
 
     def log_equilibrium_density(self, T: Scalar) -> Array:
         """ln n_eq, with n_eq = dof m^2 T K2(m/T)/(2 pi^2)."""
@@ -118,8 +139,16 @@ class Model(eqx.Module):
             return dataclasses.replace(part, **unset | new) if new else part
 
         dark_matter, *channels, cosmology = (update(prefix, part) for prefix, part in self.parts())
-        named = isinstance(self.production, dict) and dict(zip(self.production, channels, strict=True))
-        return type(self)(dark_matter, named or channels[0], cosmology)
+        return type(self)(dark_matter, self._as_production(channels), cosmology)
+
+    def varying(self, names: Collection[str]) -> Self:
+        """The model to use when the named parameters vary. It raises InputError if a channel cannot serve that."""
+        channels = [channel.varying(names, self) for channel in self.channels]
+        return dataclasses.replace(self, production=self._as_production(channels))
+
+    def _as_production(self, channels: list[Production]) -> Production | dict[str, Production]:
+        """Other channels under the names of its own."""
+        return dict(zip(self.production, channels, strict=True)) if isinstance(self.production, dict) else channels[0]
 
     def requirements(self) -> list[Requirement]:
         """What must hold between the parameters for the model to make sense."""

@@ -61,3 +61,12 @@ class Spline(eqx.Module):
             t = x - knots[index]
         a, b, c, d = jnp.asarray(self.coefficients).at[index].get(mode="promise_in_bounds")
         return a + t * (b + t * (c + t * d)), jnp.where(within, b + t * (2 * c + 3 * t * d), 0.0)
+
+
+def cubic_interpolation(x: NDArray, y: NDArray, at: NDArray) -> NDArray:
+    """The not-a-knot cubic spline through a few dozen rows. Importing SciPy's would cost a command half a second."""
+
+    def basis(points: NDArray) -> NDArray:
+        return np.hstack([np.vander(points, 4), np.maximum(points[:, None] - x[2:-2], 0) ** 3])
+
+    return basis(at) @ np.linalg.solve(basis(x), y)

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
+from bayes_freezein.physics.spline import cubic_interpolation
+
 
 class Determination(NamedTuple):
     """A published equation of state."""
@@ -68,11 +70,7 @@ def _saikawa_shirai(T: NDArray) -> tuple[NDArray, NDArray]:
 
 def _borsanyi(T: NDArray) -> tuple[NDArray, NDArray]:
     """Borsanyi et al., arXiv:1606.07494, table S2, as a cubic spline in log T."""
-
-    def basis(x: NDArray) -> NDArray:  # not-a-knot; importing SciPy's would cost every command half a second
-        return np.hstack([np.vander(x, 4), np.maximum(x[:, None] - _LATTICE[2:-2, 0], 0) ** 3])
-
-    g_rho, ratio = (basis(np.log10(T) + 3) @ np.linalg.solve(basis(_LATTICE[:, 0]), _LATTICE[:, 1:])).T
+    g_rho, ratio = cubic_interpolation(_LATTICE[:, 0], _LATTICE[:, 1:], np.log10(T) + 3).T
     return g_rho, g_rho / ratio
 
 

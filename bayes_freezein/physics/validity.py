@@ -1,5 +1,6 @@
 """Whether a result can be taken at face value: its flags, and the reasons to refuse it."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import jax
@@ -44,7 +45,7 @@ def diagnose(model: Model, history: History, log_yield: Scalar, limits: Limits) 
     flags = {
         "thermalised": thermalised,
         "uv_sensitive": (at_start > NOTABLE_SHARE) & (log_yield - history.log_free_yield() > np.log(NOTABLE_SHARE)),
-        "bbn": constraints.violates_bbn(model, history, limits),
+        "bbn": jnp.any(constraints.bbn_ratios(model, history, limits) > 1),
         "eos_range": jnp.sum(share * ~known) > NOTABLE_SHARE,
     }
     if cutoffs := [cutoff for channel in model.channels if (cutoff := channel.cutoff(model)) is not None]:
@@ -54,16 +55,16 @@ def diagnose(model: Model, history: History, log_yield: Scalar, limits: Limits) 
     quantities = {"delta_N_eff": constraints.delta_N_eff(history), "dilution": jnp.exp(history.log_dilution)}
     if (velocity := constraints.rms_velocity(model, history)) is not None:
         quantities |= {"rms_velocity": velocity, "wdm_mass_keV": jnp.asarray(constraints.wdm_mass_keV(velocity))}
-        flags["lyman_alpha"] = (quantities["wdm_mass_keV"] < limits.wdm_mass_keV) & ~thermalised
+        flags["lyman_alpha"] = (constraints.warmth(velocity, model.log_omega_h2(log_yield), limits) > 1) & ~thermalised
     return Diagnosis(flags, quantities)
 
 
 def input_requirements(model: Model, history: History) -> list[Requirement]:
     """What must hold for the model to define a yield at all."""
-    beyond = sum(
-        jnp.sum(share * jax.vmap(channel.extrapolated, (0, None))(history.T, model))
-        for channel, share in zip(model.channels, history.channel_shares(), strict=True)
-    )
+    in_doubt: dict[str, Scalar] = defaultdict(float)
+    for channel, share in zip(model.channels, history.channel_shares(), strict=True):
+        for message, doubted in jax.vmap(channel.doubts, (0, None))(history.T, model).items():
+            in_doubt[message] += jnp.sum(share * doubted)
     return [
         *model.requirements(),
         Requirement(
@@ -76,11 +77,7 @@ def input_requirements(model: Model, history: History) -> list[Requirement]:
             "the yield diverges as the history starts ever hotter; set T_reheat under [cosmology].",
         ),
         Requirement(history.log_peak > LOG_ZERO / 2, "the production rate is zero throughout the history."),
-        Requirement(
-            beyond < NOTABLE_SHARE,
-            "more than 1% of the yield would come from beyond the production table; "
-            "extend the table, or lower T_reheat.",
-        ),
+        *(Requirement(share < NOTABLE_SHARE, message) for message, share in in_doubt.items()),
         Requirement(
             history.source()[-1] < 1e-6 * history.total(),
             "production never ends: the rate must fall faster than s H at low temperature.",

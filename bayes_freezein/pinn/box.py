@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -20,6 +20,8 @@ from bayes_freezein.physics.model import Model
 
 GENTLE_GAP = 0.7
 """In e-folds. The features of the paper's smooth transition are this far apart at beta = 5."""
+ROUNDING = 1e-9
+"""So that a range's own ends count as inside, however they were converted."""
 
 
 class Box(eqx.Module):
@@ -75,11 +77,18 @@ class Box(eqx.Module):
 
     def locate(self, model: Model) -> Array:
         """The model's point, which lies outside the cube if the model is outside the ranges."""
-        values, shares = model.derived() | model.values(), []
-        for i, (name, logarithmic) in enumerate(zip(self.names, self.logarithmic, strict=True)):
-            (low, high), value = self.limits[i], values[name]
-            shares.append(jnp.log(value / low) / jnp.log(high / low) if logarithmic else (value - low) / (high - low))
-        return 2 * jnp.array(shares, dtype=float) - 1
+        values = model.derived() | model.values()
+        return jnp.array([self._coordinate(name, values[name], jnp) for name in self.names], dtype=float)
+
+    def covers(self, name: str, value: Any, xp: Any = np) -> Any:
+        """Whether a parameter's value, or each of an array's, lies in its range. Pass `jax.numpy` to trace it."""
+        return abs(self._coordinate(name, value, xp)) <= 1 + ROUNDING
+
+    def _coordinate(self, name: str, value: Any, xp: Any) -> Any:
+        axis = self.names.index(name)
+        low, high = self.limits[axis]
+        share = xp.log(value / low) / xp.log(high / low) if self.logarithmic[axis] else (value - low) / (high - low)
+        return 2 * share - 1
 
 
 def uniform(model: Model) -> Model:

@@ -1,9 +1,9 @@
 """The parametric PINN: W over z and any of a model's parameters."""
 
 import json
-import math
 import time
 from collections.abc import Collection, Mapping
+from math import isclose
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.errors import InputError
 from bayes_freezein.files import PathLike, read_arrays, read_text, write_arrays, write_text
-from bayes_freezein.physics.fingerprint import difference, digest, fingerprint
+from bayes_freezein.physics.fingerprint import difference, digest, equation_fingerprint
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import curve, storage
 from bayes_freezein.pinn.ansatz import Piece
@@ -31,7 +31,8 @@ from bayes_freezein.solvers.solution import Solution, solution
 
 DESCRIPTION, WEIGHTS = "network.json", "weights.npz"
 _REMEDY = "train the network again"
-_ROUNDING = 1e-9  # so that a range's own ends count as inside, however they were converted
+_SAME = 1e-12
+"""A fixed value may differ by this share, as it does when it is converted from T_t to x_t."""
 
 
 class Network(eqx.Module):
@@ -63,10 +64,24 @@ class Network(eqx.Module):
         )
 
     def solution(self, model: Model) -> Solution:
-        """Today's yield, traceably. The error is infinite outside the ranges. `check` the model first."""
-        inside = jnp.all(jnp.abs(self.box.locate(model)) <= 1 + _ROUNDING)
+        """Today's yield, traceably.
+
+        The error is infinite outside the ranges, and where a number that was fixed in training differs. Only `check`
+        tells other kinds or tables apart.
+        """
+        values = model.derived() | model.values()
+        inside = [self.box.covers(name, values[name], jnp) for name in self.box.names]
+        trusted = jnp.all(jnp.array([*inside, *self._fixed_numbers_agree(model)]))
         log_yield = curve.Curve.of(model, self.box, self.pieces).log_yield()
-        return solution(log_yield, jnp.where(inside, self.error, jnp.inf))
+        return solution(log_yield, jnp.where(trusted, self.error, jnp.inf))
+
+    def _fixed_numbers_agree(self, model: Model) -> list[Any]:
+        """For each number of the model that has no range, whether it is the one that the network was trained with."""
+        stored, values = json.loads(self.identity), model.derived() | model.values()
+        numbers = {name: value for name, value in stored.items() if name in model.parameters() and name != "eos"}
+        known = _with_alternatives(model, [*numbers, *self.box.names, "eos"])
+        agree = [name in values and abs(values[name] - value) <= _SAME * abs(value) for name, value in numbers.items()]
+        return [*agree, known.issuperset(model.values())]
 
     def W(self, model: Model, z: ArrayLike) -> NDArray:
         """ln Y at z = ln(m/T), per unit of the initial entropy."""
@@ -75,25 +90,35 @@ class Network(eqx.Module):
 
     def check(self, model: Model, free: Collection[str] = ()) -> None:
         """Refuse another model, or a point outside the ranges. The parameters in `free` will vary."""
-        stored, covered = json.loads(self.identity), _with_alternatives(model, self.box.names)
-        if fixed := sorted(set(free) - covered):
+        if fixed := sorted(set(free) - _with_alternatives(model, self.box.names)):
             raise InputError(f"the network was trained with {fixed[0]} fixed; train one with a range for it.")
-        values = model.derived() | model.values()
-        # A fixed value given the other way, such as T_t for x_t, counts as given the network's way.
-        converted = {name: float(values[name]) for name in stored.keys() & values.keys() - model.values().keys()}
-        converted = {n: stored[n] if math.isclose(v, stored[n], rel_tol=1e-12) else v for n, v in converted.items()}
-        if changes := difference(stored, fingerprint(model.replace(converted), without=covered)):
+        if changes := self._differences(model, free):
             raise InputError(f"the network was trained on another model: {changes}. Train one on this model.")
-        varying = _with_alternatives(model, free)
+        values, varying = model.derived() | model.values(), _with_alternatives(model, free)
         for name, (low, high) in self.ranges.items():
             if name not in values:
                 raise InputError(f"the network was trained over {name}, which this model lacks; set it.")
-            slack = _ROUNDING * max(abs(low), abs(high)) * 1e-3
-            if name not in varying and not low - slack <= values[name] <= high + slack:
+            if name not in varying and not self.box.covers(name, values[name]):
                 raise InputError(
                     f"{name} = {values[name]:g} is outside the network's range [{low:g}, {high:g}]; "
                     "train one with a wider range."
                 )
+
+    def _differences(self, model: Model, free: Collection[str]) -> str:
+        """How the model's fixed part differs from the one in training, in words."""
+        stored, covered = json.loads(self.identity), _with_alternatives(model, self.box.names)
+        # A fixed value given the other way, such as T_t for x_t, counts as given the network's way. It may then depend
+        # on a free parameter, as that one does on the mass, so the ends of the ranges are tried too.
+        ends = [{name: self.ranges[name][end] for name in free if name in self.ranges} for end in (0, 1)]
+        for point in map(model.replace, [{}, *ends]):
+            derived = point.derived()
+            converted = {name: float(derived[name]) for name in stored.keys() & derived.keys()}
+            rounded = {
+                name: stored[name] for name in converted if isclose(converted[name], stored[name], rel_tol=_SAME)
+            }
+            if changes := difference(stored, equation_fingerprint(point.replace(converted | rounded), covered)):
+                return changes
+        return ""
 
     def save(self, folder: PathLike) -> None:
         """Write the weights, then the description that vouches for them."""
@@ -161,8 +186,8 @@ def train(
         raise InputError("a parametric network needs a range; give a parameter a bounded prior or a grid.")
     if any(_with_alternatives(model, [name]) & ranges.keys() != {name} for name in ranges):
         raise InputError(f"two of {', '.join(ranges)} are the same parameter in other words; keep one.")
-    model = model.replace(dict(zip(box.names, box.limits[:, 0], strict=True)))
-    identity = fingerprint(model, without=box.names)
+    model = model.varying(box.names).replace(dict(zip(box.names, box.limits[:, 0], strict=True)))
+    identity = equation_fingerprint(model, without=box.names)
     run = identity | {f"the range of {name}": list(map(float, ranges[name])) for name in box.names}
     journal = Journal(None if checkpoint is None else Path(checkpoint), run | {"seed": seed, "tolerance": tolerance})
     marcher = Marcher(box, seed, journal)

@@ -16,6 +16,7 @@ def forward(model: Model, *, tolerance: float, seed: int = 0, preset: str = "fas
     The `paper` preset trains for `epochs`, and is held to the paper's accuracy if the tolerance is tighter.
     """
     check_settings(tolerance, seed, preset, epochs)
+    model = model.varying([])
     if preset == "paper":
         return paper.forward(model, tolerance, seed, epochs)
     return fast.forward(model, tolerance, seed)
@@ -46,6 +47,7 @@ def inverse(
         raise InputError(f"{name} cannot start at {start:g}; it must be {known[name].domain()}.")
     if not math.isfinite(target):
         raise InputError(f"the target ln omega_h2 is {target:g}; give a finite one.")
+    model = model.varying([name])
     if preset == "paper":
         return paper.inverse(model, name, target, start, tolerance, seed, epochs, unknown_rate)
     return fast.inverse(model, name, target, start, tolerance, seed)

@@ -1,6 +1,7 @@
 """The relic density for a user's own code: as a plain JAX function, or at an array of points."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -11,17 +12,21 @@ from bayes_freezein.cards import CardLike, load_card
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics import validity
 from bayes_freezein.physics.component import Scalar
+from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.points import Points
 from bayes_freezein.solvers.traced import BdfEngine, Engine, NetworkEngine, OdeEngine, QuadratureEngine
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
+
+if TYPE_CHECKING:
+    from bayes_freezein.pinn import Network
 
 
 def relic_density(
     card: CardLike,
     *,
     set: Settings = None,
-    solver: str = "quadrature",
+    solver: str = "auto",
     network: NetworkLike = None,
     tolerance: float | None = None,
     level: int = 1,
@@ -30,28 +35,23 @@ def relic_density(
 
     `jit`, `vmap` and `grad` work through it. Compiled code cannot raise, so it returns NaN where the model is
     invalid or the tolerance is missed. Each `level` doubles the quadrature's points; a species that
-    thermalises needs `solver="ode"`.
+    thermalises needs `solver="ode"`. "auto" is the `network` if there is one, and else the quadrature.
     """
     card = load_card(card, set)
-    model, stored = card.model, options.open_network(network, None)
-    accuracy = options.check_tolerance(tolerance, model, stored)
-    engines: dict[str, Engine] = {
-        "quadrature": QuadratureEngine(level),
-        "ode": OdeEngine(accuracy, stiff=model.reversible),
-        "bdf": BdfEngine(accuracy),
-    }
-    if solver not in engines:
-        raise unknown("solver", solver, engines)
-    engine = engines[solver] if stored is None else NetworkEngine(stored)
-    if stored is not None:
-        stored.check(model, free=stored.ranges)
+    stored = options.open_network(network, solver)
+    accuracy = options.check_tolerance(tolerance, card.model, stored)
+    engine = _engine(card.model, solver, stored, accuracy, level)
 
     @jax.jit
     def log_omega_h2(**values: Scalar) -> Array:
         for name in (card.priors | card.grids).keys() - values.keys():
             raise TypeError(f"{name} varies in the card, so it needs a value")
         arrays = {name: jnp.asarray(value, dtype=float) for name, value in values.items()}
+        model = card.model.varying(values)
         point = model.replace(arrays)
+        if stored is not None:
+            with jax.ensure_compile_time_eval():
+                stored.check(model, free=values)
         history = engine.sample(point)
         solution = engine(model, arrays, history)
         requirements = [*validity.input_requirements(point, history), validity.stays_feeble(point, history)]
@@ -60,6 +60,23 @@ def relic_density(
         return jnp.where(jnp.all(jnp.array(trusted)), point.log_omega_h2(solution.log_yield), jnp.nan)
 
     return log_omega_h2
+
+
+def _engine(model: Model, solver: str, network: "Network | None", tolerance: float, level: int) -> Engine:
+    if network is not None:
+        network.check(model, free=network.ranges)
+        return NetworkEngine(network)
+    if solver == "pinn":
+        raise InputError("compiled code cannot train a PINN; train one with `train`, and pass it as `network`.")
+    engines: dict[str, Engine] = {
+        "auto": QuadratureEngine(level),
+        "quadrature": QuadratureEngine(level),
+        "ode": OdeEngine(tolerance, stiff=model.reversible),
+        "bdf": BdfEngine(tolerance),
+    }
+    if solver not in engines:
+        raise unknown("solver", solver, [*engines, "pinn"])
+    return engines[solver]
 
 
 def relic_points(

@@ -194,3 +194,31 @@ def test_generated_bad_input_gives_a_valid_card_or_a_short_message(card, section
         facts = loaded.model.parameters()
         assert all(facts[name].allows(value) for name, value in loaded.model.values().items())
         assert tomllib.loads(loaded.toml()).keys() >= {"dark_matter", "production"}
+
+
+class Threshold(bf.Production):
+    """Its parameters share their names with keys of [data] and [inference]."""
+
+    T_min: float = 1.0
+    error: float = 2.0
+    draws: float = 3.0
+
+    def log_rate(self, T, model):
+        return -self.T_min / T
+
+
+def test_a_bare_name_is_the_models_own_parameter_first():
+    own = decay() | {"production": Threshold()}
+    card = bf.load_card(own, {"T_min": 5.0, "production.error": 6.0, "draws": 70})
+    assert card.model.production == Threshold(5.0, 6.0, 70.0)
+    assert (card.data, card.inference) == (bf.load_card(own).data, bf.load_card(own).inference)
+
+    card = bf.load_card(own, {"bbn.T_min": 4e-3, "data.error": 0.01, "inference.draws": 70})
+    assert card.model.production == Threshold()
+    assert (card.data.bbn.T_min, card.data.omega_h2.error, card.inference.draws) == (4e-3, 0.01, 70)
+    assert bf.load_card(decay(), {"T_min": 4e-3}).data.bbn.T_min == 4e-3
+
+
+def test_a_name_under_the_wrong_table_is_refused():
+    with pytest.raises(bf.InputError, match=r"T_min is not a key of \[cosmology\]"):
+        bf.load_card(decay(), {"cosmology.T_min": 1.0})

@@ -15,8 +15,9 @@ from bayes_freezein.errors import InputError
 from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.fingerprint import fingerprint
 from bayes_freezein.physics.model import DarkMatter, Model
-from bayes_freezein.physics.production.cross_section import CrossSection, velocity
-from bayes_freezein.physics.production.higgs_portal import LIGHT_FERMIONS, HiggsPortal
+from bayes_freezein.physics.production.cross_section import CrossSection
+from bayes_freezein.physics.production.higgs_portal import HiggsPortal
+from bayes_freezein.physics.production.scattering import velocity
 from bayes_freezein.solvers.quadrature import quadrature
 
 MASS, POLE, OPENING = 100.0, 1000.0, 800.0
@@ -116,24 +117,18 @@ def test_a_cross_section_that_is_undefined_above_threshold_is_refused():
 
 
 def test_the_higgs_portal_is_reproduced():
-    """From the textbook channels, with the width that they add up to."""
-    m, h = 40.0, HiggsPortal(1e-11, "boltzmann")
-    fermions = [(3, h.m_t, h.m_t), *LIGHT_FERMIONS.values()]
-
-    def yukawas(E):
-        return sum(colours * y**2 * velocity(E, threshold) ** 3 for colours, y, threshold in fermions)
-
-    width = float(yukawas(h.m_h)) * h.m_h / (8 * np.pi * h.v**2)
+    """From the textbook channels, for a scalar so heavy that they are the whole of the Higgs boson's width."""
+    h = HiggsPortal(1e-11, "boltzmann")
 
     def annihilation(E):
         s = E**2
         vectors = sum(d * velocity(E, M) * (s - 4 * M**2 + 12 * M**4 / s) for d, M in ((1, h.m_W), (0.5, h.m_Z)))
-        channels = 2 * vectors + 4 * yukawas(E) + velocity(E, h.m_h) * (s + 2 * h.m_h**2) ** 2 / s
-        return h.lambda_hs**2 * channels / ((s - h.m_h**2) ** 2 + (h.m_h * width) ** 2) / (32 * np.pi * velocity(E, m))
+        quarks = sum(3 * m**2 * velocity(E, m) ** 3 for m in (h.m_t, 4.18))
+        channels = 2 * vectors + 4 * quarks + velocity(E, h.m_h) * (s + 2 * h.m_h**2) ** 2 / s
+        return h.lambda_hs**2 * channels / (s - h.m_h**2) ** 2 / (32 * np.pi * velocity(E, 110.0))
 
-    portal = model_of(h, m).replace({"Gamma_h": width})
-    general = model_of(CrossSection.from_function(annihilation), m)
-    assert log_rates(general) == approx(log_rates(portal).tolist(), abs=3e-5)
+    general = model_of(CrossSection.from_function(annihilation), 110.0)
+    assert log_rates(general) == approx(log_rates(model_of(h, 110.0)).tolist(), abs=3e-5)
     assert quadrature(general).meets(1e-4)
 
 
@@ -160,7 +155,8 @@ def test_a_table_with_zeros_and_its_continuation(tmp_path):
     T = np.array([1e-4, 1.0, 100.0, 1e3])
     totals = np.array([integral(t, 300, 300 + 60 * t) for t in T])
     assert log_rates(model, T) == approx(np.log(4 * T / (32 * np.pi**4) * totals) - 300 / T, abs=1e-5)
-    threshold, share = jax.jit(lambda m: (m.production.threshold(m), m.production.extrapolated(1e3, m)))(model)
+    threshold, doubts = jax.jit(lambda m: (m.production.threshold(m), m.production.doubts(1e3, m)))(model)
+    (share,) = (share for share in doubts.values() if share > 0)
     assert threshold == approx(300.0)
     assert share == approx(integral(1e3, 5e3, 7e4) / totals[-1], rel=1e-5)
 

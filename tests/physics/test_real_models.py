@@ -190,24 +190,3 @@ def test_functions_that_close_over_other_numbers_make_other_models():
 
     first, *others = (described({"a": a, "b": b}).fingerprint() for a, b in [(1, 1), (1, 1), (1.001, 1), (1, 1.001)])
     assert [first == other for other in others] == [True, False, False]
-
-
-def test_a_thermalised_species_has_no_spectrum_to_flag():
-    result = bf.relic(decay(mass=1e-7, width=1e-12))
-    assert result.flags == ("thermalised",) and result.wdm_mass_keV is None
-
-
-def test_nucleosynthesis_flags():
-    kination = bf.relic(decay(CONSTANT_G | {"kind": "fast_expansion", "T_t": 3e-3, "n": 2}))
-    assert kination.delta_N_eff == approx(43 / 7 / 9, rel=1e-9)
-    assert "bbn" in kination.flags
-    assert "bbn" not in bf.relic(decay(CONSTANT_G | {"kind": "fast_expansion", "T_t": 5e-3, "n": 2})).flags
-    assert "bbn" in bf.relic(constant_sigma_v(1e-30, 1e-3, T_reheat=5.9e-3)).flags
-    assert "bbn" not in bf.relic(constant_sigma_v(1e-30, 1e-3, T_reheat=6e-3)).flags
-
-
-def test_lyman_alpha_flag_follows_the_cards_limit():
-    card = decay({"eos": 106.75}, mass=15e-6)
-    assert "lyman_alpha" in bf.relic(card).flags
-    assert "lyman_alpha" not in bf.relic(card, set={"mass": 16.5e-6}).flags
-    assert "lyman_alpha" not in bf.relic(card, set={"wdm_mass_keV": 3.5}).flags

@@ -9,8 +9,9 @@ from comparing import approx
 from bayes_freezein.physics.component import Scalar, positive
 from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.model import DarkMatter, Model
-from bayes_freezein.physics.production.cross_section import CrossSection, velocity
+from bayes_freezein.physics.production.cross_section import CrossSection
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
+from bayes_freezein.physics.production.scattering import velocity
 from bayes_freezein.physics.production.uv import UV
 from bayes_freezein.solvers.quadrature import quadrature
 

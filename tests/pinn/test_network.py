@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 from comparing import approx
+from examples import log_uniform, paper_log_omega_h2
 from pinn_examples import exact_W, paper_model
 
 import bayes_freezein as bf
@@ -80,6 +81,37 @@ def test_other_words_for_the_same_model_are_served(network):
 def test_another_model_or_point_is_refused(network, model, free, message):
     with pytest.raises(bf.InputError, match=message):
         network.check(model, free)
+
+
+@pytest.mark.parametrize("changed", [{"x_t": 3.0}, {"T_t": 30.0}, {"mass": 99.0}, {"beta": 2.0}])
+def test_no_traced_route_serves_another_value_of_a_fixed_parameter(network, changed):
+    assert np.isinf(jax.jit(pinn.Network.solution)(network, paper_model().replace(changed)).error)
+    with pytest.raises(bf.InputError, match=f"trained with {min(changed)} fixed"):
+        bf.relic_density(paper_model(), network=network)(**changed)
+
+
+def test_the_traced_density_by_a_network(network):
+    density = bf.relic_density(paper_model(), solver="pinn", network=network)
+    assert density(C=-9.0, gamma=1.1) == approx(paper_log_omega_h2(-9.0, 1.1), abs=1e-5)
+    assert np.isnan(density(C=-4.0, gamma=1.1))
+    with pytest.raises(bf.InputError, match="train one"):
+        bf.relic_density(paper_model(), solver="pinn")
+
+
+def test_a_range_of_many_decades_is_not_stretched_by_rounding():
+    network = pinn.train(paper_model(), {"sigma_v": (2.582e-27, 1e-15)}, tolerance=1e-5)
+    with pytest.raises(bf.InputError, match="outside the network's range"):
+        network.check(paper_model().replace({"sigma_v": 2.5e-27}))
+    with pytest.raises(bf.InputError, match=r"% of the posterior lies outside"):
+        bf.infer(paper_model(), set={"sigma_v": log_uniform(1e-30, 1e-15)}, network=network, methods="svi")
+
+
+def test_a_fixed_T_t_is_not_a_fixed_x_t_when_the_mass_varies():
+    network = pinn.train(paper_model(gamma=1.0), {"mass": (50.0, 200.0)}, tolerance=1e-4)
+    model = paper_model(gamma=1.0).replace({"T_t": 10.0})
+    network.check(model)
+    with pytest.raises(bf.InputError, match=r"x_t was 10\.0"):
+        network.check(model, free=["mass"])
 
 
 def test_a_free_parameter_is_not_compared_with_its_range(network):

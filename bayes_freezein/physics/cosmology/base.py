@@ -51,9 +51,9 @@ class Cosmology(Component):
         """Whether H is known at this temperature, rather than held from a table's end."""
         return jnp.asarray(True)
 
-    def bbn_temperatures(self) -> dict[str, Scalar]:
-        """The temperatures, by name, that must lie above nucleosynthesis."""
-        return {} if self.T_reheat is None else {"T_reheat": self.T_reheat}
+    def T_late_reheating(self) -> Scalar | None:
+        """For a field that decays into the plasma: where its width is 3H, as limits from nucleosynthesis define it."""
+        return None
 
     def initial_state(self, model: "Model") -> Array:
         """The background's own unknowns at T_reheat. There are none while entropy is conserved."""

@@ -28,6 +28,8 @@ class Custom(Cosmology):
     guides: np.ndarray | None = None
     """The temperatures at which the ratio bends most."""
 
+    holds_curve = True
+
     @classmethod
     def read(cls, path: PathLike, columns: list[str] | None = None) -> Self:
         """From a table of T and `hubble_ratio`."""

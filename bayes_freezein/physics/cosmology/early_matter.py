@@ -62,8 +62,9 @@ class EarlyMatter(Cosmology):
         T_heating = self.T_end * (T_equality / self.T_end) ** 0.2
         return (*around(self.T_end / 1.5, 10.0), T_heating / 2, T_heating * 1.5, T_equality)
 
-    def bbn_temperatures(self) -> dict[str, Scalar]:
-        return super().bbn_temperatures() | {"T_end": self.T_end}
+    def T_late_reheating(self) -> Scalar:
+        """The width is H at T_end, and H goes as T^2, since g hardly changes between 2 and 15 MeV."""
+        return self.T_end / jnp.sqrt(3.0)
 
     def requirements(self, model: Model) -> list[Requirement]:
         first = self.expansion(jnp.asarray(self.T_reheat), self.initial_state(model), model)

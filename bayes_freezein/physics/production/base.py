@@ -1,7 +1,8 @@
 """What a production rate provides."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from collections.abc import Collection
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from jax import Array
 
@@ -41,6 +42,8 @@ class Production(Component):
     """A channel that makes dark matter. A subclass needs its fields and `log_rate`; the rest is optional."""
 
     conventions: ClassVar[Conventions] = Conventions()
+    revision: ClassVar[int] = 1
+    """Rises when a release changes the rate, so that a network trained on the former one is not taken for it."""
 
     @abstractmethod
     def log_rate(self, T: Array, model: "Model") -> Array:
@@ -66,9 +69,16 @@ class Production(Component):
         """The energy above which the rate, as an effective theory, is not valid."""
         return None
 
-    def extrapolated(self, T: Array, model: "Model") -> Scalar:
-        """The share of R at this temperature that lies beyond the user's table."""
-        return 0.0
+    def doubts(self, T: Array, model: "Model") -> dict[str, Scalar]:
+        """The shares of R at this temperature that its sources do not cover, each under a message for the user.
+
+        A model is refused with that message if such a share comes to 1% of its yield.
+        """
+        return {}
+
+    def varying(self, names: Collection[str], model: "Model") -> Self:
+        """The channel to use when the named parameters of the model vary. It raises InputError if there is none."""
+        return self
 
     def mean_square_momentum(self, T: Array, model: "Model") -> Array | None:
         """The mean p^2 of the particles made at this temperature, or None if the kind defines no spectrum."""

@@ -1,5 +1,8 @@
 """Pair production with a constant thermally averaged cross section."""
 
+from collections.abc import Collection
+from typing import Self
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,7 +13,7 @@ from bayes_freezein.physics.production.base import Production
 
 
 class ConstantSigmaV(Production):
-    """R = sigma_v n_eq^2, with the exact n_eq. The yield grows with T_reheat."""
+    """R = sigma_v n_eq^2, with the exact n_eq, and half that with antiparticles. The yield grows with T_reheat."""
 
     sigma_v: Scalar = positive(unit="GeV^-2", label=r"\langle\sigma v\rangle", typical=1e-30, power=1.0)
 
@@ -19,7 +22,12 @@ class ConstantSigmaV(Production):
         return 2
 
     def log_rate(self, T: Array, model: Model) -> Array:
-        return jnp.log(self.sigma_v) + 2 * model.dark_matter.log_equilibrium_density(T)
+        particle = model.dark_matter
+        return jnp.log(self.sigma_v * particle.annihilating_share()) + 2 * particle.log_equilibrium_density(T)
+
+    def varying(self, names: Collection[str], model: Model) -> Self:
+        model.dark_matter.require_conjugacy(names)
+        return self
 
     def mean_square_momentum(self, T: Array, model: Model) -> Array:
         """The particles are born with a Boltzmann spectrum, so <p^2> = 3 m T K3/K2."""

@@ -1,8 +1,8 @@
 """A user's own cross section for dark matter annihilation, from a subclass, a function or a table."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Collection, Sequence
+from typing import ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from bayes_freezein.errors import InputError
 from bayes_freezein.files import PathLike
 from bayes_freezein.physics import boltzmann
-from bayes_freezein.physics.component import Requirement, Scalar, positive
+from bayes_freezein.physics.component import Requirement, Scalar, consent, positive
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production import panels
+from bayes_freezein.physics.production.mass_blind import MassBlind
 from bayes_freezein.physics.production.parents import Parents, total
-from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding
+from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding, panel_energies, velocity
 from bayes_freezein.physics.production.sigma_table import SigmaTable
 from bayes_freezein.physics.tables import read_table
 from bayes_freezein.physics.thermal import Equilibrium
@@ -29,16 +30,22 @@ _LADDER = np.exp(np.arange(-30.0, 106.0))
 _RUNGS = np.linspace(0, 1, 28)
 _PIECES = 32
 _LOG_NOTHING = 10 * LOG_ZERO
-
-
-def velocity(sqrt_s: Scalar, mass: Scalar) -> Array:
-    """sqrt(1 - 4 mass^2/s), and zero below the threshold, with a finite gradient on both sides."""
-    above = sqrt_s > 2 * mass
-    return above * jnp.sqrt(jnp.where(above, (sqrt_s - 2 * mass) * (sqrt_s + 2 * mass), 1.0)) / sqrt_s
+_ROUNDED_THRESHOLD = 0.99
+"""A table's first energy may be rounded, and so fall below 2m by this factor."""
+_ABOVE_TABLE = (
+    "more than 1% of the yield would come from beyond the production table; "
+    "extend it to higher energies, or lower T_reheat."
+)
+_BELOW_TABLE = (
+    "the sigma table starts above the threshold sqrt(s) = 2 mass, and the energies between could add more than 1% to "
+    "the yield; extend it down to the threshold, or set zero_below = true in [production] if sigma is zero there."
+)
 
 
 class CrossSection(Scattering):
     """R = norm dof^2 T/(32 pi^4) int sigma (s - 4m^2) sqrt(s) K1(sqrt(s)/T) ds, with Boltzmann statistics.
+
+    It is half that if the dark matter is not `self_conjugate`, and sigma is then for a particle on an antiparticle.
 
     Use `read` or `from_function`. To give sigma parameters of its own, subclass: add fields, `sigma`, and
     its `resonances` and `thresholds`. A model whose sigma has others that matter is refused.
@@ -90,9 +97,11 @@ class CrossSection(Scattering):
         widths = jnp.diff(edges)[:, None]
         excess = (edges[:-1, None] + widths * panels.NODES).ravel()
         at, log_sigma = self._sample(Energies(2 * model.mass, excess, (widths * panels.WEIGHTS).ravel()), model)
-        G = (model.dark_matter.dof * at.sqrt_s * at.velocity(model.mass)) ** 2
-        log_scale = jnp.log(self.norm) + log_sigma - (at.start - self.threshold(model) + at.excess) / T
-        return [colliding(Equilibrium("boltzmann"), at, G, log_scale, model)]
+        return [self._colliding(at, log_sigma - at.excess / T, T, model)]
+
+    def varying(self, names: Collection[str], model: Model) -> Self:
+        model.dark_matter.require_conjugacy(names)
+        return self
 
     def threshold(self, model: Model) -> Scalar:
         starts = jnp.maximum(self._starts(model), 2 * model.mass)
@@ -136,6 +145,13 @@ class CrossSection(Scattering):
             ),
         ]
 
+    def _colliding(self, at: Energies, log_sigma: Array, T: Array, model: Model) -> Parents:
+        """The pairs at some energies. Either their weights or `log_sigma` hold the factor exp(-excess/T)."""
+        particle = model.dark_matter
+        G = particle.annihilating_share() * (particle.dof * at.sqrt_s * at.velocity(model.mass)) ** 2
+        log_scale = jnp.log(self.norm) + log_sigma - (at.start - self.threshold(model)) / T
+        return colliding(Equilibrium("boltzmann"), at, G, log_scale, model)
+
     def _sigma(self, sqrt_s: Array, model: Model) -> Array:
         return jnp.vectorize(lambda energy: jnp.asarray(self.sigma(energy, model), dtype=float))(sqrt_s)
 
@@ -168,13 +184,28 @@ class CrossSection(Scattering):
         return jnp.sort(jnp.concatenate([jnp.zeros(1), start * _LADDER, *inner]))
 
 
-class FixedCrossSection(CrossSection):
+class FixedCrossSection(MassBlind, CrossSection):
     """A sigma without parameters, with the panels that a survey of it found."""
 
     panel_edges: NDArray = eqx.field(kw_only=True)
     bends: NDArray = eqx.field(kw_only=True)
+    zero_below: bool = consent()
+    """The user's word that sigma is zero below a table's first row."""
 
     smoothness = np.inf
+
+    def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
+        mass_effect = self._mean(lambda sqrt_s: (2 * model.mass / sqrt_s) ** 2, T, model)
+        return self.other_mass_doubt(mass_effect, self._is_for_lighter_mass(model))
+
+    def _is_for_lighter_mass(self, model: Model) -> Array | bool:
+        """Whether the curve shows that. A formula is often left to go on below the threshold, so it does not."""
+        return False
+
+    def _mean(self, function: Callable[[Array], Array], T: Array, model: Model) -> Array:
+        """The mean of a function of sqrt(s) over the collisions at one temperature."""
+        _, [(parents, weight)] = self.weighted_parents(T, model)
+        return total([(parents, weight * function(parents.mass))], T) / total([(parents, weight)], T)
 
     def _sample(self, at: Energies, model: Model) -> tuple[Energies, Array]:
         """A change of mass leaves the points where they are, so sigma's slope is never needed."""
@@ -212,9 +243,30 @@ class TabulatedCrossSection(FixedCrossSection):
         first = jnp.argmax(jnp.asarray(self.table.sigma) > 0)
         return [jnp.asarray(self.table.sqrt_s)[jnp.maximum(first - 1, 0)]]
 
-    def extrapolated(self, T: Array, model: Model) -> Scalar:
-        _, [(parents, weight)] = self.weighted_parents(T, model)
-        return total([(parents, weight * (parents.mass > self.table.sqrt_s[-1]))], T) / total([(parents, weight)], T)
+    def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
+        doubts = super().doubts(T, model)
+        doubts[_ABOVE_TABLE] = self._mean(lambda sqrt_s: sqrt_s > self.table.sqrt_s[-1], T, model)
+        if not self.zero_below:
+            doubts[_BELOW_TABLE] = self._missing_below(T, model)
+        return doubts
+
+    def _is_for_lighter_mass(self, model: Model) -> Array:
+        """Nothing annihilates below its own threshold."""
+        return jnp.any((self.table.sigma > 0) & (self.table.sqrt_s < _ROUNDED_THRESHOLD * 2 * model.mass))
+
+    def _missing_below(self, T: Array, model: Model) -> Array:
+        """A generous estimate of what the energies below the first row would add to R, as a share of it.
+
+        It assumes an s wave, for which sigma grows as one over the velocity.
+        """
+        first_energy, first_sigma = self.table.sqrt_s[0], self.table.sigma[0]
+        at = panel_energies(2 * model.mass, first_energy, T, points=12)
+        s_wave = velocity(first_energy, model.mass) / at.velocity(model.mass)
+        log_sigma = jnp.log(first_sigma * s_wave) + self.table.log_growth_below(at.sqrt_s)
+        missing = self._colliding(at, log_sigma, T, model)
+        log_unit, present = self.weighted_parents(T, model)
+        weight = missing.strength * jnp.exp(jnp.minimum(missing.log_scale - log_unit, 300))
+        return total([(missing, weight)], T) / total(present, T)
 
     def _features(self, model: Model) -> list[Array]:
         return [*super()._features(model), jnp.asarray(self.table.sqrt_s[-1:])]

@@ -1,4 +1,13 @@
-"""A real scalar S with L = -(lambda_hs/2) S^2 |H|^2, in the broken phase with vacuum masses."""
+"""A real scalar S with L = -(lambda_hs/2) S^2 |H|^2, in the broken phase with vacuum masses.
+
+Two S annihilate through a Higgs boson of mass sqrt(s), so the cross section follows from the Standard Model width
+Gamma at that mass (Cline et al., arXiv:1306.4710). With b = sqrt(1 - 4m^2/s),
+
+    G = sigma (s - 4m^2) = lambda_hs^2 b v^2 sqrt(s) Gamma(sqrt(s)) D,   D = 1/((s - m_h^2)^2 + m_h^2 Gamma_total^2)
+
+The resonance of D is the decay h -> SS, so that is counted once. Each method below that returns a G leaves out the
+factor lambda_hs^2 b.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -6,112 +15,173 @@ from jax import Array
 
 from bayes_freezein.physics.component import Requirement, Scalar, choice, positive
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production import higgs_width as sm
 from bayes_freezein.physics.production.parents import Parents
-from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding, thermal_energies
+from bayes_freezein.physics.production.scattering import (
+    Energies,
+    Scattering,
+    colliding,
+    panel_energies,
+    panel_rule,
+    panel_width,
+    thermal_energies,
+    velocity,
+)
 from bayes_freezein.physics.thermal import Equilibrium, Pairs
 
-LIGHT_FERMIONS = {
-    "e": (1, 0.000511, 0.000511),
-    "mu": (1, 0.10566, 0.10566),
-    "tau": (1, 1.77693, 1.77693),
-    "s": (3, 0.0935, 0.49368),
-    "c": (3, 1.273, 1.86484),
-    "b": (3, 4.183, 5.27941),
-}
-"""Colours, the mass in the coupling, and the mass in the threshold: for a quark, its lightest meson's."""
 POINTS = 10
+"""For a pair that is followed from its threshold to any energy."""
+PANEL_POINTS = 8
 
-# The squared amplitudes A, in x = m_X^2/s and b_X^2 = 1 - 4x, so that nothing cancels at a threshold.
+# The published width is integrated over panels that end where it bends. Each has the statistics of the pair that it
+# is mostly made of, and that pair's mass. A W that is off its mass shell counts as a lighter one.
+_POLE_ZONE = np.array([0.8, 0.995, 1.0, 1.005, 1.1])
+"""The edges of the panels across the resonance, in units of m_h."""
+_BELOW_POLE = (
+    # low, high, statistics, mass
+    (2 * sm.PION_MASS, 0.8, "bose", sm.PION_MASS),
+    (0.8, 2 * sm.KAON_MASS, "bose", sm.PION_MASS),  # the rise to the f0(980)
+    (2 * sm.KAON_MASS, sm.MESONS_END, "bose", sm.KAON_MASS),
+    (sm.MESONS_END, 2 * sm.TAU_MASS, "bose", 0.0),  # gluons
+    (2 * sm.TAU_MASS, sm.SPECTATORS_END, "fermi", sm.TAU_MASS),
+    (sm.SPECTATORS_END, 14.0, "fermi", 4.0),  # b quarks open
+    (14.0, 40.0, "fermi", sm.BOTTOM_MASS),
+    (40.0, np.inf, "fermi", sm.BOTTOM_MASS),
+)
+_ABOVE_POLE = (
+    (0.0, 2 * sm.W_MASS, "bose", 55.0),
+    (2 * sm.W_MASS, 2 * sm.Z_MASS, "bose", sm.W_MASS),
+    (2 * sm.Z_MASS, sm.HEAVIEST, "bose", sm.W_MASS),
+)
+_LOWS, _HIGHS, _STATISTICS, _MASSES = zip(*_ABOVE_POLE, *_BELOW_POLE, strict=True)
+_IS_ABOVE = np.arange(len(_LOWS))[:, None] < len(_ABOVE_POLE)
+
+# The squared amplitudes of the heavy pairs, in x = m_X^2/s and b_X^2 = 1 - 4x, so that nothing cancels at a threshold.
 _AMPLITUDES = np.array(
     [
         # x^2, x b^2, b^4
         (24, 8, 2),  # WW: 2 (1 - 4x + 12x^2)
         (12, 4, 1),  # ZZ: half of that
         (36, 12, 1),  # hh: (1 + 2x)^2
-        (0, 12, 0),  # tt, and the light fermions: 4 N_c b^2 m_f^2/s
-        *((0, 4 * colours * (coupling / mass) ** 2, 0) for colours, coupling, mass in LIGHT_FERMIONS.values()),
+        (0, 12, 0),  # tt: 4 N_c b^2 m_t^2/s
+        (0, 12, 0),  # bb, which stands for all the light particles: 0.4% at 200 GeV, and ever less above
     ]
 )
-_IS_LIGHT = np.arange(len(_AMPLITUDES)) > 3
-_LIGHT_MASSES = [mass for _, _, mass in LIGHT_FERMIONS.values()]
-
-# The trapezoidal rule on [0, 1], in a variable that crowds the points towards the threshold at 0.
-_U = np.linspace(-5.4, 23.0, 48)
-_WARPED = _U - np.exp(-_U - 3)
-_NODES = np.logaddexp(0, _WARPED) / _U[-1]
-_WEIGHTS = (_U[1] - _U[0]) * (1 + np.exp(-_U - 3)) / (1 + np.exp(-_WARPED)) / _U[-1]
 
 
 class HiggsPortal(Scattering):
-    """Decays of the Higgs boson, and annihilations of W, Z, Higgs and fermion pairs.
+    """Decays of the Higgs boson, and annihilations of everything that couples to it.
 
-    With b = sqrt(1 - 4m^2/s) and D = 1/((s - m_h^2)^2 + m_h^2 Gamma_h^2), each method below gives
-    G = sigma (s - 4m^2) over lambda_hs^2 b. `dof` counts such scalars: 2 is one complex scalar.
+    `dof` counts such scalars: 2 is one complex scalar. `Gamma_h` is the Higgs boson's width without h -> SS.
     """
 
-    lambda_hs: Scalar = positive(label=r"\lambda_{hs}", typical=2e-11, power=2.0)
+    lambda_hs: Scalar = positive(label=r"\lambda_{hs}", typical=2e-11, power=2.0, strongest=4 * np.pi)
     statistics: str = choice("quantum", "boltzmann", default="quantum")
     m_h: Scalar = positive(125.2, unit="GeV", label="m_h", typical=125.2)
     Gamma_h: Scalar = positive(4.1e-3, unit="GeV", label=r"\Gamma_h", typical=4.1e-3)
-    m_W: Scalar = positive(80.3692, unit="GeV", label="m_W", typical=80.3692)
-    m_Z: Scalar = positive(91.188, unit="GeV", label="m_Z", typical=91.188)
-    m_t: Scalar = positive(172.57, unit="GeV", label="m_t", typical=172.57)
-    v: Scalar = positive(246.22, unit="GeV", label="v", typical=246.22)
+    m_W: Scalar = positive(sm.W_MASS, unit="GeV", label="m_W", typical=sm.W_MASS)
+    m_Z: Scalar = positive(sm.Z_MASS, unit="GeV", label="m_Z", typical=sm.Z_MASS)
+    m_t: Scalar = positive(sm.TOP_MASS, unit="GeV", label="m_t", typical=sm.TOP_MASS)
+    v: Scalar = positive(sm.VACUUM, unit="GeV", label="v", typical=sm.VACUUM)
+
+    revision = 2
+
+    def total_width(self, model: Model) -> Array:
+        """The Higgs boson's width in GeV, with its decays to dark matter."""
+        to_one_scalar = (self.lambda_hs * self.v) ** 2 * velocity(self.m_h, model.mass) / (32 * np.pi * self.m_h)
+        return self.Gamma_h + model.dark_matter.dof * to_one_scalar
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
-        bose, fermi = ("bose", "fermi") if self.statistics == "quantum" else ("boltzmann", "boltzmann")
         log_coupling = 2 * jnp.log(self.lambda_hs) + jnp.log(model.dark_matter.dof)
-
-        def group(gas: Equilibrium | Pairs, at: Energies, G: Array) -> Parents:
+        groups = []
+        for part in (self._light_leptons, self._off_pole, self._pole, self._heavy_pairs):
+            gas, at, G = part(T, model)
             log_scale = log_coupling - (at.start - 2 * model.mass) / T
-            return colliding(gas, at, G * at.velocity(model.mass), log_scale, model)
+            groups.append(colliding(gas, at, G * at.velocity(model.mass), log_scale, model))
+        return groups
 
-        masses = jnp.array([self.m_W, self.m_Z, self.m_h, self.m_t, *_LIGHT_MASSES])
-        pairs = Pairs((bose,) * 3 + (fermi,) * (len(masses) - 3), masses / T)
-        above = thermal_energies(2 * jnp.maximum(masses[:, None], model.mass), T, POINTS)
-        across = self._across_pole(T, model)
-        return [
-            group(pairs, above, self._pairs(above, masses[:, None])),
-            group(Equilibrium(bose), across, self._pole(across)),
-        ]
+    def _light_leptons(self, T: Array, model: Model) -> tuple[Pairs, Energies, Array]:
+        """Electrons and muons. They matter only far below m_h, so their propagator can do without its pole."""
+        mass = jnp.array([[sm.ELECTRON_MASS], [sm.MUON_MASS]])
+        at = thermal_energies(2 * jnp.maximum(mass, model.mass), T, POINTS)
+        width = sm.fermion_width(at.sqrt_s, mass, at.velocity(mass))
+        propagator = 1 / ((at.sqrt_s**2 + self.m_h**2) ** 2 + (self.m_h * self.total_width(model)) ** 2)
+        return self._pairs(("fermi", "fermi"), mass, T), at, sm.VACUUM**2 * at.sqrt_s * width * propagator
 
-    def _propagator(self, r: Array) -> Array:
-        """s^2 D, with r = m_h^2/s."""
-        return 1 / ((1 - r) ** 2 + (r * self.Gamma_h / self.m_h) ** 2)
+    def _off_pole(self, T: Array, model: Model) -> tuple[Pairs, Energies, Array]:
+        """The published width, on either side of the resonance."""
+        low, high = jnp.array(_LOWS)[:, None], jnp.array(_HIGHS)[:, None]
+        low = jnp.where(_IS_ABOVE, jnp.maximum(low, _POLE_ZONE[-1] * self.m_h), low)
+        high = jnp.where(_IS_ABOVE, high, jnp.minimum(high, _POLE_ZONE[0] * self.m_h))
+        at = panel_energies(jnp.maximum(low, 2 * model.mass), high, T, PANEL_POINTS)
+        return self._pairs(_STATISTICS, jnp.array(_MASSES), T), at, self._from_published_width(at, model)
 
-    def _pairs(self, at: Energies, mass: Array) -> Array:
-        """s^2 D b_X A/(32 pi). Of the light fermions, only the share 1 - w that `_pole` leaves."""
-        x, b, r = (mass / at.sqrt_s) ** 2, at.velocity(mass), (self.m_h / at.sqrt_s) ** 2
+    def _pole(self, T: Array, model: Model) -> tuple[Equilibrium, Energies, Array]:
+        """Higgs bosons of the plasma. The width is scaled to `Gamma_h`, so that the resonance's area is the decay."""
+        edges = _POLE_ZONE[:, None] * self.m_h
+        at = self._across_pole(jnp.maximum(edges[:-1], 2 * model.mass), edges[1:], T, model)
+        scaling = self.Gamma_h / sm.published_width(jnp.asarray(self.m_h)) * (self.v / sm.VACUUM) ** 2
+        gas = Equilibrium("bose" if self.statistics == "quantum" else "boltzmann")
+        return gas, at, scaling * self._from_published_width(at, model)
+
+    def _heavy_pairs(self, T: Array, model: Model) -> tuple[Pairs, Energies, Array]:
+        """W, Z, Higgs, top and bottom pairs at tree level, where the published width ends."""
+        mass = jnp.array([self.m_W, self.m_Z, self.m_h, self.m_t, sm.BOTTOM_MASS])[:, None]
+        at = thermal_energies(jnp.maximum(2 * jnp.maximum(mass, model.mass), sm.HEAVIEST), T, POINTS)
+        x, b = (mass / at.sqrt_s) ** 2, at.velocity(mass)
         amplitude = _AMPLITUDES[:, :1] * x**2 + _AMPLITUDES[:, 1:2] * x * b**2 + _AMPLITUDES[:, 2:] * b**4
-        propagator = jnp.where(_IS_LIGHT[:, None], ((1 + r) / (1 + r**2)) ** 2, self._propagator(r))
-        return propagator * b * amplitude / (32 * np.pi)
+        G = self._propagator(at.sqrt_s, model) * b * amplitude / (32 * np.pi)
+        return self._pairs(("bose", "bose", "bose", "fermi", "fermi"), mass, T), at, G
 
-    def _pole(self, at: Energies) -> Array:
-        """w v^2 D s Gamma_h/m_h: the resonance, made by all that the Higgs boson decays to.
+    def _pairs(self, statistics: tuple[str, ...], mass: Array, T: Array) -> Pairs:
+        """The plasma's pairs, one species to a row of energies."""
+        return Pairs(statistics if self.statistics == "quantum" else ("boltzmann",) * len(statistics), mass.ravel() / T)
 
-        Its area is the decay h -> SS. The window w = (2r/(1 + r^2))^2 hands its tails over to the fermions.
-        """
-        r = (self.m_h / at.sqrt_s) ** 2
-        window = (2 * r / (1 + r**2)) ** 2
-        return window * (self.v / at.sqrt_s) ** 2 * self._propagator(r) * self.Gamma_h / self.m_h
+    def _propagator(self, sqrt_s: Array, model: Model) -> Array:
+        """s^2 D."""
+        r = (self.m_h / sqrt_s) ** 2
+        return 1 / ((1 - r) ** 2 + (r * self.total_width(model) / self.m_h) ** 2)
 
-    def _across_pole(self, T: Array, model: Model) -> Energies:
-        """Even steps in y, with sqrt(s) = m_h + Gamma_h sinh(y)/2, until exp(-sqrt(s)/T) or w cuts off."""
-        start, half_width = 2 * model.mass, self.Gamma_h / 2
-        reach = 1 / (1 / (50 * T) + 1 / (8 * (start + self.m_h)))
-        first, last = (jnp.arcsinh((start - self.m_h + excess) / half_width) for excess in (0.0, reach))
-        span = 2 * jnp.arcsinh(reach / (self.Gamma_h * jnp.cosh((first + last) / 2)))  # last - first
-        growth = jnp.expm1(span * _NODES)
-        rising, falling = half_width / 2 * jnp.exp(first), half_width / 2 * jnp.exp(-first) / (1 + growth)
-        excess, slope = growth * (rising + falling), rising * (1 + growth) + falling
-        return Energies(start, excess, span * _WEIGHTS * slope * jnp.exp(-excess / T))
+    def _from_published_width(self, at: Energies, model: Model) -> Array:
+        """G. The width falls as 1/v^2, so `v` drops out."""
+        return sm.VACUUM**2 * sm.published_width(at.sqrt_s) / at.sqrt_s**3 * self._propagator(at.sqrt_s, model)
+
+    def _across_pole(self, low: Array, high: Array, T: Array, model: Model) -> Energies:
+        """Panels in y, with sqrt(s) = m_h + (Gamma_total/2) sinh y, in which the resonance is smooth."""
+        half_width, width = self.total_width(model) / 2, panel_width(low, high, T)
+        first = jnp.arcsinh((low - self.m_h) / half_width)
+        last = jnp.arcsinh((low - self.m_h + width) / half_width)
+        # These forms of last - first and of sinh y - sinh first keep their digits however narrow the panel is.
+        span = 2 * jnp.arcsinh(width / (2 * half_width * jnp.cosh((first + last) / 2)))
+        t, weight = panel_rule(POINTS)
+        growth = jnp.expm1(span * t)
+        rising = half_width / 2 * jnp.exp(first)
+        falling = half_width / 2 * jnp.exp(-first) / (1 + growth)
+        excess = growth * (rising + falling)
+        slope = rising * (1 + growth) + falling
+        return Energies(low, excess, span * weight * slope * jnp.exp(-excess / T))
 
     def scales(self, model: Model) -> tuple[Scalar, ...]:
         return (jnp.maximum(2 * model.mass, self.m_h),)
 
+    def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
+        # Below this temperature electrons are so rare that photon pairs would add 1% or more.
+        by_photons = (T < sm.ELECTRON_MASS / 6) & (model.mass < sm.ELECTRON_MASS)
+        message = (
+            "the yield would come from photons below sqrt(s) = 1 MeV, where higgs_portal has no published width; "
+            "raise T_reheat."
+        )
+        return {message: jnp.asarray(by_photons, dtype=float)}
+
     def requirements(self, model: Model) -> list[Requirement]:
-        lightest = jnp.min(jnp.array([self.m_W, self.m_Z, self.m_t]))
+        measured = (jnp.abs(self.m_W / sm.W_MASS - 1) < 0.01) & (jnp.abs(self.m_Z / sm.Z_MASS - 1) < 0.01)
         return [
-            Requirement(self.m_h < 1.8 * lightest, "m_h must lie below 1.8 times each of m_W, m_Z and m_t."),
+            Requirement(
+                measured,
+                f"the Higgs width is published only for the measured m_W = {sm.W_MASS} and m_Z = {sm.Z_MASS}; "
+                "keep each within 1% of that.",
+            ),
+            Requirement((self.m_h >= 100) & (self.m_h <= 145), "m_h must lie between 100 and 145 GeV."),
+            Requirement(2 * self.m_t >= sm.HEAVIEST, "m_t must be at least 100 GeV."),
             Requirement(self.Gamma_h < 0.01 * self.m_h, "Gamma_h, in GeV, must lie below 1% of m_h."),
         ]

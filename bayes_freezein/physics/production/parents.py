@@ -53,7 +53,7 @@ class FromParents(Production):
             return parents.gas.moment(z, 1) * rest + parents.gas.moment(z, 3) * (model.mass**2 + 4 * rest / 3) / z**2
 
         _, groups = self.weighted_parents(T, model)
-        return sum(jnp.sum(weight * moment(parents)) for parents, weight in groups) / total(groups, T)
+        return sum(_sum(weight * moment(parents)) for parents, weight in groups) / total(groups, T)
 
     def momentum_distribution(self, p: Array, T: Array, model: Model) -> Array:
         """A parent of momentum P spreads the daughter's energy evenly over a range 2 p* P/M.

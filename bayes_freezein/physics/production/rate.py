@@ -13,14 +13,17 @@ from bayes_freezein.files import PathLike
 from bayes_freezein.physics.component import Scalar, positive
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.production.base import Production
+from bayes_freezein.physics.production.mass_blind import MassBlind
 from bayes_freezein.physics.spline import Spline
 from bayes_freezein.physics.tables import read_table
 
 _SEARCH = np.geomspace(1e-12, 1e20, 1500)
+_BEYOND = "more than 1% of the yield would come from beyond the production table; "
+_BELOW = _BEYOND + "extend it to lower temperatures."
+_ABOVE = _BEYOND + "extend it to higher temperatures, or lower T_reheat."
 
 
-class Rate(Production):
+class Rate(MassBlind):
     """`norm` times R(T) in GeV^4. It has no inverse process, so it is refused if the yield nears equilibrium."""
 
     table: Spline | None = None
@@ -64,10 +67,13 @@ class Rate(Production):
     def scales(self, model: Model) -> tuple[Scalar, ...]:
         return tuple(jnp.asarray(self.guides))
 
-    def extrapolated(self, T: Array, model: Model) -> Scalar:
-        if self.table is None:
-            return 0.0
-        return jnp.asarray((jnp.log(T) < self.table.knots[0]) | (jnp.log(T) > self.table.knots[-1]), dtype=float)
+    def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
+        typical_sqrt_s = 2 * model.mass + 4 * T
+        doubts = self.other_mass_doubt((2 * model.mass / typical_sqrt_s) ** 2)
+        if self.table is not None:
+            doubts[_BELOW] = jnp.asarray(jnp.log(T) < self.table.knots[0], dtype=float)
+            doubts[_ABOVE] = jnp.asarray(jnp.log(T) > self.table.knots[-1], dtype=float)
+        return doubts
 
 
 def _bends(log_T: np.ndarray, log_R: np.ndarray) -> np.ndarray:

@@ -13,6 +13,9 @@ from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.parents import FromParents, Parents
 from bayes_freezein.physics.thermal import Equilibrium, Pairs
 
+REACH = 20.0
+"""Beyond this many T above its start, the Boltzmann factor leaves nothing of a panel that spans an e-fold or so."""
+
 
 class Energies(NamedTuple):
     """Points that integrate over sqrt(s) = start + excess. Kept apart, they hold at any start/T."""
@@ -29,6 +32,12 @@ class Energies(NamedTuple):
     def velocity(self, mass: Scalar) -> Array:
         """sqrt(1 - 4 mass^2/s), for a pair whose threshold is not above `start`."""
         return jnp.sqrt((self.start - 2 * mass + self.excess) * (self.sqrt_s + 2 * mass)) / self.sqrt_s
+
+
+def velocity(sqrt_s: Scalar, mass: Scalar) -> Array:
+    """sqrt(1 - 4 mass^2/s), and zero below the threshold, with a finite gradient on both sides."""
+    above = sqrt_s > 2 * mass
+    return above * jnp.sqrt(jnp.where(above, (sqrt_s - 2 * mass) * (sqrt_s + 2 * mass), 1.0)) / sqrt_s
 
 
 class Scattering(FromParents):
@@ -49,6 +58,28 @@ def thermal_energies(start: Scalar, T: Array, points: int) -> Energies:
     """From a threshold upwards, for a smooth G. The weights include exp(-excess/T)."""
     t, weight = _maxwell_rule(points)
     return Energies(start, T * t, T * weight)
+
+
+def panel_rule(points: int) -> tuple[NDArray, NDArray]:
+    """Gauss's nodes and weights for t in [0, 1], in the variable sqrt(t), in which a threshold at 0 is smooth."""
+    x, w = np.polynomial.legendre.leggauss(points)
+    root = (x + 1) / 2
+    return root**2, root * w
+
+
+def panel_energies(low: Scalar, high: Scalar, T: Array, points: int) -> Energies:
+    """From `low` to `high`, or as far as the plasma reaches. The weights include exp(-excess/T).
+
+    A panel whose `high` lies below its `low` has no weight.
+    """
+    t, weight = panel_rule(points)
+    width = panel_width(low, high, T)
+    return Energies(low, width * t, width * weight * jnp.exp(-width * t / T))
+
+
+def panel_width(low: Scalar, high: Scalar, T: Array) -> Array:
+    """The part of a panel that matters. It is never quite zero, where velocities would have infinite slopes."""
+    return jnp.clip(high - low, 1e-30 * T, REACH * T)
 
 
 @cache

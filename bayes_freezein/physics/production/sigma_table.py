@@ -31,6 +31,12 @@ class SigmaTable(eqx.Module):
         slope = np.asarray((y[-1] - y[before]) / (x[-1] - x[before]))
         return cls(sqrt_s, sigma, Spline.monotone(x[distinct], y[distinct]), slope)
 
+    def log_growth_below(self, sqrt_s: Array) -> Array:
+        """ln(sigma/first row's) if the table went on downwards: along its first slope, but never falling."""
+        first = jnp.log(self.sqrt_s[0])
+        slope = jnp.minimum(self.logs.with_slope(jnp.asarray(self.logs.knots)[0])[1], 0)
+        return slope * jnp.minimum(jnp.log(sqrt_s) - first, 0)
+
     def __call__(self, sqrt_s: Array) -> Array:
         rows, values = jnp.asarray(self.sqrt_s), jnp.asarray(self.sigma)
         above = jnp.searchsorted(rows, sqrt_s, side="right").clip(1, len(rows) - 1)
