@@ -17,6 +17,8 @@ STRONGEST = 70.0
 """A thermal solution is sought up to a rate this many e-folds above the feeble one."""
 _STEPS = 0.25 * (1.15 ** np.arange(1, 29) - 1) / 0.15
 _SEARCH = np.concatenate([-_STEPS[::-1], [0.0], _STEPS])  # around the start, in the free coordinate: +-82
+_REMOTE = 40.0
+"""From a start this far from the typical value, a search may not reach it. An end such as b = 0 lies 700 away."""
 
 
 class Roots(NamedTuple):
@@ -73,17 +75,21 @@ class RootProblem:
             exponents = ChainMap(*self.model.replace(self.values).couplings())
             power = np.broadcast_to(exponents[self.name], points)
             free = self._follow_power_law(np.full(points, start), power)
-        if len(left := index[np.isnan(free)]):
-            free[left], other, nearest[left] = self._search(np.full(len(left), start), left)
-            second[left] = ~np.isnan(other)
+        typical = self.facts.free(self.facts.typical)
+        for centre in [start, typical] if abs(start - typical) > _REMOTE else [start]:
+            if len(left := index[np.isnan(free)]):
+                free[left], other, miss = self._search(centre, start, left)
+                second[left] = ~np.isnan(other)
+                nearest[left] = np.where(np.isnan(miss) | (abs(nearest[left]) < abs(miss)), nearest[left], miss)
         if self.facts.power and self.model.reversible and len(found := index[~np.isnan(free) & ~second]):
-            strongest = self.at(free[found] + STRONGEST / power[found], found)
-            second[found] = rough_log_omega_h2(self.model, strongest) < self.log_omega_h2 - 2
+            second[found] = self._has_thermal_root(free[found], power[found], found)
         return Roots(self.facts.value(free), second, nearest + self.log_omega_h2)
 
     def second_root(self, first: float) -> float:
         """For a single point: the root next to `first`, or NaN."""
-        return float(self.facts.value(self._search(np.array([self.facts.free(first)]), np.zeros(1, int))[1][0]))
+        start = self.facts.free(first)
+        _, second, _ = self._search(start, start, np.zeros(1, int))
+        return float(self.facts.value(second[0]))
 
     def polish(self, solver: Solver, value: NDArray) -> NDArray:
         """Move roots to those of another solver, by Newton steps with the quadrature's slope."""
@@ -109,16 +115,29 @@ class RootProblem:
             index = index[~done & (np.abs(miss) < 0.3)]
         return found
 
-    def _search(self, start: NDArray, index: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The first and second roots, and the nearest miss, from a grid that zooms in where it finds none."""
+    def _has_thermal_root(self, feeble: NDArray, power: NDArray, index: NDArray) -> NDArray:
+        """Whether a much stronger coupling leaves too little dark matter, so that another root lies between."""
+        strong = feeble + STRONGEST / power
+        if self.facts.strongest is not None:
+            strong = np.minimum(strong, np.maximum(self.facts.free(self.facts.strongest), feeble))
+        return rough_log_omega_h2(self.model, self.at(strong, index)) < self.log_omega_h2 - 2
+
+    def _search(self, centre: float, start: float, index: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The first and second roots, and the nearest miss, from a grid that zooms in where it finds none.
+
+        The grid lies around `centre`. Roots rank by their distance from `start`, or a coupling's by their strength.
+        """
         first, second, nearest = np.full((3, len(index)), np.nan)
-        rows, grid = np.arange(len(index)), start[:, None] + _SEARCH
+        trials = centre + _SEARCH
+        if self.facts.strongest is not None:  # the density rises again beyond it, so long steps could miss the dip
+            trials = np.union1d(trials, self.facts.free(self.facts.strongest))
+        rows, grid = np.arange(len(index)), np.tile(trials, (len(index), 1))
         for _ in range(4):
             miss = self.miss(grid.ravel(), np.repeat(index[rows], grid.shape[1])).reshape(grid.shape)
             crossing = (miss[:, :-1] * miss[:, 1:] <= 0) & (np.abs(np.diff(miss)) > 1e-11)
             crossing[:, 1:] &= miss[:, 1:-1] != 0
             middle = (grid[:, :-1] + grid[:, 1:]) / 2
-            rank = middle * self.facts.power if self.facts.power else np.abs(middle - start[rows, None])
+            rank = middle * self.facts.power if self.facts.power else np.abs(middle - start)
             order = np.argsort(np.where(crossing, rank, np.inf), axis=1)
             for k, result in enumerate((first, second)):
                 if len(has := np.flatnonzero(crossing.sum(axis=1) > k)):

@@ -123,3 +123,10 @@ def test_solve_finds_a_root_next_to_where_the_model_ends():
 def test_a_target_that_no_value_reaches_is_no_result(card, name):
     with pytest.raises(bf.NoResultError, match=f"no value of {name}"):
         bf.solve(card, name)
+
+
+@pytest.mark.parametrize("start", [0.0, 1e-80])
+def test_solve_finds_a_root_from_the_end_of_a_domain(start):
+    model = card("constant_sigma_v", "gauss_bonnet")
+    sigma_v = 1e-30 * 0.12 / bf.relic(model).omega_h2
+    assert bf.solve(model, "b", set={"sigma_v": sigma_v, "b": start}).value == approx(0.05, rel=1e-4)
