@@ -30,7 +30,9 @@ def cross_check(card: Card, outcome: Outcome, points: Points, tolerance: float, 
     seen = outcome.log_omega_h2.ravel()
     relevant = np.flatnonzero(~points.failed & (seen > min(card.log_observed - 20, np.median(seen) - 1)))
     differences = {"solver_difference": float(np.abs(seen - points.log_omega_h2)[relevant].max())}
-    if outcome.sample_stats and outcome.diagnostics["solver"] != "bdf":
+    if outcome.diagnostics["solver"] == "bdf":
+        differences["bdf_difference"] = differences["solver_difference"]
+    elif outcome.sample_stats:
         from bayes_freezein.solvers import bdf
 
         subset, draws = relevant[np.linspace(0, len(relevant) - 1, BDF_CHECKS).astype(int)], outcome.flat()

@@ -23,6 +23,7 @@ from bayes_freezein.solvers.quadrature import LEVELS
 from bayes_freezein.solvers.traced import Engine, LeanEngine, OdeEngine, QuadratureEngine
 
 PROBES = 640
+POWER_PROBES = 256
 THICK = 0.15
 """With a larger relative error there is no thin ridge to straighten."""
 
@@ -148,10 +149,38 @@ class _Scout:
         return bool(np.any(~points.failed & (points.log_free_omega_h2 < self.card.log_observed)))
 
     def scalable_couplings(self) -> tuple[str, ...]:
-        """One free coupling per channel, if every channel has one whose prior is much wider than the ridge."""
+        """One free coupling per channel, if every channel has one whose prior is much wider than the ridge.
+
+        The rates must also follow their couplings' declared powers.
+        """
         names = [next((name for name in channel if name in self.axes), None) for channel in self.card.model.couplings()]
-        wide = [name for name in names if name and self.axes[name].free[1] > 10 * self.width]
-        return tuple(wide) if len(wide) == len(names) else ()
+        wide = tuple(name for name in names if name and self.axes[name].free[1] > 10 * self.width)
+        return wide if len(wide) == len(names) and self.follows_powers(wide) else ()
+
+    def follows_powers(self, couplings: tuple[str, ...]) -> bool:
+        """Whether scaling the rates from the centre of the first coupling's prior lands on the ridge.
+
+        It does not if a user's `power` is wrong, or where a mediator's width grows with the coupling.
+        """
+        model, probes, lead = self.card.model, take(self.probes, slice(POWER_PROBES)), self.axes[couplings[0]]
+        powers = ChainMap(*model.replace(probes).couplings())
+
+        def boosted(boost: NDArray) -> Values:
+            """The probes with every rate multiplied by exp(boost), if the powers hold."""
+            free = {name: self.axes[name].facts.free(probes[name]) + boost / powers[name] for name in couplings}
+            return {**probes, **{name: self.axes[name].facts.value(free[name].clip(-700, 700)) for name in free}}
+
+        to_centre = (lead.free[0] - lead.facts.free(probes[couplings[0]])) * powers[couplings[0]]
+        at_centre = quick_points(model, boosted(to_centre))
+        to_ridge = np.nan_to_num(self.card.log_observed - at_centre.log_free_omega_h2)
+        # Where the ridge lies beyond the prior, the model is used as far as the prior's end.
+        ends = (lead.free_bounds()[:, None] - lead.free[0]) * powers[couplings[0]]
+        boost = np.clip(to_ridge, ends.min(axis=0), ends.max(axis=0))
+        scaled = quick_points(model, boosted(to_centre + boost))
+        error = scaled.log_free_omega_h2 - (at_centre.log_free_omega_h2 + boost)
+        near_ridge = (boost == to_ridge) | (np.abs(scaled.log_free_omega_h2 - self.card.log_observed) < 1)
+        matters = near_ridge & ~at_centre.failed & ~scaled.failed
+        return bool(np.all(np.abs(error[matters]) < max(self.tolerance, self.width / 50)))
 
     def onto_ridge(self, couplings: tuple[str, ...]) -> Values:
         """The probes with their couplings scaled towards the observed density, as far as the priors allow."""

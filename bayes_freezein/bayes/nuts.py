@@ -1,5 +1,6 @@
 """`nuts`: sample until the chains have converged, or say why they have not."""
 
+import dataclasses
 import math
 import time
 from functools import partial
@@ -28,10 +29,13 @@ SAVE_SECONDS = 2.0
 
 def sample(target: Target, survey: Survey, settings: Inference, seed: int, checkpoint: Checkpoint | None) -> Outcome:
     """Draws that meet the settings. `target` is the survey's with the solver that was asked for."""
+    discarded = 0
     for attempt, acceptance in enumerate(ACCEPTANCE_RATES):
         run = _Chains(target, survey, settings.chains, acceptance, (seed, attempt), checkpoint)
         if outcome := _converge(run, settings):
-            return outcome
+            restarts = {"restarts": attempt, "divergences_before_restarts": discarded}
+            return dataclasses.replace(outcome, diagnostics=outcome.diagnostics | restarts)
+        discarded += run.divergences_at_first_sight()
     raise NoResultError(
         f"NUTS still diverges with a target acceptance rate of {acceptance}; the posterior has a sharp edge or "
         "a funnel. Narrow the priors, or use --method svi."
@@ -69,7 +73,7 @@ def _gather(run: "_Chains", steps: dict[str, NDArray], at: Evaluation, kept: NDA
     values = {name: column[index] for name, column in at.values.items()}
     free = {name: run.target.axes[name].facts.free(column) for name, column in values.items()}
     diagnostics = arviz_boundary.convergence(free | {"omega_h2": at.log_omega_h2[index]}) | {
-        "divergences": 0,
+        "divergences": int(steps["diverging"].sum()),
         "target_acceptance": run.acceptance,
         "kept_fraction": float(kept.mean()),
         "steps_per_draw": float(steps["n_steps"].mean()),
@@ -91,7 +95,7 @@ class _Chains:
         seed: tuple[int, int],
         checkpoint: Checkpoint | None,
     ) -> None:
-        self.target, self.survey, self.acceptance, self.seed = target, survey, acceptance, seed
+        self.target, self.acceptance, self.seed = target, acceptance, seed
         self.proposal, self.checkpoint = survey.mixture.defensive(), checkpoint
         self.evaluated: list[Evaluation] = []
         mean, covariance = survey.mixture.means[0], survey.mixture.local_covariance()
@@ -113,6 +117,12 @@ class _Chains:
     def done(self) -> int:
         """The number of chunks so far."""
         return sum(block["diverging"].shape[1] for block in self.blocks) // CHUNK
+
+    def divergences_at_first_sight(self) -> int:
+        """The divergent steps of the first chunk that has any, since how far chains ran on depends on timing."""
+        diverging = np.concatenate([block["diverging"] for block in self.blocks], axis=1)[:, CHUNK:]
+        per_chunk = diverging.sum(axis=0).reshape(-1, CHUNK).sum(axis=1)
+        return int(per_chunk[np.argmax(per_chunk > 0)])
 
     def first(self, chunks: int) -> dict[str, NDArray] | None:
         """The steps of that many chunks after warm-up, or None if one of them diverged."""
@@ -169,8 +179,7 @@ class _Chains:
         """The target at every step, flattened, and which steps to keep so that the exact posterior remains."""
         count, length, size = steps["u"].shape
         known = sum(len(part.valid) for part in self.evaluated)
-        target = self.target if self.target.engine.compiled else self.survey.target
-        self.evaluated.append(target.at(steps["u"].swapaxes(0, 1).reshape(-1, size)[known:]))
+        self.evaluated.append(self.target.at(steps["u"].swapaxes(0, 1).reshape(-1, size)[known:]))
         by_chain = np.arange(count * length).reshape(length, count).T.ravel()
         at = jax.tree.map(lambda *parts: np.concatenate(parts)[by_chain], *self.evaluated)
         thresholds = np.random.default_rng([*self.seed, 2]).exponential(size=count * length)[by_chain]
