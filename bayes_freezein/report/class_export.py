@@ -1,16 +1,46 @@
-"""A spectrum as the phase-space file of a non-cold species in the Boltzmann code CLASS."""
+"""A spectrum as the phase-space file of a non-cold species in the Boltzmann code CLASS.
 
+CLASS's defaults suit neutrinos. For dark matter two of them spoil P(k): the fluid approximation, and an automatic
+choice of momenta that tests f but not the slope of f, which drives the perturbations. So the export switches the first
+off, and chooses the momenta itself. The conventions are those of background.c and quadrature.c in CLASS 3.4.
+"""
+
+import logging
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.interpolate import CubicSpline
 
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.files import PathLike, write_text
-from bayes_freezein.physics.constants import CMB_TEMPERATURE, CMB_TEMPERATURE_KELVIN
+from bayes_freezein.physics.constants import (
+    CMB_TEMPERATURE,
+    CMB_TEMPERATURE_KELVIN,
+    ENTROPY_DENSITY_TODAY,
+    OMEGA_H2_PER_MASS_YIELD,
+)
 
-MEAN_Q = 3.15
-"""The mean of q for neutrinos, for which CLASS's sampling of momenta is tuned."""
+NO_FLUID_APPROXIMATION = 3
+"""CLASS's `ncdmfa_none`."""
+TRAPEZOID_TO_INFINITY = 2
+"""CLASS's `qm_trapz_indefinite`: evenly spaced in t = 1/(1 + q). It suits both a broad spectrum and a line at q = 1."""
+BINS = range(30, 301, 10)
+"""The numbers of momenta to try. The fewest resolve free streaming up to 100/Mpc; more than the most take gigabytes."""
+MOMENT_TOLERANCE = 1e-4
+"""On each sum over the momenta. The error of P(k) is of the same order."""
+SMALLEST_F = 1e-290
+"""Leaves room in float64 for CLASS to divide by f."""
+RAMP_ROWS = BINS[-1]
+"""Enough that the ramp starts below the lowest momentum, which is 1/bins."""
+CUTOFF = 1e-10
+"""The fall of f in the last row: steep enough that CLASS's continuation underflows to zero at once."""
+
+DARK_MATTER_OMEGA_H2 = 0.12
+ALL_DARK_MATTER_WITHIN = 0.003
+"""Three times the datum's error, so that a point from a fit to the datum counts as all of the dark matter."""
+
+_log = logging.getLogger(__name__)
 
 
 def export_class(path: PathLike, q: ArrayLike, f: ArrayLike, T_ref: float, mass: float, dof: float) -> str:
@@ -18,24 +48,119 @@ def export_class(path: PathLike, q: ArrayLike, f: ArrayLike, T_ref: float, mass:
 
     CLASS reads two bare columns, q and f0, and takes n = deg_ncdm 4 pi T^3 int q^2 f0 dq, with
     T = T_ncdm T_cmb. So f0 is f/(2 pi)^3, and the density follows from the file and the mass.
+
+    Raises `InputError` for a path that CLASS cannot read, and `NoResultError` for a spectrum that it would get wrong.
     """
     if any(character in str(path) for character in ",#="):
         raise InputError(f"CLASS cannot read a file name with a comma, # or =: {path}; choose another.")
-    q, f = np.asarray(q), np.asarray(f)
-    kept = (f > 1e-290) & (q > 0)
-    q, f = q[kept], f[kept]
-    if len(q) < 4 or not f[-1] < f[-2]:  # CLASS continues the last two rows as an exponential
-        raise NoResultError("the spectrum is zero in float64, or does not fall at its last q; CLASS needs both.")
-    unit = np.trapezoid(q**4 * f, np.log(q)) / np.trapezoid(q**3 * f, np.log(q)) / MEAN_Q
-    write_text(path, "".join(f"{x:.15e} {y:.10e}\n" for x, y in zip(q / unit, f / (2 * np.pi) ** 3, strict=True)))
+    q, f = _usable_rows(np.asarray(q), np.asarray(f))
+    number_density = dof * T_ref**3 / (2 * np.pi**2) * _moment(q, f, 2)
+    omega_h2 = OMEGA_H2_PER_MASS_YIELD * mass * number_density / ENTROPY_DENSITY_TODAY
+
+    geometric_mean_q = np.exp(_moment(q, f * np.log(q), 2) / _moment(q, f, 2))
+    q = q / geometric_mean_q
+    bins = _momentum_bins(q, f)
+    if q[0] > _momenta(bins)[0].min():
+        q, f = _with_ramp(q, f)
+    q, f = _with_cutoff(q, f)
+
+    write_text(path, "".join(f"{x:.15e} {y:.10e}\n" for x, y in zip(q, f / (2 * np.pi) ** 3, strict=True)))
     parameters = {
         "T_cmb": CMB_TEMPERATURE_KELVIN,
-        "omega_cdm": 0,
+        "omega_cdm": f"{_cold_remainder(omega_h2):.6g}",
         "N_ncdm": 1,
         "use_ncdm_psd_files": 1,
         "ncdm_psd_filenames": Path(path),
         "m_ncdm": f"{1e9 * mass:.10g}",
-        "T_ncdm": f"{unit * T_ref / CMB_TEMPERATURE:.10g}",
+        "T_ncdm": f"{geometric_mean_q * T_ref / CMB_TEMPERATURE:.10g}",
         "deg_ncdm": f"{dof:g}",
+        "ncdm_fluid_approximation": NO_FLUID_APPROXIMATION,
+        "ncdm_quadrature_strategy": TRAPEZOID_TO_INFINITY,
+        "ncdm_N_momentum_bins": bins,
     }
     return "".join(f"{name} = {value}\n" for name, value in parameters.items())
+
+
+def _usable_rows(q: NDArray, f: NDArray) -> tuple[NDArray, NDArray]:
+    """The rows that CLASS can use, in order of rising q."""
+    kept = (f > SMALLEST_F) & (q > 0)
+    q, rows = np.unique(q[kept], return_index=True)
+    f = f[kept][rows]
+    if len(q) < 4 or not f[-1] < f[-2]:
+        raise NoResultError("the spectrum is zero in float64, or does not fall at its last q; CLASS needs both.")
+    return q, f
+
+
+def _moment(q: NDArray, f: NDArray, power: int) -> float:
+    """The integral of q^power f over the table."""
+    log_q = np.log(q)
+    return float(CubicSpline(log_q, q ** (power + 1) * f).integrate(log_q[0], log_q[-1]))
+
+
+def _momenta(bins: int) -> tuple[NDArray, NDArray]:
+    """The nodes and weights of CLASS's rule `TRAPEZOID_TO_INFINITY`."""
+    step = 1 / (bins + 1)
+    t = step * np.arange(1, bins + 1)
+    return 1 / t - 1, step / t**2
+
+
+def _sampling_error(q: NDArray, f: NDArray, bins: int) -> float:
+    """The worst relative error of CLASS's sums for the density, the mean momentum and the pressure.
+
+    The background sums q^n f. The perturbations sum q^(n+1) f', which by parts should be -(n + 1) times as much.
+    That fails too if the table ends before the spectrum does.
+    """
+    nodes, weights = _momenta(bins)
+    spline = CubicSpline(q, f, extrapolate=False)
+    values = np.nan_to_num(spline(nodes))
+    slopes = np.nan_to_num(spline(nodes, 1))
+    errors = []
+    for power in (2, 3, 4):
+        exact = _moment(q, f, power)
+        background = weights @ (nodes**power * values)
+        perturbations = -weights @ (nodes ** (power + 1) * slopes) / (power + 1)
+        errors += [abs(background / exact - 1), abs(perturbations / exact - 1)]
+    return max(errors)
+
+
+def _momentum_bins(q: NDArray, f: NDArray) -> int:
+    """The fewest momenta with which CLASS resolves this spectrum."""
+    for bins in BINS:
+        if _sampling_error(q, f, bins) < MOMENT_TOLERANCE:
+            return bins
+    raise NoResultError(
+        f"CLASS cannot resolve this spectrum with {BINS[-1]} momenta. If you chose q, use the default grid; "
+        "if the channels' momenta lie far apart, export each from a card of its own, as a species of its own."
+    )
+
+
+def _with_ramp(q: NDArray, f: NDArray) -> tuple[NDArray, NDArray]:
+    """The table continued towards q = 0, with f proportional to q. The rows hold a negligible share of the particles.
+
+    Below a table CLASS holds f constant. It then widens its finite difference until f changes, and so takes the
+    flank of a distant line for the slope there.
+    """
+    ramp = np.arange(1, RAMP_ROWS) / RAMP_ROWS
+    return np.concatenate([ramp * q[0], q]), np.concatenate([ramp * f[0], f])
+
+
+def _with_cutoff(q: NDArray, f: NDArray) -> tuple[NDArray, NDArray]:
+    """The table with one more row, beyond which CLASS takes f for zero.
+
+    CLASS continues the last two rows as an exponential, and divides by f. It allows for zero, but gets NaN at a
+    momentum where a gentler tail has fallen to about 1e-310.
+    """
+    return np.append(q, 2 * q[-1] - q[-2]), np.append(f, CUTOFF * f[-1])
+
+
+def _cold_remainder(omega_h2: float) -> float:
+    """The omega_h2 of cold dark matter that completes the observed amount. Says so if the species is not all of it."""
+    remainder = DARK_MATTER_OMEGA_H2 - omega_h2
+    if abs(remainder) <= ALL_DARK_MATTER_WITHIN:
+        return 0.0
+    if remainder > 0:
+        consequence = f"The lines for CLASS add cold dark matter, omega_cdm = {remainder:.4g}"
+    else:
+        consequence = "CLASS will compute a universe with too much dark matter"
+    _log.warning(f"warning: this species has omega_h2 = {omega_h2:.4g}, not {DARK_MATTER_OMEGA_H2}. {consequence}.")
+    return max(remainder, 0.0)
