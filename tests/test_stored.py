@@ -34,6 +34,27 @@ def test_a_network_of_format_1():
     assert abs(result.log_omega_h2 - paper_log_omega_h2(-9.0, 1.1)) <= result.error <= 1e-5
 
 
+def higgs_portal(mass):
+    return bf.Model(bf.DarkMatter(mass), bf.HiggsPortal(1e-11, "boltzmann"), bf.Standard(T_reheat=10.0))
+
+
+def test_a_network_of_a_corrected_rate_opens_but_is_not_taken_for_todays():
+    network = bf.Network.load(STORED / "higgs_network_format_1")
+    assert network.ranges == {"lambda_hs": (1e-12, 1e-10)}
+    with pytest.raises(bf.InputError, match="revision 2"):
+        network.check(higgs_portal(70.0))
+    with pytest.raises(bf.InputError, match=r"model: mass was 70\.0 and is now 71\.0\."):
+        bf.relic(higgs_portal(71.0), network=network)
+
+
+@pytest.mark.slow
+def test_a_network_of_a_corrected_rate_is_trained_again():
+    with pytest.warns(UserWarning, match="trained again"):
+        result = bf.relic(higgs_portal(70.0), network=STORED / "higgs_network_format_1")
+    assert result.solver == "pinn" and result.error <= 1e-4
+    assert result.omega_h2 == approx(bf.relic(higgs_portal(70.0)).omega_h2, rel=result.error)
+
+
 def test_a_scan_of_format_1():
     scan = xr.load_dataset(STORED / "scan_format_1.nc", engine="h5netcdf")
     assert scan.attrs["format_version"] == 1

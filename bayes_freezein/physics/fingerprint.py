@@ -13,7 +13,7 @@ import numpy as np
 
 from bayes_freezein.physics.model import Model
 
-REVISION = ", revision "
+_REVISION = ", revision "
 """In a class's identity, this precedes the revision of a rate that has been corrected."""
 
 
@@ -50,6 +50,15 @@ def difference(stored: Mapping[str, Any], current: Mapping[str, Any]) -> str:
     )
 
 
+def corrections(stored: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, str]:
+    """The entries of `current` that name the same class as those of `stored`, but in another revision."""
+    return {
+        key: name
+        for key, name in current.items()
+        if stored.get(key, name) != name and str(stored[key]).split(_REVISION)[0] == str(name).split(_REVISION)[0]
+    }
+
+
 def digest(value: Any) -> str:
     """A short identity of a pytree of arrays. Rounded, so that machines agree on it."""
     leaves = (np.asarray(leaf, dtype=float) for leaf in jax.tree.leaves(value))
@@ -84,7 +93,7 @@ def _class_identity(cls: type) -> str:
     built_in = cls.__module__.startswith("bayes_freezein.")
     name = cls.__name__ if built_in else cls.__name__ + _hash(_source(cls))
     revision = getattr(cls, "revision", 1)
-    return name if revision == 1 else f"{name}{REVISION}{revision}"
+    return name if revision == 1 else f"{name}{_REVISION}{revision}"
 
 
 def _source(code: Any) -> str:

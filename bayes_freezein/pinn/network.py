@@ -1,7 +1,9 @@
 """The parametric PINN: W over z and any of a model's parameters."""
 
+import dataclasses
 import json
 import time
+import warnings
 from collections.abc import Collection, Mapping
 from math import isclose
 from pathlib import Path
@@ -16,8 +18,9 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, read_arrays, read_text, write_arrays, write_text
-from bayes_freezein.physics.fingerprint import difference, digest, equation_fingerprint
+from bayes_freezein.files import PathLike, read_arrays, read_text, together, write_arrays, write_text
+from bayes_freezein.lock import check_replaceable, hold_folder
+from bayes_freezein.physics.fingerprint import corrections, difference, digest, equation_fingerprint
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import curve, storage
 from bayes_freezein.pinn.ansatz import Piece
@@ -120,8 +123,32 @@ class Network(eqx.Module):
                 return changes
         return ""
 
-    def save(self, folder: PathLike) -> None:
-        """Write the weights, then the description that vouches for them."""
+    def renewed(self, model: Model) -> "Network":
+        """Itself, unless a release has since corrected the model's rate: then the same network, trained again.
+
+        The new one has the same ranges and meets the same bound. The stored files stay as they are.
+        """
+        stored, current = json.loads(self.identity), equation_fingerprint(model, self.box.names)
+        if not (corrected := corrections(stored, current)):
+            return self
+        dataclasses.replace(self, identity=json.dumps(stored | corrected)).check(model, free=self.ranges)
+        warnings.warn(
+            "this network solves a rate that has since been corrected, so it is trained again before each use; "
+            "run `train --overwrite` once to store the new one.",
+            stacklevel=2,
+        )
+        network = train(model, self.ranges, tolerance=float(self.error))
+        return dataclasses.replace(network, seconds=self.seconds)  # a job that resumes must meet the same network
+
+    def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Store it in a folder. One that holds a network already is refused with an InputError, unless `overwrite`."""
+        with hold_folder(folder) as held:
+            for name in (DESCRIPTION, WEIGHTS):
+                check_replaceable(held / name, overwrite)
+            self.write(held)
+
+    def write(self, folder: Path) -> None:
+        """Write the weights and the description that vouches for them, in a folder that the caller holds."""
         leaves = jax.tree.leaves_with_path(self.pieces)
         arrays = {jax.tree_util.keystr(path, simple=True, separator="/"): np.asarray(leaf) for path, leaf in leaves}
         facts = {
@@ -136,8 +163,9 @@ class Network(eqx.Module):
             "weights": digest(arrays),
             "versions": versions(),
         }
-        write_arrays(Path(folder, WEIGHTS), arrays)
-        write_text(Path(folder, DESCRIPTION), storage.describe(facts))
+        with together():
+            write_arrays(folder / WEIGHTS, arrays)
+            write_text(folder / DESCRIPTION, storage.describe(facts))
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:

@@ -27,9 +27,11 @@ from bayes_freezein.report.comparison_plots import plot_forest
 EXPORTS = ("csv", "latex", "getdist")
 _CONSTRAINTS = {
     "lyman_alpha": "The rms velocity today is matched to a thermal warm relic's, and that relic's 95% mass limit of "
-    "{wdm_mass_keV:g} keV is read as a half-Gaussian in 1/mass. This approximates a fit to the forest itself.",
+    "{wdm_mass_keV:g} keV is read as a half-Gaussian in 1/mass. This approximates a fit to the forest itself. Runs "
+    "from version 0.2 on scale the limit by the species' share of the dark matter.",
     "bbn": "Reheating or field decay above {T_min:g} GeV, and Delta N_eff below {delta_N_eff:g} as estimated from H at "
-    "1 MeV. Each 95% limit is read as a half-Gaussian; no abundances are computed.",
+    "1 MeV. Each 95% limit is read as a half-Gaussian; no abundances are computed. Runs from version 0.2 on take a "
+    "field to decay at T_end/sqrt(3), and spare one that adds little to the radiation.",
 }
 
 
@@ -169,7 +171,10 @@ def _verdict(run: Run) -> tuple[str, str]:
         )
     if best.markov:
         ess = min(checks["ess_bulk"], checks["ess_tail"])
-        sentence = f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, no divergences."
+        sentence = (
+            f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, "
+            f"{checks['divergences']} divergences."
+        )
     else:
         sentence = f"Checked: Pareto k {checks['pareto_k']:.2f}, with {checks['importance_ess']:,.0f} effective draws."
     return ("warn", f"{sentence} Read the flags before quoting it.") if run.flags else ("good", f"{sentence} No flags.")

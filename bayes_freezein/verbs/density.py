@@ -38,7 +38,7 @@ def relic_density(
     thermalises needs `solver="ode"`. "auto" is the `network` if there is one, and else the quadrature.
     """
     card = load_card(card, set)
-    stored = options.open_network(network, solver)
+    stored = options.open_network(network, solver, card.model)
     accuracy = options.check_tolerance(tolerance, card.model, stored)
     engine = _engine(card.model, solver, stored, accuracy, level)
 

@@ -106,7 +106,7 @@ def prepare(
         raise InputError(
             "bayesian-pinn fits the observed density alone, and would ignore the other data; use svi or nuts."
         )
-    if (stored := options.open_network(network, card.inference.solver)) is not None:
+    if (stored := options.open_network(network, card.inference.solver, card.model)) is not None:
         stored.check(card.model, free=card.priors)
     if tolerance is not None:
         tolerance = options.check_tolerance(tolerance, card.model)

@@ -63,15 +63,16 @@ def check_preset(preset: str, uses_pinn: bool) -> str:
     return preset
 
 
-def open_network(network: NetworkLike, solver: str | None) -> "Network | None":
-    """A stored network, if one was named."""
+def open_network(network: NetworkLike, solver: str | None, model: Model) -> "Network | None":
+    """The stored network to use for a model, if one was named."""
     if network is None:
         return None
     from bayes_freezein.pinn import Network
 
     if solver not in (None, "auto", "pinn"):
         raise InputError(f"--network is itself the solver; leave out --solver {solver}.")
-    return network if isinstance(network, Network) else Network.load(network)
+    stored = network if isinstance(network, Network) else Network.load(network)
+    return stored.renewed(model)
 
 
 def network_identity(network: "Network | None") -> str | None:

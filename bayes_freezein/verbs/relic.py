@@ -156,7 +156,7 @@ class _Job:
         preset: str,
     ) -> None:
         self.card, self.seed = card, options.check_seed(seed)
-        self.network = options.open_network(network, solver)
+        self.network = options.open_network(network, solver, card.model)
         self.trains = solver == "pinn" and self.network is None
         self.preset = options.check_preset(preset, self.trains)
         self.tolerance = options.check_tolerance(tolerance, card.model, self.network)

@@ -108,7 +108,7 @@ def scan(
         raise InputError(f"a chunk must have 1 to {16 * MAX_CHUNK:,} points.")
     if plot is not None:
         _check_plottable(card)
-    stored = options.open_network(network, solver)
+    stored = options.open_network(network, solver, card.model)
     if stored is not None:
         stored.check(card.model, free=[*card.grids, for_] if for_ else card.grids)
     tolerance = options.check_tolerance(tolerance, card.model, stored)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from bayes_freezein.cards import CardLike, load_card
 from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import NoResultError
-from bayes_freezein.files import PathLike, remove_scratch, together
+from bayes_freezein.files import PathLike, remove_scratch
 from bayes_freezein.lock import check_replaceable, hold_folder
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import Settings
@@ -47,7 +47,6 @@ def train(
             except NoResultError:
                 checkpoint.remove()  # the same job would fail again, and its progress would refuse a mended one
                 raise
-            with together():
-                network.save(folder)
+            network.write(folder)
             checkpoint.remove()
     return network

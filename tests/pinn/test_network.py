@@ -1,5 +1,6 @@
 """The parametric PINN: its accuracy, its refusals, its files and its checkpoints."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -138,6 +139,15 @@ def test_a_saved_network_gives_the_same_numbers(network, folder):
     loaded, values = pinn.Network.load(folder), unseen(RANGES)
     np.testing.assert_array_equal(solve(loaded, paper_model(), values), solve(network, paper_model(), values))
     assert (loaded.ranges, loaded.error, loaded.seconds) == (network.ranges, network.error, network.seconds)
+
+
+def test_a_saved_network_is_replaced_only_when_asked(network, folder):
+    other = dataclasses.replace(network, seconds=123.0)
+    with pytest.raises(bf.InputError, match="already exists"):
+        other.save(folder)
+    assert pinn.Network.load(folder).seconds == network.seconds
+    other.save(folder, overwrite=True)
+    assert pinn.Network.load(folder).seconds == 123.0
 
 
 @pytest.mark.parametrize(
