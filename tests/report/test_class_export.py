@@ -119,7 +119,8 @@ def power(keys):
     wanted = {"output": "mPk", "k_output_values": ",".join(map(str, WAVENUMBERS)), "k_step_super_reduction": 1}
     cosmology.set(keys | few | wanted)
     cosmology.compute(["fourier"])
-    return np.array([cosmology.pk_lin(k * (1 - 1e-9), 0) for k in WAVENUMBERS])  # just inside the table's end
+    inside_table = np.array(WAVENUMBERS) * (1 - 1e-9)
+    return np.ravel(cosmology.get_pk_all(inside_table, 0.0, nonlinear=False))
 
 
 @pytest.fixture(scope="module")
