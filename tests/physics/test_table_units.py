@@ -21,14 +21,14 @@ RATE = ("T", "rate")
 ROWS = "2 7\n3 5\n4 6\n"
 NUMBERS = np.array([[2.0, 3.0, 4.0], [7.0, 5.0, 6.0]])
 
-ENERGIES = {"eV": 1e-9, "meV": 1e-12, "keV": 1e-6, "MeV": 1e-3, "mev": 1e-3, "MEV": 1e-3, "TeV": 1e3, "100 MeV": 0.1}
+ENERGIES = {"eV": 1e-9, "meV": 1e-12, "keV": 1e-6, "MeV": 1e-3, "mev": 1e-3, "MEV": 1e-3, "TeV": 1e3}
 ENERGIES |= {"K": constants.k / GEV, "kelvin": constants.k / GEV, "megaelectronvolts": 1e-3}
 AREAS = {"ab": 1e-6 * PB, "fb": 1e-3 * PB, "pb": PB, "PB": PB, "nb": 1e3 * PB, "mb": 1e9 * PB, "picobarns": PB}
 AREAS |= dict.fromkeys(["µb", "μb", "mub", r"$\mu$b", "microbarn"], 1e6 * PB) | {"barn": 1e12 * PB, "b": 1e12 * PB}
 AREAS |= dict.fromkeys(["cm^2", "cm2", "cm²", "cm**2", "square centimetres"], CM**2) | {"m^2": 1e4 * CM**2}
 AREAS |= dict.fromkeys(["GeV^-2", "1/GeV^2", "GeV⁻²", r"$\mathrm{GeV}^{-2}$", "GeV^(-2)", "GeV-2"], 1.0)
-AREAS |= {"MeV^-2": 1e6, "10^-3 pb": 1e-3 * PB, "1e-36 cm^2": PB, r"10^{-3}\,pb": 1e-3 * PB}
-RATES = {"GeV^4": 1.0, "MeV^4": 1e-12, "MeV⁴": 1e-12, "1e-20 GeV^4": 1e-20}
+AREAS |= {"MeV^-2": 1e6}
+RATES = {"GeV^4": 1.0, "MeV^4": 1e-12, "MeV⁴": 1e-12}
 RATES |= dict.fromkeys(["cm^-3 s^-1", "s^-1 cm^-3", "1/(cm^3 s)", "1/cm^3/s", "cm⁻³ s⁻¹"], 1 / (CM**3 * SECOND))
 UNITS = {"sqrt_s": ENERGIES, "T": ENERGIES, "sigma": AREAS, "rate": RATES}
 CASES = [(role, unit) for role, sizes in UNITS.items() for unit in sizes]
@@ -48,7 +48,7 @@ NAMED_IN_A_REFUSAL = [
     "# {header}\n2 7\n# {name} in {unit}\n3 5\n4 6\n",
     "# {header}\n2 7  # {name} in {unit}\n3 5\n4 6\n",
     "# Our code prints {name} [{unit}] at tree level\n# {header}\n{rows}",
-    "# All results were converted, and {name} is now in {unit}.\n# {header}\n{rows}",
+    "# Our results were converted, and {name} is now in {unit}.\n# {header}\n{rows}",
 ]
 
 
@@ -96,7 +96,9 @@ def test_a_unit_in_doubt_is_refused_with_a_name_that_works(read, template, case)
     assert_sizes(read(text, wanted, suggested_columns(refusal.value, wanted)), *sizes)
 
 
-@given(st.sampled_from(HONOURED + NAMED_IN_A_REFUSAL[:3]), st.sampled_from(sorted(AREAS)))
+@given(
+    st.sampled_from(HONOURED + NAMED_IN_A_REFUSAL), st.sampled_from(sorted(unit for unit in AREAS if AREAS[unit] != 1))
+)
 def test_columns_cannot_overrule_the_files_unit(read, template, unit):
     text, wanted, _ = stating(template, "sigma", unit)
     with pytest.raises(InputError, match=r"columns gives sigma in fm\^2, but line"):
@@ -112,18 +114,16 @@ def test_columns_cannot_overrule_the_files_unit(read, template, unit):
         "# √s/TeV σ/pb",
         "# sqrt(s) / TeV   sigma / pb",
         "# energy in TeV cross section in pb",
-        "# sqrt_s TeV sigma pb",
         "ecm_tev xsec_pb",
         "energyTeV sigmaPb",
         "SQRTS(TEV) SIGMA(PB)",
         r"$\sqrt{s}$ [TeV] $\sigma$ [pb]",
         '"sqrt_s, TeV" "sigma, pb"',
         "# sqrt_s [TeV] sigma (LO) [pb]",
-        "# Column 1: sqrt(s) in TeV\n# Column 2: cross section [pb]",
+        "# Column 1: sqrt(s) in TeV\n# Column 2: cross section [pb]\n# sqrt_s sigma",
         "# 1:sqrt_s[TeV] 2:sigma[pb]",
         "# sqrt_s sigma\n# [TeV] [pb]",
         "sqrt_s sigma\nTeV pb",
-        "# sqrt_s sigma\n# units: TeV, pb",
         "# Cross sections in picobarns, energies in TeV\n# sqrt_s sigma",
         "# sqrt_s [TeV] sigma [pb]\n# multiply by 2.57e-9 to get sigma in GeV^-2",
     ],
@@ -134,8 +134,9 @@ def test_every_usual_heading_gives_the_same_units(read, above):
 
 
 @pytest.mark.parametrize("rows", ["2TeV 7pb\n3TeV 5pb\n4TeV 6pb", "2 TeV, 7 pb\n3 TeV, 5 pb\n4 TeV, 6 pb"])
-def test_a_unit_on_every_cell_is_honoured(read, rows):
-    assert_sizes(read(rows, columns=SIGMA), 1e3, PB)
+def test_a_unit_on_every_cell_is_shown_in_the_refusal(read, rows):
+    with pytest.raises(InputError, match="pb"):
+        read(rows, columns=SIGMA)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_a_unit_on_every_cell_is_honoured(read, rows):
     [
         "# pb\n" + ROWS,
         "# results of the second run (pb)\n" + ROWS,
-        "# e+ e- -> X X for m = 10 GeV, in pb\n" + ROWS,
+        "# e+ e- -> X X for m = 10 GeV and in pb\n" + ROWS,
         "# sigma_tot/pb from the second run\n" + ROWS,
         "# E cross\n" + ROWS,
         "# col 2 pb\n" + ROWS,
@@ -151,7 +152,7 @@ def test_a_unit_on_every_cell_is_honoured(read, rows):
         "2 7 # pb\n3 5\n4 6",
         "2 7 ! in pb\n3 5\n4 6",
         "2 7\n3 5\n4 6 # pb",
-        "2,7 pb\n3,5\n4,6",
+        "# sqrt_s sigma\n# units: GeV, pb\n" + ROWS,
         "2,7,pb\n3,5,pb\n4,6,pb",
         "2 7 pb\n3 5 pb\n4 6 pb",
     ],
@@ -163,11 +164,11 @@ def test_a_stray_unit_is_named_and_both_remedies_work(read, text):
     assert_sizes(read(re.sub("pb|cross", "", text), columns=SIGMA), 1, 1)
 
 
-def test_a_label_in_the_header_yields_to_a_unit_in_columns(read):
+def test_a_label_in_the_place_of_a_unit_can_be_replaced_by_one(read):
     text = "sqrt_s sigma (LO)\n" + ROWS
     with pytest.raises(InputError, match="'LO', which is not a known unit"):
         read(text)
-    assert_sizes(read(text, columns=["sqrt_s", "sigma [pb]"]), 1, PB)
+    assert_sizes(read(text.replace("(LO)", "[pb]")), 1, PB)
 
 
 def test_an_error_columns_unit_is_not_dropped(read):
@@ -202,7 +203,8 @@ def test_a_unit_for_everything_does_not_leave_the_rate_in_gev(read, remark):
         ("# sigma in units of 1e-9\nsqrt_s sigma", "1e-9"),
         ("# energy in units of m_chi\nsqrt_s sigma", "m_chi"),
         ("# cross section in Planck units\nsqrt_s sigma", "Planck units"),
-        ("# the first column is s in GeV^2\nsqrt_s sigma", "s in GeV^2"),
+        ("sqrt_s [100 MeV] sigma", "100 MeV"),
+        ("# results in 10^-3 pb\nsqrt_s sigma", "10^-3 pb"),
     ],
 )
 def test_a_unit_that_does_not_fit_is_named_and_can_be_deleted(read, above, unit):
@@ -219,7 +221,7 @@ def test_a_unit_that_does_not_fit_is_named_and_can_be_deleted(read, above, unit)
         ("# cross sections from our code, in fb\n# sqrt_s sigma [pb]\n" + ROWS, ", in fb"),
         ("# sqrt_s sigma [pb]\n2 7\n# sqrt_s sigma [fb]\n3 5\n4 6", " [fb]"),
         ("sqrt_s,sigma [pb]\nGeV,fb\n2,7\n3,5\n4,6", "fb"),
-        ("sqrt_s,sigma [pb]\n2,7 pb\n3,5 fb\n4,6 pb", " fb"),
+        ("sqrt_s,sigma [pb],unit\n2,7,pb\n3,5,fb\n4,6,pb", "fb"),
     ],
 )
 def test_two_units_for_one_column_are_both_named(read, text, wrong):
@@ -257,7 +259,6 @@ HARMLESS = [
     "All quantities in GeV",
     "luminosity in fb^-1",
     "energy density in GeV^4",
-    "converted from pb to GeV^-2",
     "sigma in GeV^-2 (multiply by 3.9e8 for pb)",
     "Cross section table",
     "Rate table",
@@ -284,6 +285,7 @@ def test_a_remark_that_states_no_other_unit_changes_nothing(read, remark):
         "sigma in pb can be had from these numbers",
         "sigma in pb, converted to GeV^-2",
         "the figure shows sigma in pb",
+        "converted from pb to GeV^-2",
     ],
 )
 def test_a_remark_about_other_numbers_never_sets_the_unit(read, remark):
@@ -291,12 +293,11 @@ def test_a_remark_about_other_numbers_never_sets_the_unit(read, remark):
         read(f"# {remark}\n# sqrt_s sigma\n{ROWS}")
 
 
-def test_a_pure_number_takes_a_factor_but_no_unit(read):
+def test_a_pure_number_takes_a_label_but_no_factor_or_unit(read):
     wanted = ("T", "hubble_ratio")
     assert_sizes(read("T H/H_std (kination)\n" + ROWS, wanted), 1, 1)
-    assert_sizes(read("T ratio [10^3]\n" + ROWS, wanted), 1, 1e3)
-    for unit in ("GeV", "%"):
-        with pytest.raises(InputError, match=unit):
+    for unit in ("GeV", "%", "10^3"):
+        with pytest.raises(InputError, match=re.escape(unit)):
             read(f"T ratio [{unit}]\n{ROWS}", wanted)
 
 

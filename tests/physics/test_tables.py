@@ -58,7 +58,6 @@ FORMS = {
     "mathematica": '(* g *)\ndof = {{"T", "g_rho", "g_s"}, {1.`*^-3, 10.5`20., 10.6}, {0.15,\n 26.75, 25.25},\n'
     " {1.2*10^3, 104.5, 104.25}};\n",
     "mathematica rows": "# T g_rho g_s\n" + "".join(f"{{{row}}}\n" for row in ROWS.split()),
-    "a line for each column": "# Column 0 = T\n# Column 1 = g_rho\n# Column 2 = g_s\n" + ROWS,
     "names with arguments": "T g_rho(T) g_s(T)\n" + ROWS,
     "MeV in a row of units": "T,g_rho,g_s\nMeV,,\n" + IN_MEV,
 }
@@ -175,7 +174,7 @@ REMEDIES = [
     (CLEAN.replace(",", ";").replace("1200", "1,200"), None, "no thousands separator", CLEAN.replace(",", ";"), None),
     (CLEAN + "0.15,20,20\n", None, "lines 3 and 5.*keep one of them", CLEAN, None),
     (CLEAN.replace("0.001", "-3"), None, "give T, not its logarithm", CLEAN, None),
-    (CLEAN.replace("T", "logT"), WANTED, r'rename it "T \[GeV\]"', CLEAN.replace("T", "T [GeV]"), WANTED),
+    (CLEAN.replace("T", "logT"), WANTED, 'rename it "T"', CLEAN, WANTED),
     (CLEAN.replace("g_s", "g_s x 100"), WANTED, 'convert it to g_s itself, and rename it "g_s"', CLEAN, WANTED),
 ]
 
@@ -187,7 +186,7 @@ def test_a_remedy_works_when_followed(read, text, columns, remedy, mended_text, 
     np.testing.assert_array_equal(read(mended_text, mended_columns), EXPECTED)
 
 
-@pytest.mark.parametrize(("header", "columns"), [("", None), ("T g_*\n", None), ("T heff\n", ["T", "g_s"])])
+@pytest.mark.parametrize(("header", "columns"), [("", ["T", "g_rho"]), ("T g_*\n", None), ("T heff\n", ["T", "g_s"])])
 def test_one_column_can_serve_as_both_g(read, header, columns):
     text = header + "1 10\n2 20\n"
     with pytest.raises(InputError, match=r'is missing.*name the one column "g_rho=g_s"'):

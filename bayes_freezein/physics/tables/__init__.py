@@ -1,7 +1,6 @@
 """The one reader of users' tables: rows of numbers, with the columns named in a header or by the user.
 
-`layout` finds the rows and `header` their titles. `columns` decides which column has which of the `roles`.
-`column_units` decides which of the `units` it is in, after `remarks` has searched the rest of the text for them.
+`layout` finds the rows, `columns` decides which column is which, and `remarks` which of the `units` it is in.
 """
 
 from collections.abc import Sequence
@@ -11,11 +10,9 @@ from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError
 from bayes_freezein.files import PathLike, read_text
-from bayes_freezein.physics.tables.column_units import stated_units, unit_size
-from bayes_freezein.physics.tables.columns import given_header, locate
-from bayes_freezein.physics.tables.header import find_header
-from bayes_freezein.physics.tables.layout import Layout, Line, cut, decimal_mark, number_and_unit, to_float
-from bayes_freezein.physics.tables.remarks import Statement, Weight
+from bayes_freezein.physics.tables.columns import find_headers, given_header, locate
+from bayes_freezein.physics.tables.layout import Layout, Line, cut, decimal_mark, to_float
+from bayes_freezein.physics.tables.remarks import unit_size
 
 
 def read_table(
@@ -25,7 +22,7 @@ def read_table(
 
     Args:
         path: A UTF-8 text file.
-        wanted: The roles of the columns to return, as keys of `roles.ROLES`.
+        wanted: The roles of the columns to return, as keys of `columns.ROLES`.
         columns: A name for each of the file's columns, in its order, or None to rely on its header.
         key: What the card calls `columns`, for error messages.
 
@@ -43,33 +40,16 @@ def read_table(
 
 
 def _read(layout: Layout, wanted: Sequence[str], columns: Sequence[str] | None, key: str) -> list[NDArray]:
-    header = find_header(layout, wanted)
-    given = None if columns is None else given_header(columns, layout, wanted, key)
-    located = locate(header, given, layout, wanted, key)
-    statements = list(stated_units(header, given, layout, located, key))
+    headers = find_headers(layout, wanted)
+    if columns is not None:
+        headers.insert(0, given_header(columns, layout, wanted, key))
+    positions = [locate(role, headers, layout, key) for role in wanted]
+    sizes = [unit_size(role, index, headers, layout, key) for role, index in zip(wanted, positions, strict=True)]
 
-    numbers = {}
-    for role, index in located.items():
-        numbers[role], own_units = _column(layout, role, index)
-        statements += own_units
-    decimal = decimal_mark([cell for column in numbers.values() for cell in column])
-    table = []
-    for role, column in numbers.items():
-        values = [to_float(cell, decimal, row) for cell, row in zip(column, layout.rows, strict=True)]
-        size = unit_size(role, [statement for statement in statements if statement.role == role], key)
-        table.append(size * np.array(values))
-    return list(_ascending(np.column_stack(table), layout.rows, wanted[0]).T)
-
-
-def _column(layout: Layout, role: str, index: int) -> tuple[list[str], list[Statement]]:
-    """A column's cells without their own units, and what those state."""
-    measures = [number_and_unit(cells[index] if index < len(cells) else "") for cells in layout.cells]
-    first_rows: dict[str, Line] = {}
-    for row, (_, unit) in zip(layout.rows, measures, strict=True):
-        first_rows.setdefault(unit, row)
-    weight = Weight.CLAIM if "" in first_rows else Weight.DECLARATION
-    statements = [Statement(role, unit, f"line {row.number}", weight) for unit, row in first_rows.items() if unit]
-    return [number for number, _ in measures], statements
+    cells = [[row[index] if index < len(row) else "" for index in positions] for row in layout.cells]
+    decimal = decimal_mark([cell for row in cells for cell in row])
+    table = [[to_float(cell, decimal, line) for cell in row] for row, line in zip(cells, layout.rows, strict=True)]
+    return list(_ascending(np.array(table) * sizes, layout.rows, wanted[0]).T)
 
 
 def _ascending(table: NDArray, rows: list[Line], name: str) -> NDArray:

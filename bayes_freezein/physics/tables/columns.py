@@ -1,19 +1,93 @@
 """Which column of a table is which. Columns are found by name, and never guessed."""
 
 import re
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
 
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.physics.tables import roles, units
-from bayes_freezein.physics.tables.header import Header, Title
-from bayes_freezein.physics.tables.layout import Layout
+from bayes_freezein.physics.tables import units
+from bayes_freezein.physics.tables.layout import DELIMITERS, Layout, Line, split
 
-# "log10(T)", "lnT" and "log_sigma", but not "analog".
-_LOGARITHM = re.compile(r"(?<![a-z])(?:log|lg|ln)(?:10|[a-z]?(?![a-z])|sigma|rate|sqrt|temp)", re.IGNORECASE)
-# A title such as "sigma x 1e3" does not say whether the numbers have been multiplied or must be.
-_MULTIPLIER = re.compile(r"(?:(?<![a-z])x|\*|times) ?(?:10|1e|1\.0*e)|(?<![\w=.])(?:10\^|1e)[+-]?\d", re.IGNORECASE)
-_COUNTS = (["0", "1"], ["1", "2"])  # how R and pandas begin to number rows
+
+class Role(NamedTuple):
+    """A kind of column. Names are separated by spaces, and written as `spelling` returns them."""
+
+    names: str
+    units: Mapping[str, float] = MappingProxyType({})
+    lookalikes: str = ""
+    """The names of other quantities that are easily taken for this one."""
+
+
+BOTH_G = "g_rho=g_s"
+ROLES = {
+    "T": Role("t temp temperature", units.ENERGY, lookalikes="mt time"),
+    "g_s": Role("gs heff gstars gsstar geffs gseff hstar gentropy grho=gs"),
+    "g_rho": Role("grho geff gstarrho grhostar geffrho genergy grho=gs"),
+    "sqrt_s": Role(
+        "sqrts roots ecm ecms energy energies e", units.ENERGY, lookalikes="s p pcm plab elab ebeam ebeam1 ebeam2"
+    ),
+    "sigma": Role("sigma crosssection xsec xs cross", units.AREA, lookalikes="sigmav sigmastarv vsigma sv"),
+    "rate": Role("r rate", units.RATE),
+    "hubble_ratio": Role("hubbleratio ratio hratio hhstandard hhstd hhrad hhsm hoverhstandard"),
+}
+_KNOWN = {name for role in ROLES.values() for name in f"{role.names} {role.lookalikes}".split()}
+_WITH_UNITS = {name for role in ROLES.values() if role.units for name in role.names.split()}
+
+_LETTERS = str.maketrans({"*": "star", "ρ": "rho", "σ": "sigma", "√": "sqrt"})
+_ERROR = r"(?<![a-z])(?:err|errors?|unc|uncertainty|stat|syst?)(?![a-z])"
+_LOGARITHM = r"(?<![a-z])(?:log|lg|ln)(?:10|t?(?![a-z])|sigma|rate|sqrt)"
+_FACTOR = r"(?:\bx|[*/]|times) ?1[0e]|10\^|\b1e|%"  # "sigma x 1e3" may have been multiplied, or have to be
+_BRACKETS = r"\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)"
+_COLUMN_NUMBER = r"(?:^|(?<=[\s,;]))(?:\d\d?[.:)]|[\[(]\d\d?[\])])(?!\d)\s*"  # "1. T  2. g_s"
+_SPACED_TITLE = rf"(?:(?:total )?cross section|\s*(?:{_BRACKETS})|\s*/\s*| in | {_ERROR}|\S)+"  # "T [GeV]" is one
+
+
+class Title(NamedTuple):
+    """What heads one column."""
+
+    text: str
+    name: str
+    unit: str
+    """What stands in the place of a unit, which need not be one."""
+
+
+class Header(NamedTuple):
+    """A line with a title for each column."""
+
+    source: str
+    titles: list[Title]
+
+    def positions(self, role: str) -> list[int]:
+        """The columns that it names as `role`."""
+        names = [title.name for title in self.titles]
+        found = [index for index, name in enumerate(names) if name in ROLES[role].names.split()]
+        # Beside heff, "gstar" is often a derived combination. Only beside g_*s is it surely g_rho.
+        if role == "g_rho" and not found and {"gstar", "gstars"} <= set(names):
+            return [names.index("gstar")]
+        return found
+
+    def is_certain(self) -> bool:
+        """Whether it is surely a header. One known word can be chance, as in "Rate table" above two columns."""
+        return sum(1 + units.is_unit(title.unit) for title in self.titles if title.name in _KNOWN) >= 2
+
+    def is_units(self) -> bool:
+        """Whether it is a row of units, with no names."""
+        return not any(title.name for title in self.titles)
+
+
+def spelling(name: str) -> str:
+    """A name without case or punctuation: "g_{*s}" and "G*S" are both "gstars"."""
+    return re.sub(r"[^a-z0-9=]", "", name.lower().translate(_LETTERS)).removeprefix("total")
+
+
+def find_headers(layout: Layout, wanted: Sequence[str]) -> list[Header]:
+    """The nearest line that names all of `wanted`, and any rows of units below it. Otherwise the likeliest header."""
+    headers = [header for line in reversed(layout.above) if (header := _header(line, layout))]
+    for index, header in enumerate(headers):
+        if all(map(header.positions, wanted)):
+            return [header, *(below for below in headers[:index] if below.is_units())]
+    return [header for header in headers if header.is_certain()][:1] or headers[:1]
 
 
 def given_header(columns: Sequence[str], layout: Layout, wanted: Sequence[str], key: str) -> Header:
@@ -25,7 +99,7 @@ def given_header(columns: Sequence[str], layout: Layout, wanted: Sequence[str], 
             f"{key} names {len(columns)} columns but the file has {layout.widths[0]}, as in {layout.rows[0]}; "
             'give each a name, with "skip" for those that are not needed.'
         )
-    given = Header([], [Title.of(name) for name in columns])
+    given = Header(key, [_title(name) for name in columns])
     used = {index for role in wanted for index in given.positions(role)}
     for index, name in enumerate(columns):
         if index not in used and name != "skip":
@@ -33,71 +107,85 @@ def given_header(columns: Sequence[str], layout: Layout, wanted: Sequence[str], 
     return given
 
 
-def locate(header: Header, given: Header | None, layout: Layout, wanted: Sequence[str], key: str) -> dict[str, int]:
-    """The position of each wanted column, from `given` if the user gave names, and otherwise from the `header`."""
-    naming = given or header
-    if missing := [role for role in wanted if not naming.positions(role)]:
-        # Naming the columns is no remedy if one holds s, say, instead of sqrt_s.
-        for role, title in product(missing, header.titles):
-            if not given and header.is_certain() and roles.is_lookalike(title.name, role):
-                _check_quantity(title, role, header)
-        raise _missing(missing, given is not None, layout, wanted, key)
-    located = {}
-    for role in wanted:
-        index, *others = naming.positions(role)
-        if others:
-            raise InputError(f'{len(others) + 1} columns are named as {role}; in {key}, call all but one "skip".')
+def locate(role: str, headers: list[Header], layout: Layout, key: str) -> int:
+    """A column's position by the first of the `headers`, which the others must not contradict."""
+    positions = headers[0].positions(role) if headers else []
+    if not positions:
+        for header in headers[:1]:  # naming the columns is no remedy if one holds s, say, instead of sqrt_s
+            for index, title in enumerate(header.titles):
+                if title.name in ROLES[role].lookalikes.split():
+                    _check_title(header, index, role, key)
+        raise _missing(role, headers, layout, key)
+    if len(positions) > 1:
+        raise InputError(f'{len(positions)} columns are named as {role}; in {key}, call all but one "skip".')
+    if len(headers[0].titles) < layout.widths[0] and [row[0] for row in layout.cells[:2]] in (["0", "1"], ["1", "2"]):
+        raise InputError(f"{headers[0].source} has no name for the column that numbers the rows; add one in front.")
+    index = positions[0]
+    shared = headers[0].titles[index].name == spelling(BOTH_G)
+    for header in headers:
         if index < len(header.titles):
-            _check_quantity(header.titles[index], role, header)
-            _check_agreement(header, index, naming, wanted, key)
-        located[role] = index
-    if given is None and len(header.titles) < layout.widths[0] and [row[0] for row in layout.cells[:2]] in _COUNTS:
-        raise InputError(f"{header.lines[0]} has no name for the column that numbers the rows; add one in front.")
-    return located
+            _check_title(header, index, role, key, shared)
+    return index
 
 
-def _missing(missing: list[str], given: bool, layout: Layout, wanted: Sequence[str], key: str) -> InputError:
-    """The error for columns that have no name. It shows no list, whose order a reader would be tempted to copy."""
-    names = " and ".join(sorted(missing, key=str.lower))
-    if "g_s" in wanted and (layout.widths[0] == 2 or (given and missing in (["g_s"], ["g_rho"]))):
-        absent = names if len(missing) == 1 else "g_rho or g_s"
+def _missing(role: str, headers: list[Header], layout: Layout, key: str) -> InputError:
+    """The error for a column without a name. It shows no list, whose order a reader would be tempted to copy."""
+    given = bool(headers) and headers[0].source == key
+    if role in ("g_s", "g_rho") and (given or layout.widths[0] == 2):
         return InputError(
-            f"{absent} is missing. Add that column or, if g_s equals g_rho, "
-            f'name the one column "{roles.BOTH_G}" in {key}.'
+            f'{role} is missing. Add that column or, if g_s equals g_rho, name the one column "{BOTH_G}" in {key}.'
         )
     if given:
-        return InputError(f"{key} does not name {names}; put each name in the place of its column.")
+        return InputError(f"{key} does not name {role}; put each name in the place of its column.")
     return InputError(
-        f"no header names {names} for the {layout.widths[0]} columns of {layout.rows[0]}, and they are never guessed. "
+        f"no header names {role} among the {layout.widths[0]} columns of {layout.rows[0]}, and they are never guessed. "
         f'Look up what each column holds, and list them in {key} in the file\'s order, with "skip" for any other.'
     )
 
 
-def _check_quantity(title: Title, role: str, header: Header) -> None:
-    """Refuse a column whose title says that it holds something else than `role` itself."""
-    text = units.plain(title.text)
-    if _LOGARITHM.search(text):
-        fault = "holds logarithms"
-    elif _MULTIPLIER.search(text.replace(title.unit, "") if units.parse(title.unit) else text):
-        fault = "has a factor that may multiply or divide it"
-    elif roles.is_lookalike(title.name, role):
-        fault = f"is not {role}"
-    else:
+def _check_title(header: Header, index: int, role: str, key: str, shared: bool = False) -> None:
+    """Refuse a column whose title says that it holds something else. A `shared` one may be named as either g."""
+    title = header.titles[index]
+    column = f"column {title.text!r} in {header.source}"
+    if re.search(_LOGARITHM, title.text, re.I):
+        raise InputError(f'{column} holds logarithms; convert it to {role} itself, and rename it "{role}".')
+    if header.is_certain() and (
+        re.search(_FACTOR, title.text) or (units.is_unit(title.unit) and not ROLES[role].units)
+    ):
+        raise InputError(f'{column} has a factor or a unit; convert it to {role} itself, and rename it "{role}".')
+    if not header.is_certain() or index in header.positions(role):
         return
-    quantity = roles.ROLES[role].quantity
-    name = role if quantity is units.Quantity.NUMBER else f"{role} [{quantity.value}]"
-    raise InputError(
-        f"column {title.text!r} in line {header.lines[0].number} {fault}; "
-        f'convert it to {role} itself, and rename it "{name}".'
-    )
+    if title.name in ROLES[role].lookalikes.split():
+        raise InputError(f'{column} is not {role}; convert it to {role} itself, and rename it "{role}".')
+    if title.name == "error" or (title.name in _KNOWN and not shared):
+        raise InputError(f"{key} calls {column} {role}; correct the one that is wrong.")
 
 
-def _check_agreement(header: Header, index: int, naming: Header, wanted: Sequence[str], key: str) -> None:
-    """Refuse names that give a column another role than the file's own header does."""
-    own = {role for role in wanted if index in header.positions(role)}
-    given = {role for role in wanted if index in naming.positions(role)}
-    if header.is_certain() and (header.titles[index].is_error or (own and not own & given)):
-        raise InputError(
-            f"{key} calls column {index + 1} {naming.titles[index].text!r}, but line {header.lines[0].number} calls "
-            f"it {header.titles[index].text!r}; correct the one that is wrong."
-        )
+def _header(line: Line, layout: Layout) -> Header | None:
+    """The line as a title for each column, if it can be cut that way."""
+    text = re.sub(r"(?i)^\s*columns?\s*:", "", line.text)
+    numbered = [cell.strip(" \t,;") for cell in re.split(_COLUMN_NUMBER, text)[1:]]
+    text = re.sub(_COLUMN_NUMBER, "", text)
+    delimited = [split(text, delimiter) for delimiter in DELIMITERS[:-1] if delimiter in text]
+    spaced = [re.findall(_SPACED_TITLE, text, re.I), split(text, " "), re.split(r"\s{2,}", text.strip())]
+    ways = [cells for cells in [numbered, *delimited, *spaced] if len(cells) in layout.widths]
+    if not ways and not line.comment:  # a spreadsheet drops the empty cells that end a line
+        ways = delimited
+    headers = [Header(f"line {line.number}", [_title(cell.strip()) for cell in cells]) for cells in ways]
+    return max(headers, key=lambda header: sum(title.name in _KNOWN for title in header.titles), default=None)
+
+
+def _title(text: str) -> Title:
+    """Take apart "T [MeV]", "T/MeV", "T_MeV", "T in MeV" or a bare "MeV"."""
+    if re.search(_ERROR, text, re.I):
+        return Title(text, "error", "")
+    rest = units.plain(text)
+    rest = re.sub(r"(?i)(sqrt|root|√) ?\(s\)", r"\1s", rest)
+    rest = re.sub(r"(?<=[\w*])\((?:T|s|sqrts)\)", "", rest)  # the argument of g_s(T)
+    if brackets := re.findall(r"\[[^\]]*\]", rest) or re.findall(_BRACKETS, rest):
+        return Title(text, spelling(re.sub(_BRACKETS, "", rest)), brackets[-1][1:-1].strip().removeprefix("in "))
+    for separator in re.finditer(r"^| in |\s*/\s*|[ _,]+", rest):
+        name, unit = spelling(rest[: separator.start()]), rest[separator.end() :]
+        if (units.is_unit(unit) and unit != "b") or ("/" in separator[0] and name in _WITH_UNITS):
+            return Title(text, name, unit)
+    return Title(text, spelling(rest), "")

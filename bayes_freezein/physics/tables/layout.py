@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.physics.tables import units
 
 MAX_ROWS = 100_000
 DELIMITERS = (",", ";", "|", "\t", " ")
@@ -29,8 +28,6 @@ _NUMBER = re.compile(
         )?""",
     re.IGNORECASE | re.VERBOSE,
 )
-# "20 GeV", but not "20k"
-_MEASURE = re.compile(rf"(?P<number>.*?[\d.])\s*(?P<unit>(?-i:(?![a-z]$)){units.UNIT})", re.IGNORECASE)
 _HALVES = re.compile(r'\d[\deE+-]*[\s;|"](?:.*[\s;|"])?[+-]?\d[\deE+-]*')  # what commas cut out of "1,5 2,5 3,5"
 _LOOSE_EXPONENT = re.compile(r"[\d.]\s+(?:[x×*·]\s*10|[eEdD][+-]\d)")  # "1.5 x 10^-3" is not 1.5 and a note
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,200 or 1.200
@@ -57,7 +54,7 @@ class Line(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """A table's lines, sorted into those above the rows, the rows, and the comments among and below them."""
+    """A table's lines, sorted into those above the rows, the rows, and the text among and below them."""
 
     above: list[Line]
     rows: list[Line]
@@ -84,6 +81,9 @@ def cut(text: str) -> Layout:
     others = sorted(set(lines[first:]) - set(rows))
     among = [line for line in others if line.number <= rows[-1].number]
     below = others[len(among) :]
+    for row, found in zip(rows, cells, strict=True):
+        if words := " ".join(cell for cell in found if cell and not _is_number(cell)):
+            among.append(Line(row.number, words, True))
     widths = range(width, max(map(len, cells)) + 1)
     return Layout(lines[:first], rows, cells, among, below, delimiter, widths)
 
@@ -100,15 +100,6 @@ def split(text: str, delimiter: str) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
-
-
-def number_and_unit(cell: str) -> tuple[str, str]:
-    """A cell such as "20 GeV" as its two parts. Any other cell comes back whole, with no unit."""
-    start = _NUMBER.match(cell)
-    measure = _MEASURE.fullmatch(units.plain(cell)) if start and start[0] != cell else None
-    if measure and _NUMBER.fullmatch(measure["number"]):
-        return measure["number"], measure["unit"]
-    return cell, ""
 
 
 def decimal_mark(cells: list[str]) -> str:
@@ -135,13 +126,8 @@ def to_float(cell: str, decimal: str, row: Line) -> float:
     raise InputError(f"{row} has {cell[:40]!r} where a finite number belongs; mend it, or start the line with #.")
 
 
-def is_text(cell: str) -> bool:
-    """Whether a cell holds something other than a number, with or without a unit."""
-    return bool(cell) and not _is_number(cell)
-
-
 def _is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None or bool(number_and_unit(cell)[1])
+    return _NUMBER.fullmatch(cell) is not None
 
 
 def _numbers_in(cells: list[str]) -> frozenset[int]:
@@ -218,7 +204,8 @@ def _usual_row(lines: list[Line]) -> tuple[str, list[str]]:
             "each row holds one number: a column is missing or, as in a CalcHEP plot, the energies are only in the "
             "header. Give each row its T or sqrt_s (not Pcm) and its value, under a header with both names and units."
         )
-    raise InputError("there are no rows of two or more numbers; separate the columns by spaces or commas.")
+    last = f", as in {lines[-1]}" if lines else ""
+    raise InputError(f"there are no rows of two or more plain numbers{last}; separate the columns by spaces or commas.")
 
 
 def _find_rows(lines: list[Line]) -> tuple[str, list[Line]]:
