@@ -18,6 +18,7 @@ import tomli_w
 
 PATIENCE = float(os.environ.get("PATIENCE", 60))
 HOT = {"kind": "standard", "T_reheat": 1e5}
+ANY_MASS = {"norm": 1.0, "any_mass": True}
 DECAY = {"kind": "decay", "parent_mass": 1e3, "width": 1e-22, "statistics": "bose"}
 # The production, the cosmology, the coupling with the ends of its prior, and the usual size of a scan.
 MODELS = {
@@ -48,9 +49,9 @@ MODELS = {
         10**3,
     ),
     "higgs_portal": ({"kind": "higgs_portal", "lambda_hs": 2e-11}, HOT, "lambda_hs", 1e-13, 1e-9, 10**3),
-    "cross_section": ({"kind": "cross_section", "file": "sigma.dat", "norm": 1.0}, HOT, "norm", 1e-6, 1e4, 200),
+    "cross_section": ({"kind": "cross_section", "file": "sigma.dat"} | ANY_MASS, HOT, "norm", 1e-6, 1e4, 200),
     "rate": (
-        {"kind": "rate", "file": "rate.dat", "norm": 1.0},
+        {"kind": "rate", "file": "rate.dat"} | ANY_MASS,
         HOT | {"kind": "gauss_bonnet", "T_t": 10.0, "b": 0.05},
         "norm",
         1.0,

@@ -161,7 +161,10 @@ class Posterior(Printable):
             "offset": "mu misses the root by {:+.1e} in ln omega_h2",
             "bdf_difference": "BDF agrees to {:.1e}",
         }
-        return "; ".join(text.format(self.diagnostics[key]) for key, text in formats.items() if key in self.diagnostics)
+        if self.diagnostics.get("restarts"):
+            formats["divergences"] += " ({divergences_before_restarts} before {restarts} restart(s) with shorter steps)"
+        found = self.diagnostics
+        return "; ".join(text.format(found[key], **found) for key, text in formats.items() if key in found)
 
     def __str__(self) -> str:
         table = aligned(self.summary_cells(), right=True)

@@ -31,7 +31,8 @@ def read(path: PathLike) -> Any:
         number = re.search(r"line (\d+)", str(error))
         line = f" in {text.split(chr(10))[int(number[1]) - 1].strip()[:70]!r}" if number else ""
         raise InputError(
-            f"{path} is not valid TOML: {error}{line}. Write numbers as 0.5 or 1e-3, and words in plain quotes."
+            f"{path} is not valid TOML: {error}{line}. Write each line as [table] or as key = value, with plain "
+            "spaces, numbers as 0.5 or 1e-3, and words in plain quotes."
         ) from None
 
 

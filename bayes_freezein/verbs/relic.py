@@ -106,9 +106,10 @@ def _inverse(job: "_Job", name: str) -> Relic:
     if np.isnan(value := float(roots.value[0])):
         if np.isnan(roots.nearest_miss[0]):
             job.check_input(card.model)
+        causes = [f"\nThe card's own value is refused: {error}" for _, error in quick_points(card.model, {}).failures]
         raise NoResultError(
             f"no value of {name} gives omega_h2 = {card.data.omega_h2.value:g}: the nearest is "
-            f"{from_log(roots.nearest_miss[0], 4)}. Change the other parameters."
+            f"{from_log(roots.nearest_miss[0], 4)}. Change the other parameters.{''.join(causes)}"
         )
     second, fit = problem.second_root(value) if roots.has_second[0] else math.nan, None
     if job.trains:

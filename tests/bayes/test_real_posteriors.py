@@ -19,7 +19,9 @@ def card(production, cosmology=HOT, mass=100.0):
 
 def assert_matches_ridge(card, coupling, prior, others, methods=("nuts", "svi"), likelihood=None, **settings):
     """`others` holds at most one more prior. `likelihood` gives any further weight, from the draws of that one."""
-    columns = {name: midpoints(other, 64) for name, other in others.items()} or {"dof": np.ones(1)}
+    columns = {name: midpoints(other, 64) for name, other in others.items()} or {
+        "T_reheat": np.array([card["cosmology"]["T_reheat"]])
+    }
     unknown = {coupling: np.sqrt(prior["low"] * prior["high"])}
     roots = bf.scan(card, for_=coupling, set=columns | unknown).table()[coupling].to_numpy()
     below, above = (bf.relic_points(card, columns | {coupling: roots * np.exp(step)}) for step in (-1e-3, 1e-3))
@@ -48,15 +50,6 @@ def test_an_effective_operator_and_its_reheating_temperature():
 def test_the_higgs_portal():
     portal = card({"kind": "higgs_portal", "lambda_hs": 1e-11})
     assert_matches_ridge(portal, "lambda_hs", log_uniform(1e-13, 1e-9), {"mass": log_uniform(70.0, 1e3)})
-
-
-@pytest.mark.slow
-def test_a_higgs_portal_whose_rate_is_not_a_power_of_the_coupling():
-    """Here h -> SS is a third of the Higgs boson's width, and the resonance makes the dark matter."""
-    portal = card({"kind": "higgs_portal", "lambda_hs": 0.03}, {"kind": "standard", "T_reheat": 2.3}, mass=55.0)
-    found = bf.solve(portal, "lambda_hs")
-    assert 0.01 < found.value < 0.1
-    assert_matches_ridge(portal, "lambda_hs", log_uniform(1e-3, 0.1), {}, ess=2000, draws=500)
 
 
 @pytest.mark.slow

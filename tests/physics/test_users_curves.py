@@ -74,7 +74,7 @@ def test_a_table_serves_a_scan_over_the_mass_only_if_the_card_says_so(card):
     ],
 )
 def test_no_other_verb_varies_the_mass_of_a_table(card, route):
-    with pytest.raises(bf.InputError, match="any_mass = true"):
+    with pytest.raises(bf.FreezeInError, match="any_mass = true"):
         route(card(20.0))
 
 

@@ -1,0 +1,45 @@
+"""A run's checks report what they found."""
+
+import numpy as np
+import pytest
+from comparing import approx
+from examples import C_PRIOR, paper
+
+import bayes_freezein as bf
+from bayes_freezein.bayes import analysis, chains
+from bayes_freezein.solvers.traced import QuadratureEngine
+
+
+def test_divergences_are_counted_also_in_the_chains_that_were_given_up(monkeypatch):
+    advance = chains.advance
+
+    def diverge_thrice_a_chunk_at_first(target, proposal, acceptance, *arguments):
+        state, statistics = advance(target, proposal, acceptance, *arguments)
+        forced = (np.arange(chains.CHUNK) < 3) & (acceptance == 0.8)
+        return state, statistics | {"diverging": statistics["diverging"] | forced}
+
+    monkeypatch.setattr(chains, "advance", diverge_thrice_a_chunk_at_first)
+    posterior = bf.infer(paper(C_PRIOR))["nuts"]
+    counts = {key: posterior.diagnostics[key] for key in ("divergences", "restarts", "divergences_before_restarts")}
+    assert counts == {"divergences": 0, "restarts": 1, "divergences_before_restarts": 4 * 3}
+    assert posterior.diagnostics["target_acceptance"] == 0.95
+    assert "12 before 1 restart" in posterior.checks()
+
+
+@pytest.mark.slow
+def test_the_cross_check_sees_an_error_of_bdf(monkeypatch):
+    class Biased(QuadratureEngine):
+        """It stands in for SciPy, which would take 20 minutes."""
+
+        bias: float
+        compiled = False
+
+        def __call__(self, *arguments):
+            solution = super().__call__(*arguments)
+            return solution._replace(log_yield=solution.log_yield + self.bias)
+
+    monkeypatch.setattr(analysis, "BdfEngine", lambda tolerance: Biased(0, 2e-4))
+    assert bf.infer(paper(C_PRIOR), solver="bdf")["nuts"].diagnostics["bdf_difference"] == approx(2e-4, rel=1e-3)
+    monkeypatch.setattr(analysis, "BdfEngine", lambda tolerance: Biased(0, 5e-3))
+    with pytest.raises(bf.NoResultError, match=r"off by 5\.0e-03"):
+        bf.infer(paper(C_PRIOR), solver="bdf")
