@@ -15,7 +15,6 @@ from bayes_freezein.files import PathLike, together, write_text
 from bayes_freezein.lock import hold_file
 from bayes_freezein.physics import spectrum as spectra
 from bayes_freezein.physics.model import Model
-from bayes_freezein.report.class_export import export_class
 from bayes_freezein.solvers import quadrature
 
 _sample = jax.jit(quadrature.sample, static_argnames="level")
@@ -51,6 +50,8 @@ class Spectrum:
 
     def write(self, table: Path, parameters: Path) -> None:
         """Write the two files that `hold_class_files` yields."""
+        from bayes_freezein.report.class_export import export_class  # SciPy's splines take half a second to load
+
         write_text(parameters, export_class(table, self.q, self.f, self.T_ref, self.mass, self.dof))
 
 
