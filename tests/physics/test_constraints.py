@@ -1,12 +1,17 @@
 """The flags and likelihood terms of nucleosynthesis and the Lyman-alpha forest."""
 
+import jax
 import numpy as np
 import pytest
 from comparing import approx
 from direct import assert_matches, midpoints
 from examples import ROOT, constant_sigma_v, decay, log_uniform
+from scipy import stats
 
 import bayes_freezein as bf
+from bayes_freezein.bayes.likelihood import Likelihood
+from bayes_freezein.physics.constraints import Limits
+from bayes_freezein.solvers.quadrature import sample
 
 CONSTANT_G = {"eos": 100.0}
 EARLY_MATTER = {"kind": "early_matter", "T_reheat": 1e5, "T_end": 1.0, "density_ratio": 0.01}
@@ -87,3 +92,14 @@ def test_the_lyman_alpha_likelihood_of_a_tenth_of_the_dark_matter():
     data = {"lyman_alpha": True, "omega_h2": {"value": 0.012, "error": 1e-4}}
     run = bf.infer(warm(1e-6, 0.1), set=priors | data, methods=["nuts", "svi"])
     assert_matches(run, {"mass": mass}, weights, np.log(weights.mean()), lambda name, values: np.log(values))
+
+
+def test_each_likelihood_is_a_half_gaussian_whose_95_percent_point_is_the_limit():
+    def terms(card, share=1.0):
+        likelihood = Likelihood(0.12, 0.001, Limits(), 1.0, False, ("lyman_alpha", "bbn"), None)
+        evaluate = jax.jit(lambda model: likelihood.constraint_terms(model, sample(model), np.log(0.12 * share), 1.0))
+        return {name: float(exact) for name, (exact, _) in evaluate(bf.load_card(card).model).items()}
+
+    at_limit = stats.norm.logpdf(stats.norm.ppf(0.975)) - stats.norm.logpdf(0)
+    assert terms(decay({"eos": 106.75}, mass=15.8e-6), share=0.5)["lyman_alpha"] == approx(at_limit / 4, rel=0.01)
+    assert terms(decay(EARLY_MATTER | {"T_end": np.sqrt(3) * 5.96e-3}))["bbn"] == approx(at_limit, rel=1e-4)
