@@ -12,6 +12,7 @@ from bayes_freezein.lock import check_replaceable, hold_folder
 CARD_FILE = "resolved_card.toml"
 COMPARISON_FILE = "comparison.json"
 REPORT_FILE = "report.html"
+RESUME = ".resume"
 _RESULTS = (*(f"{method}.nc" for method in METHODS), CARD_FILE, COMPARISON_FILE, REPORT_FILE)
 _EXPORTS = ("summary.csv", "summary.tex", *(f"getdist/{method}[._]*" for method in METHODS))
 

@@ -213,5 +213,7 @@ def load_run(folder: PathLike) -> Run | Comparison:
 def _load_single(folder: Path) -> Run:
     paths: dict[str, Path] = {method: folder / f"{method}.nc" for method in METHODS}
     if not (methods := {method: Posterior.load(path) for method, path in paths.items() if path.exists()}):
+        if (folder / folders.RESUME).exists():
+            raise InputError(f"{folder} holds a job that has not finished; run its command again to resume it.")
         raise InputError(f"{folder} holds no results; name a folder that `infer` or `compare` wrote with --out.")
     return Run(methods)

@@ -19,7 +19,7 @@ from bayes_freezein.files import PathLike, holds, together, write_text
 from bayes_freezein.report.page import write_held_report
 from bayes_freezein.verbs.infer import identity, merge, prepare
 from bayes_freezein.verbs.init import starter
-from bayes_freezein.verbs.jobs import RESUME, Job, blamed, run_jobs, store_finished
+from bayes_freezein.verbs.jobs import Job, blamed, run_jobs, store_finished
 from bayes_freezein.verbs.options import Settings
 
 PAPER_COSMOLOGIES = {"Gauss-Bonnet": -2 / 3, "Standard": 0.0, "Randall-Sundrum": 2.0}
@@ -71,7 +71,7 @@ def _run_in_folder(jobs: list[Job], reference: str, out: PathLike, scheduler: st
     index = comparison_index(labels, reference)
     with ExitStack() as stack:
         folder = stack.enter_context(folders.hold_results(out, labels))
-        checkpoint = stack.enter_context(Checkpoint(folder / RESUME, {"the command": "compare"}, overwrite))
+        checkpoint = stack.enter_context(Checkpoint(folder / folders.RESUME, {"the command": "compare"}, overwrite))
         for job in jobs:
             job.resume(checkpoint.folder, identity(job.analysis), overwrite, stack)
         folders.check_results_replaceable(_earlier_results(jobs, folder, index), overwrite)

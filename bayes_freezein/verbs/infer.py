@@ -19,7 +19,7 @@ from bayes_freezein.errors import InputError
 from bayes_freezein.files import PathLike, together
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.verbs import options
-from bayes_freezein.verbs.jobs import RESUME, Job, run_jobs, store_finished
+from bayes_freezein.verbs.jobs import Job, run_jobs, store_finished
 from bayes_freezein.verbs.options import NetworkLike, Settings
 
 MAX_FREE = 16
@@ -56,7 +56,7 @@ def infer(
 
     with ExitStack() as stack:
         folder = stack.enter_context(folders.hold_results(out))
-        checkpoint = stack.enter_context(Checkpoint(folder / RESUME, {"the command": "infer"}, overwrite))
+        checkpoint = stack.enter_context(Checkpoint(folder / folders.RESUME, {"the command": "infer"}, overwrite))
         job.resume(checkpoint.folder, identity(job.analysis), overwrite, stack)
         folders.check_results_replaceable(job.earlier_results(folder), overwrite)
         if failure := run_jobs([job]):

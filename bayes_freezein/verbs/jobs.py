@@ -23,7 +23,6 @@ from bayes_freezein.files import WriteError, holds, together, write_bytes, write
 from bayes_freezein.progress import progress
 from bayes_freezein.verbs.cluster import run_tasks
 
-RESUME = ".resume"
 _FREE_TO_CHANGE = {
     "bayesian-pinn": {"methods", "max_draws", "ess", "solver", "network"},
     "svi": {"methods", "max_draws", "lambda_kl", "joint", "preset"},

@@ -70,7 +70,7 @@ def open_network(network: NetworkLike, solver: str | None, model: Model) -> "Net
     from bayes_freezein.pinn import Network
 
     if solver not in (None, "auto", "pinn"):
-        raise InputError(f"--network is itself the solver; leave out --solver {solver}.")
+        raise InputError(f"a network is itself the solver; leave out the solver {solver!r}.")
     stored = network if isinstance(network, Network) else Network.load(network)
     return stored.renewed(model)
 

@@ -7,7 +7,7 @@ from examples import C_PRIOR, paper
 
 import bayes_freezein as bf
 from bayes_freezein.bayes import analysis, chains
-from bayes_freezein.solvers.traced import QuadratureEngine
+from bayes_freezein.solvers.traced import LeanEngine
 
 
 def test_divergences_are_counted_also_in_the_chains_that_were_given_up(monkeypatch):
@@ -28,7 +28,7 @@ def test_divergences_are_counted_also_in_the_chains_that_were_given_up(monkeypat
 
 @pytest.mark.slow
 def test_the_cross_check_sees_an_error_of_bdf(monkeypatch):
-    class Biased(QuadratureEngine):
+    class Biased(LeanEngine):
         """It stands in for SciPy, which would take 20 minutes."""
 
         bias: float

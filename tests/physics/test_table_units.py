@@ -164,6 +164,32 @@ def test_a_stray_unit_is_named_and_both_remedies_work(read, text):
     assert_sizes(read(re.sub("pb|cross", "", text), columns=SIGMA), 1, 1)
 
 
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "T_unit: MeV",
+        "unit_T = MeV",
+        "T and mass in MeV",
+        "Temperature and particle masses are given in MeV",
+        "T (log scale) in MeV",
+        "energy scale in MeV",
+        "T from 2 to 4 MeV",
+        "T = 2 ... 4e0 MeV",
+        "natural units, MeV = 1",
+    ],
+)
+def test_a_loosely_stated_energy_is_named_in_a_refusal(read, remark):
+    text = f"# {remark}\n# T R\n{ROWS}"
+    with pytest.raises(InputError, match=r'"T \[MeV\]"'):
+        read(text, RATE)
+    assert_sizes(read(text, RATE, ["T [MeV]", "rate [GeV^4]"]), 1e-3, 1)
+
+
+@pytest.mark.parametrize("above", ["# All temperatures are in MeV\n# T R", "TMeV R", "# T in megaelectronvolts\nT R"])
+def test_a_unit_for_the_temperature_leaves_the_rate_alone(read, above):
+    assert_sizes(read(f"{above}\n{ROWS}", RATE), 1e-3, 1)
+
+
 def test_a_label_in_the_place_of_a_unit_can_be_replaced_by_one(read):
     text = "sqrt_s sigma (LO)\n" + ROWS
     with pytest.raises(InputError, match="'LO', which is not a known unit"):
@@ -203,6 +229,13 @@ def test_a_unit_for_everything_does_not_leave_the_rate_in_gev(read, remark):
         ("# sigma in units of 1e-9\nsqrt_s sigma", "1e-9"),
         ("# energy in units of m_chi\nsqrt_s sigma", "m_chi"),
         ("# cross section in Planck units\nsqrt_s sigma", "Planck units"),
+        ("# sigma in zb\nsqrt_s sigma", "zb"),
+        ("# energy in PeV\nsqrt_s sigma", "PeV"),
+        ("# energies in joules\nsqrt_s sigma", "joules"),
+        ("# sigma in m^-3 s^-1\nsqrt_s sigma", "m^-3 s^-1"),
+        ("# sigma per cm^3 per second\nsqrt_s sigma", "per cm^3 per second"),
+        ("# sigma is multiplied by 1e20\nsqrt_s sigma", "multiplied by 1e20"),
+        ("# sigma divided by T^4\nsqrt_s sigma", "divided by T^4"),
         ("sqrt_s [100 MeV] sigma", "100 MeV"),
         ("# results in 10^-3 pb\nsqrt_s sigma", "10^-3 pb"),
     ],
@@ -264,6 +297,8 @@ HARMLESS = [
     "Rate table",
     "s channel",
     "run_13TeV",
+    "rate computed by our code",
+    "sigma in QED",
     "cutoff in TeV",
     "cross section [MadGraph]",
     "see https://example.org/mev/pb.dat",

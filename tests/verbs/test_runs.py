@@ -57,6 +57,8 @@ def test_an_interrupted_run_resumes_to_the_same_draws_but_not_with_another_card(
     monkeypatch.setattr(Checkpoint, "save", interrupt_the_second)
     with pytest.raises(KeyboardInterrupt):
         bf.infer(CARD, tmp_path)
+    with pytest.raises(bf.InputError, match="not finished; run its command again"):
+        bf.load_run(tmp_path)
     with pytest.raises(bf.InputError, match=r"C was .*1\.25.* and is now .*2\.0"):
         bf.infer(paper(C_PRIOR | {"scale": 2.0}), tmp_path)
     resumed = bf.infer(CARD, tmp_path)

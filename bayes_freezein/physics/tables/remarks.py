@@ -21,12 +21,19 @@ _STATEMENT = re.compile(
         (?P<name> (?: [\w*√] | \(s\) )+? (?: \ sections? )? ) \s*
         (?: \b (?: is | are | given | measured ) \s+ )*
         (?: [\[(] (?: in\ )? (?P<bracketed> [^\[\]=,]+? ) [\])]
-          | (?: \b in \s+ units \s+ of \s+ | \b (?= x\ ?1 | times\ 1 ) ) (?P<surely> [^,;]+? )
+          | (?: \b in \s+ units \s+ of \s+
+              | \b (?= x\ ?1 | times\ 1 | per\ c?m | per\ cubic | \w+ed\ by\ (?: [\d(] | T\b ) ) )
+            (?P<surely> [^,;]+? )
           | (?: \b in \s | : (?! .* \ in\ ) ) \s* (?P<bare> [^,;:]+? ) )
         (?= \s* (?: \.? $ | [,;] | \ \( ) )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_LOOKS_LIKE_A_UNIT = r"(?!natural)\w+ units|[a-z]+\^\S+|\S+ [x*] ?1\S*"  # Planck units, mm^2, pb x 1000
+_LOOKS_LIKE_A_UNIT = re.compile(
+    r"""(?! natural ) \w+ \ units                      # Planck units
+      | [a-z]+ \^ \S+ (?: \ \S+ )? | \S+ \ [x*] \ ?1 \S*  # mm^2, pb x 1000
+      | \w? (?: eV | b | K ) | \w* (?: barn | volt | joule | erg | kelvin ) s? | celsius""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _HOW_TO_CONVERT = r"multiply|divide\b|convert\b|conversion|converted from"
 _ABOUT_OTHER_NUMBERS = r"converted|multiplied|divided|original"
 
@@ -36,12 +43,18 @@ _WORD = re.compile(
         (?P<word> (?: 1/\(? )? [a-z]+ (?: \^?\(?-?\d (?: /s\b | \ ? (?: s | cm ) (?: \^?-\d | \b ) )? )? )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_PLAIN_NUMBER = r"\d+\.?\d*(?:e[+-]?\d+)?"
+_RANGE = rf"(?:\bto|\band|\.\.|(?<=[\d ])-) ?({_PLAIN_NUMBER}) ?([a-z]+)"
 _LINK = r"\w+://\S+"
 _AMOUNT = r"(?<!col )(?<!column )\d\.?[ _*-]?$"  # "125 GeV" is a value,
 _VALUE_FOLLOWS = r"[\])] ?(?:[:=] ?[\d.e+-]+ *$|\^)| steps"  # and so are "T_max [MeV]: 10" and "(T/MeV)^4"
-_OPENING = r"(?:\bin |\bunits?(?: of|:| =)? ?|[\[(/_] ?)$"
+_OPENING = r"(?:\bin |(?<![a-z])units?(?: of|,)? |[\[(/_:=] ?)$"
+_OWN_SUBJECT = r"(?<![a-z])(?:t|temp\w*|energ\w*|sqrt\w*)(?![a-z])"
 _OTHER_SUBJECT = r"(?:mass(?:es)?|\bm_?\w?|widths?|scale|cutoff)\W*(?:(?:is|are|given|in) )*$"
-_EVERY_COLUMN = r"\b(?:(?:all|everything)\b.*|units?[:=] ?|and (?:r|rate|sigma) in )$"
+_EVERY_COLUMN = (
+    r"\b(?:(?:all|everything)(?: quantities| values| numbers| is| are| given)* in |units?[:=,] ?"
+    r"|and (?:r|rate|sigma) in )$"
+)
 _ALSO_WORDS = {"ab", "nb", "mb", *units.ENERGY}
 """As in "ab initio" and "MeV dark matter", these state a unit only after an opening, or on a line of their own."""
 _ALSO_VARIABLES = {"b", "m2"}
@@ -86,7 +99,7 @@ def _size(stated: _Stated, role: str) -> float:
 def _refuse_any_mention(role: str, index: int, headers: list[Header], layout: Layout, key: str) -> None:
     """For a column without a unit, which is taken to be in a power of GeV."""
     lines = layout.above + layout.among + layout.below
-    mentions = _mentions(role, lines) + _implied(role, lines)
+    mentions = _mentions(role, lines) + _ranges(role, index, layout) + _implied(role, lines)
     for header in headers:
         if any(title.name == "cross" for title in header.titles[index : index + 1]):
             mentions.append(_Stated("pb", f"MadGraph's name 'cross' in {header.source}"))
@@ -112,12 +125,12 @@ def _in_titles(role: str, index: int, headers: list[Header]) -> Iterator[_Stated
 def _in_statements(role: str, lines: list[Line]) -> Iterator[_Stated]:
     """The units in clauses such as "sigma in pb" and "units: pb"."""
     for line in lines:
-        if re.search(_ABOUT_OTHER_NUMBERS, line.text, re.I):
-            continue
         for found in _STATEMENT.finditer(units.plain(line.text)):
+            if re.search(_ABOUT_OTHER_NUMBERS, line.text, re.I) and not found["surely"]:
+                continue
             name, unit = spelling(found["name"]), found["bracketed"] or found["surely"] or found["bare"]
             is_named = any(form in ROLES[role].names.split() for form in (name, name.removesuffix("s")))
-            is_unit = found["surely"] or units.is_unit(unit) or re.fullmatch(_LOOKS_LIKE_A_UNIT, unit, re.I)
+            is_unit = found["surely"] or units.is_unit(unit) or _LOOKS_LIKE_A_UNIT.fullmatch(unit)
             if (is_named and is_unit) or (name in ("unit", "units") and units.spelling(unit) in ROLES[role].units):
                 yield _Stated(unit, f"line {line.number}")
 
@@ -126,6 +139,18 @@ def _mentions(role: str, lines: list[Line]) -> list[_Stated]:
     """Every unit in the lines that the column could have."""
     sizes = ROLES[role].units
     return [_Stated(found[0], source) for found, source in _all_units(lines) if units.spelling(found["word"]) in sizes]
+
+
+def _ranges(role: str, index: int, layout: Layout) -> list[_Stated]:
+    """The units in remarks such as "from 1 to 1e4 MeV", if that number is indeed where the column ends."""
+    ends = [row[index] for row in (layout.cells[0], layout.cells[-1]) if index < len(row)]
+    largest = max((float(cell) for cell in ends if re.fullmatch(_PLAIN_NUMBER, cell, re.I)), default=math.nan)
+    return [
+        _Stated(unit, f"line {line.number}")
+        for line in layout.above + layout.below
+        for number, unit in re.findall(_RANGE, units.plain(line.text), re.I)
+        if units.spelling(unit) in ROLES[role].units and math.isclose(float(number), largest, rel_tol=1e-3)
+    ]
 
 
 def _implied(role: str, lines: list[Line]) -> list[_Stated]:
@@ -157,5 +182,6 @@ def _states_a_unit(found: re.Match[str], stands_alone: bool) -> bool:
     if word in _ALSO_VARIABLES:
         return before.endswith(("in ", "["))
     if word in _ALSO_WORDS and not stands_alone:
-        return bool(re.search(_OPENING, before, re.I)) and not re.search(_OTHER_SUBJECT, before, re.I)
+        is_for_others = re.search(_OTHER_SUBJECT, before, re.I) and not re.search(_OWN_SUBJECT, before, re.I)
+        return bool(re.search(_OPENING, before, re.I)) and not is_for_others
     return True

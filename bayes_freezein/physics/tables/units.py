@@ -31,9 +31,10 @@ _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻µμ", "0123456789-
 _REWRITES = {
     r"\\(?:mathrm|textrm|text|rm|,) ?|[\\${}]": "",
     r"\*\*": "^",
+    r"(?i)\bmilli-?electron[ -]?volts?": "meV",
     r"(?i)\b(?:(m)ega|(k)ilo|(g)iga|(t)era)?-?electron[ -]?volts?": r"\1\2\3\4EV",
     r"(?i)square centimet(?:re|er)s?": "cm2",
-    r"(?<=[a-z])(?=[kMGT]eV|[PF]b\b)": "_",  # TempMeV
+    r"(?<=[A-Za-z])(?=[kMGT]eV|[PF]b\b)": "_",  # TempMeV
 }.items()
 
 
