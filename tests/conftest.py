@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import jax
 import pytest
@@ -17,6 +18,15 @@ def private_compilation_cache(tmp_path_factory):
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+
+
+@pytest.fixture(autouse=True)
+def release_compiled_programs():
+    """Each compiled program holds memory maps, and XLA crashes once a process reaches Linux's limit of 65,530."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 45_000:
+        jax.clear_caches()
 
 
 class Command:

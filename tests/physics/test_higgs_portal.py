@@ -79,7 +79,7 @@ def test_the_calculations_of_the_width_meet(joint, tolerance):
 def fine_log_rate(mass, T, lambda_hs, h=DEFAULT):
     """ln R with Boltzmann statistics, from the textbook cross sections on 25,000 points."""
     near = np.geomspace(1e-9, 1, 90)
-    edges = [2 * mass + np.geomspace(1e-9 * T, 200 * T + 1e3, 400), np.geomspace(0.2, 200, 1500)]
+    edges = [2 * mass + np.geomspace(1e-9 * T, 200 * T + 1e3, 400), np.geomspace(0.2, 207, 1500)]
     edges += [h.m_h + 100 * near, h.m_h - 100 * near, *(2 * m * (1 + near) for m in (*LEPTONS, PION, h.m_h, h.m_t))]
     edges = np.sort(np.maximum(np.concatenate([[0], *edges]), 2 * mass))
     nodes, weights = np.polynomial.legendre.leggauss(10)
@@ -96,7 +96,7 @@ def fine_log_rate(mass, T, lambda_hs, h=DEFAULT):
     heavy += sum(3 * m**2 * b(m) ** 3 for m in (h.m_t, 4.18)) / (4 * np.pi)
     heavy += b(h.m_h) * (s + 2 * h.m_h**2) ** 2 / (16 * np.pi * s)
     total_width = h.Gamma_h + lambda_hs**2 * h.v**2 * b(mass, h.m_h**2) / (32 * np.pi * h.m_h)
-    two_b_sigma = lambda_hs**2 * np.where(E < 200, light, heavy) / ((s - h.m_h**2) ** 2 + (h.m_h * total_width) ** 2)
+    two_b_sigma = lambda_hs**2 * np.where(E < 207, light, heavy) / ((s - h.m_h**2) ** 2 + (h.m_h * total_width) ** 2)
     integrand = two_b_sigma * E**4 * b(mass) * k1e(E / T) * np.exp((2 * mass - E) / T)
     return np.log(T / (32 * np.pi**4) * np.sum(dE * integrand)) - 2 * mass / T
 

@@ -182,6 +182,6 @@ class HiggsPortal(Scattering):
                 "keep each within 1% of that.",
             ),
             Requirement((self.m_h >= 100) & (self.m_h <= 145), "m_h must lie between 100 and 145 GeV."),
-            Requirement(2 * self.m_t >= sm.HEAVIEST, "m_t must be at least 100 GeV."),
+            Requirement(2 * self.m_t >= sm.HEAVIEST, "m_t must be at least 104 GeV."),
             Requirement(self.Gamma_h < 0.01 * self.m_h, "Gamma_h, in GeV, must lie below 1% of m_h."),
         ]

@@ -1,11 +1,11 @@
-"""The Standard Model width of a Higgs boson of any mass up to 200 GeV, from published calculations.
+"""The Standard Model width of a Higgs boson of any mass up to 207 GeV, from published calculations.
 
 Annihilation through a Higgs boson at energy sqrt(s) is proportional to this width at mass sqrt(s).
 
 - Below 2 GeV: the dispersive widths into pions and kaons of Winkler, arXiv:1809.01876, as digitised by J.-L. Tastet
   for `scalar_portal`, and Winkler's term for heavier mesons.
 - From 2 to 8 GeV: Winkler's spectator model, with gluons and with quarks that open at their mesons' thresholds.
-- From 8 to 200 GeV: HDECAY 6.53, as tabulated for DarkSUSY and DRAKE. It has running masses, gluons, and W and Z
+- From 8 to 207 GeV: HDECAY 6.53, as tabulated for DarkSUSY and DRAKE. It has running masses, gluons, and W and Z
   bosons off their mass shells.
 
 Each joins the next where they agree to 10%. Masses and widths are in GeV.
@@ -28,7 +28,10 @@ ELECTRON_MASS, MUON_MASS, TAU_MASS = 0.000511, 0.10566, 1.77693
 PION_MASS, KAON_MASS, D_MASS = 0.13957, 0.4956, 1.86484
 _STRANGE_MASS, _CHARM_MASS, BOTTOM_MASS = 0.095, 1.3, 4.18
 
-MESONS_END, SPECTATORS_END, HEAVIEST = 2.0, 8.0, 200.0
+MESONS_END, SPECTATORS_END = 2.0, 8.0
+HEAVIEST = 207.0
+"""Tree level is good to 0.5% from here on. It is no round number, since a slope in the mass is a little off where the
+threshold 2m meets the end of a panel."""
 _OTHER_MESONS = 5.1e-9
 """In GeV^-2. Winkler chose it so that the mesons' width meets the spectators' at 2 GeV."""
 _KNOTS = 4096
@@ -56,7 +59,7 @@ _HDECAY = np.array([
     (144, 1.067e-2), (148, 1.453e-2), (151, 1.911e-2), (154, 2.665e-2), (156, 3.519e-2), (158, 5.051e-2),
     (159, 6.368e-2), (160, 8.379e-2), (161, 0.1129), (162, 0.1475), (163, 0.1822), (164, 0.2150), (166, 0.2742),
     (168, 0.3276), (171, 0.4020), (174, 0.4738), (177, 0.5476), (180, 0.6309), (182, 0.7011), (184, 0.7870),
-    (186, 0.8742), (190, 1.038), (195, 1.232), (200, 1.428),
+    (186, 0.8742), (190, 1.038), (195, 1.232), (200, 1.428), (207, 1.714),
 ])
 # fmt: on
 
