@@ -112,7 +112,9 @@ class Network(eqx.Module):
         stored, covered = json.loads(self.identity), _with_alternatives(model, self.box.names)
         # A fixed value given the other way, such as T_t for x_t, counts as given the network's way. It may then depend
         # on a free parameter, as that one does on the mass, so the ends of the ranges are tried too.
-        ends = [{name: self.ranges[name][end] for name in free if name in self.ranges} for end in (0, 1)]
+        varied = [name for name in free if name in self.ranges]
+        converts = bool(stored.keys() & model.derived().keys())
+        ends = [{name: self.ranges[name][end] for name in varied} for end in (0, 1)] if varied and converts else []
         for point in map(model.replace, [{}, *ends]):
             derived = point.derived()
             converted = {name: float(derived[name]) for name in stored.keys() & derived.keys()}
