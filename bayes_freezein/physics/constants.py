@@ -3,6 +3,8 @@
 PLANCK_MASS = 1.22091e19
 OMEGA_H2_PER_MASS_YIELD = 2.74385e8
 """s_0/(rho_crit/h^2) in 1/GeV, so that omega_h2 is this times m Y."""
+DARK_MATTER_OMEGA_H2 = 0.12
+"""All of the dark matter. A species' share of it does not depend on the datum that a card fits."""
 
 HBAR_C = 1.973269804e-14  # GeV cm
 ENTROPY_DENSITY_TODAY = 2891.2 * HBAR_C**3

@@ -8,11 +8,15 @@ import numpy as np
 from jax import Array
 
 from bayes_freezein.physics.component import Scalar
-from bayes_freezein.physics.constants import ENTROPY_DENSITY_TODAY, OMEGA_H2_PER_MASS_YIELD, ZETA_3
+from bayes_freezein.physics.constants import (
+    DARK_MATTER_OMEGA_H2,
+    ENTROPY_DENSITY_TODAY,
+    OMEGA_H2_PER_MASS_YIELD,
+    ZETA_3,
+)
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
 
-WARM_RELIC_OMEGA_H2 = 0.12
 FERMI_DIRAC_RMS = np.sqrt(15 * 1.0369277551433699 / ZETA_3)  # rms p/T = sqrt(15 zeta(5)/zeta(3)) = 3.597
 NOTABLE_INJECTION = 0.1
 """Decays that add this much to the radiation's energy lower N_eff by 0.3 at most, which is about its limit."""
@@ -46,7 +50,7 @@ def rms_velocity(model: Model, history: History) -> Array | None:
 
 def wdm_mass_keV(velocity: Scalar) -> Scalar:
     """The mass of the thermal warm relic, a two-component fermion with omega_h2 = 0.12, of this rms velocity."""
-    mass_T_cubed = WARM_RELIC_OMEGA_H2 / OMEGA_H2_PER_MASS_YIELD * ENTROPY_DENSITY_TODAY * np.pi**2 / (1.5 * ZETA_3)
+    mass_T_cubed = DARK_MATTER_OMEGA_H2 / OMEGA_H2_PER_MASS_YIELD * ENTROPY_DENSITY_TODAY * np.pi**2 / (1.5 * ZETA_3)
     return 1e6 * mass_T_cubed**0.25 * (FERMI_DIRAC_RMS / velocity) ** 0.75
 
 
@@ -55,7 +59,7 @@ def warmth(velocity: Scalar, log_omega_h2: Scalar, limits: Limits) -> Array:
 
     The limit shrinks in proportion to the species' share of the dark matter, as in arXiv:2504.06367.
     """
-    share = jnp.exp(jnp.minimum(log_omega_h2 - np.log(WARM_RELIC_OMEGA_H2), 0))
+    share = jnp.exp(jnp.minimum(log_omega_h2 - np.log(DARK_MATTER_OMEGA_H2), 0))
     return share * limits.wdm_mass_keV / wdm_mass_keV(velocity)
 
 

@@ -17,6 +17,7 @@ from bayes_freezein.files import PathLike, write_text
 from bayes_freezein.physics.constants import (
     CMB_TEMPERATURE,
     CMB_TEMPERATURE_KELVIN,
+    DARK_MATTER_OMEGA_H2,
     ENTROPY_DENSITY_TODAY,
     OMEGA_H2_PER_MASS_YIELD,
 )
@@ -36,7 +37,6 @@ RAMP_ROWS = BINS[-1]
 CUTOFF = 1e-10
 """The fall of f in the last row: steep enough that CLASS's continuation underflows to zero at once."""
 
-DARK_MATTER_OMEGA_H2 = 0.12
 ALL_DARK_MATTER_WITHIN = 0.003
 """Three times the datum's error, so that a point from a fit to the datum counts as all of the dark matter."""
 
