@@ -22,7 +22,7 @@ _EXPORTS = {
     "cache": ["enable_cache"],
     "cards": ["Card", "load_card"],
     "errors": ["FreezeInError", "InputError", "NoResultError"],
-    "physics.bessel": ["k1e", "k2e"],
+    "numerics.bessel": ["k1e", "k2e"],
     "physics.component": ["Requirement", "positive", "real"],
     "physics.cosmology.base": ["Cosmology", "Standard"],
     "physics.cosmology.braneworld": ["GaussBonnet", "RandallSundrum"],

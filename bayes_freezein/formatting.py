@@ -1,8 +1,9 @@
 """Numbers and tables as text, the same in a terminal, a notebook and a report."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from typing import Any
 
 
 def from_log(log: float, digits: int = 7) -> str:
@@ -37,3 +38,12 @@ class Printable:
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(str(self))}</pre>"
+
+
+def difference(stored: Mapping[str, Any], current: Mapping[str, Any]) -> str:
+    """What changed between two flat descriptions, in words; empty if nothing did."""
+    return "; ".join(
+        f"{key} was {stored.get(key, 'absent')} and is now {current.get(key, 'absent')}"
+        for key in sorted(stored.keys() | current.keys())
+        if stored.get(key) != current.get(key)
+    )

@@ -7,11 +7,14 @@ from examples import ROOT
 
 import bayes_freezein as bf
 
-FOUNDATION = {"errors", "files", "lock", "formatting", "progress", "provenance", "cache"}
+FOUNDATION = {"errors", "formatting", "progress", "provenance", "cache"}
 LAYERS = [
     FOUNDATION,
+    {"numerics"},
+    {"io"},
     {"physics"},
-    {"cards", "checkpoint", "solvers"},
+    {"cards"},
+    {"solvers"},
     {"pinn"},
     {"bayes"},
     {"report"},

@@ -19,8 +19,8 @@ from bayes_freezein.bayes.survey import Sample, Survey, survey
 from bayes_freezein.bayes.target import Target
 from bayes_freezein.cards import Card
 from bayes_freezein.cards.schema import METHODS
-from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import NoResultError
+from bayes_freezein.io.checkpoint import Checkpoint
 from bayes_freezein.progress import progress
 from bayes_freezein.solvers.points import AUTO
 from bayes_freezein.solvers.traced import BdfEngine, NetworkEngine, OdeEngine, QuadratureEngine

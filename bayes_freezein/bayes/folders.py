@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, remove_scratch
-from bayes_freezein.lock import check_replaceable, hold_folder
+from bayes_freezein.io.files import PathLike, remove_scratch
+from bayes_freezein.io.lock import check_replaceable, hold_folder
 
 CARD_FILE = "resolved_card.toml"
 COMPARISON_FILE = "comparison.json"

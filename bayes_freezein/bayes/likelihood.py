@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from bayes_freezein.bayes.priors import LOG_ROOT_2_PI
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import constraints
-from bayes_freezein.physics.component import Scalar
 from bayes_freezein.physics.constraints import Limits
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model

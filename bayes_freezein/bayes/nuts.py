@@ -16,8 +16,8 @@ from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.survey import Survey
 from bayes_freezein.bayes.target import Evaluation, Target
 from bayes_freezein.cards.schema import Inference
-from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import NoResultError
+from bayes_freezein.io.checkpoint import Checkpoint
 from bayes_freezein.progress import progress
 from bayes_freezein.solvers.mapping import in_threads
 

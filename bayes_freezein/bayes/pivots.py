@@ -18,7 +18,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes.priors import Axis
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.points import HOPELESS

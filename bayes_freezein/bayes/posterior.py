@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from bayes_freezein.bayes import arviz_boundary
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import atomic, check_format
 from bayes_freezein.formatting import Printable, aligned, rounded
+from bayes_freezein.io.files import atomic, check_format
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.provenance import versions
 

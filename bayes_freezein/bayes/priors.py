@@ -19,7 +19,8 @@ from scipy import special
 from bayes_freezein.cards.card import support
 from bayes_freezein.cards.schema import Prior
 from bayes_freezein.errors import InputError
-from bayes_freezein.physics.component import Parameter, Scalar
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Parameter
 from bayes_freezein.physics.model import Model
 
 PRIOR_DRAWS = 8000

@@ -12,8 +12,8 @@ from bayes_freezein.bayes.folders import CARD_FILE, COMPARISON_FILE
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, check_format, read_text, together, write_text
 from bayes_freezein.formatting import Printable, aligned, rounded
+from bayes_freezein.io.files import PathLike, check_format, read_text, together, write_text
 from bayes_freezein.physics.validity import FLAGS
 
 FORMAT_VERSION = 1

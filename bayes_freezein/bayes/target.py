@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bayes_freezein.bayes.likelihood import Likelihood, Relaxation, everything, shoulder
 from bayes_freezein.bayes.pivots import Pivot
 from bayes_freezein.bayes.priors import LOG_ROOT_2_PI, Axis
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.mapping import map_points

@@ -11,7 +11,7 @@ from typing import Any
 from bayes_freezein.cards.kinds import COSMOLOGIES, PRODUCTIONS
 from bayes_freezein.cards.schema import DATA_TABLES, Data, Inference
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.files import PathLike, read_text
+from bayes_freezein.io.files import PathLike, read_text
 from bayes_freezein.physics.component import Component
 from bayes_freezein.physics.eos import BUILT_IN
 from bayes_freezein.physics.model import DarkMatter

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.cosmology.base import Expansion
 from bayes_freezein.physics.model import Model

@@ -3,16 +3,15 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import numpy as np
-from jax import Array
+
+from bayes_freezein.numerics.types import Scalar
 
 if TYPE_CHECKING:
     from bayes_freezein.physics.model import Model
-
-Scalar: TypeAlias = float | Array
 
 
 class Parameter(NamedTuple):

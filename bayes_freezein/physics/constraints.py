@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import (
     DARK_MATTER_OMEGA_H2,
     ENTROPY_DENSITY_TODAY,

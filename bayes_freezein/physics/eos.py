@@ -11,11 +11,11 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike
+from bayes_freezein.io.files import PathLike
+from bayes_freezein.io.tables import read_table
+from bayes_freezein.numerics.spline import Spline
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import standard_model
-from bayes_freezein.physics.component import Scalar
-from bayes_freezein.physics.spline import Spline
-from bayes_freezein.physics.tables import read_table
 
 QCD_CROSSOVER = (0.12, 0.2)
 

@@ -41,15 +41,6 @@ def _facts(model: Model) -> Iterator[tuple[str, Any, bool]]:
                 yield key, _plain(value), value not in field.metadata.get("inert", ())
 
 
-def difference(stored: Mapping[str, Any], current: Mapping[str, Any]) -> str:
-    """What changed between two flat descriptions, in words; empty if nothing did."""
-    return "; ".join(
-        f"{key} was {stored.get(key, 'absent')} and is now {current.get(key, 'absent')}"
-        for key in sorted(stored.keys() | current.keys())
-        if stored.get(key) != current.get(key)
-    )
-
-
 def corrections(stored: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, str]:
     """The entries of `current` that name the same class as those of `stored`, but in another revision."""
     return {

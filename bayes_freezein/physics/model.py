@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.physics.bessel import k2e
-from bayes_freezein.physics.component import Component, Parameter, Requirement, Scalar, choice, positive
+from bayes_freezein.numerics.bessel import k2e
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Component, Parameter, Requirement, choice, positive
 from bayes_freezein.physics.cosmology.base import Cosmology, Standard
 from bayes_freezein.physics.eos import ConstantEos, TabulatedEos, built_in_eos
 from bayes_freezein.physics.production.base import Conventions, Production

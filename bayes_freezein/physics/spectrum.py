@@ -14,7 +14,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import NoResultError
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import ENTROPY_DENSITY_TODAY
 from bayes_freezein.physics.constraints import log_redshift, rms_velocity
 from bayes_freezein.physics.history import History

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
-from bayes_freezein.physics.spline import cubic_interpolation
+from bayes_freezein.numerics.spline import cubic_interpolation
 
 
 class Determination(NamedTuple):

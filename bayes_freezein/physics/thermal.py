@@ -15,8 +15,8 @@ from jax import Array
 from numpy.polynomial import legendre, polynomial
 from numpy.typing import NDArray
 
-from bayes_freezein.physics.bessel import horner
-from bayes_freezein.physics.spline import Spline
+from bayes_freezein.numerics.bessel import horner
+from bayes_freezein.numerics.spline import Spline
 
 STATISTICS = {"bose": 1.0, "fermi": -1.0, "boltzmann": 0.0}
 """The sign in the occupation 1/(e^E - sign)."""

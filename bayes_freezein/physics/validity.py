@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import constraints
-from bayes_freezein.physics.component import Requirement, Scalar
+from bayes_freezein.physics.component import Requirement
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.constraints import Limits
 from bayes_freezein.physics.history import History

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import read_arrays, write_arrays
-from bayes_freezein.physics.fingerprint import difference
+from bayes_freezein.formatting import difference
+from bayes_freezein.io.files import read_arrays, write_arrays
 from bayes_freezein.pinn import storage
 from bayes_freezein.pinn.perceptron import Weights
 from bayes_freezein.provenance import versions

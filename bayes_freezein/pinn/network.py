@@ -18,9 +18,10 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, read_arrays, read_text, together, write_arrays, write_text
-from bayes_freezein.lock import check_replaceable, hold_folder
-from bayes_freezein.physics.fingerprint import corrections, difference, digest, equation_fingerprint
+from bayes_freezein.formatting import difference
+from bayes_freezein.io.files import PathLike, read_arrays, read_text, together, write_arrays, write_text
+from bayes_freezein.io.lock import check_replaceable, hold_folder
+from bayes_freezein.physics.fingerprint import corrections, digest, equation_fingerprint
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import curve, storage
 from bayes_freezein.pinn.ansatz import Piece

@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics import kronrod
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann
-from bayes_freezein.physics.component import Scalar
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import kronrod
 
 MARGIN = 1.25
 """A residual of one sign makes the bound exact, so it needs room for the error of its own integration."""

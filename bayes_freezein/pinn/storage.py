@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import check_format
+from bayes_freezein.io.files import check_format
 
 FORMAT = 1
 """Raise it whenever the ansatz or `boltzmann.edges` changes: stored weights mean nothing without both."""

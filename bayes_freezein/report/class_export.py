@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import CubicSpline
 
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.files import PathLike, write_text
+from bayes_freezein.io.files import PathLike, write_text
 from bayes_freezein.physics.constants import (
     CMB_TEMPERATURE,
     CMB_TEMPERATURE_KELVIN,

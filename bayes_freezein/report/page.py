@@ -16,9 +16,9 @@ from bayes_freezein.bayes.folders import REPORT_FILE, hold_results
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.results import Comparison, Run, load_run, read_index
 from bayes_freezein.errors import unknown
-from bayes_freezein.files import PathLike, holds, together, write_text
 from bayes_freezein.formatting import rounded
-from bayes_freezein.lock import check_replaceable
+from bayes_freezein.io.files import PathLike, holds, together, write_text
+from bayes_freezein.io.lock import check_replaceable
 from bayes_freezein.progress import progress
 from bayes_freezein.report import exports
 from bayes_freezein.report import posterior_plots as plots

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.cards import Card
-from bayes_freezein.files import atomic
+from bayes_freezein.io.files import atomic
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.provenance import versions
 

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayes_freezein.numerics.spline import Spline
 from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.spline import Spline
 
 STEPS = 768
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers import system
 from bayes_freezein.solvers.solution import Solution, solution

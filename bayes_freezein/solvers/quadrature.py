@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics import kronrod
 from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.history import BBN_TEMPERATURE, History, peak
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import kronrod
 from bayes_freezein.solvers.background import background
 from bayes_freezein.solvers.solution import Solution, solution
 

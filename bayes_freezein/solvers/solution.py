@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 
 ROUNDING = 1e-13
 """The relative precision of a logarithm: it matters only for yields below exp(-1e7)."""

@@ -7,8 +7,8 @@ in float64 for the tiny first steps that a yield starting near zero needs.
 import jax.numpy as jnp
 from jax import Array
 
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann
-from bayes_freezein.physics.component import Scalar
 from bayes_freezein.physics.model import Model
 
 LONGEST_STEP = 0.5

@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayes_freezein.numerics import kronrod
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import kronrod, quadrature
+from bayes_freezein.solvers import quadrature
 from bayes_freezein.solvers.solution import Solution, solution
 
 

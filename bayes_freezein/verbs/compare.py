@@ -13,9 +13,9 @@ from bayes_freezein.bayes.likelihood import ExtraTerm
 from bayes_freezein.bayes.results import Comparison, comparison_index
 from bayes_freezein.cards import CardLike, load_card
 from bayes_freezein.cards.schema import METHODS
-from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import FreezeInError, InputError
-from bayes_freezein.files import PathLike, holds, together, write_text
+from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.io.files import PathLike, holds, together, write_text
 from bayes_freezein.report.page import write_held_report
 from bayes_freezein.verbs.infer import identity, merge, prepare
 from bayes_freezein.verbs.init import starter

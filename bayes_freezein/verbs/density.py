@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from bayes_freezein.cards import CardLike, load_card
 from bayes_freezein.errors import InputError, unknown
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import validity
-from bayes_freezein.physics.component import Scalar
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.points import Points
 from bayes_freezein.solvers.traced import BdfEngine, Engine, NetworkEngine, OdeEngine, QuadratureEngine

@@ -14,9 +14,9 @@ from bayes_freezein.bayes.likelihood import ExtraTerm, everything
 from bayes_freezein.bayes.priors import draw
 from bayes_freezein.bayes.results import Run
 from bayes_freezein.cards import Card, CardLike
-from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, together
+from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.io.files import PathLike, together
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.jobs import Job, run_jobs, store_finished

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.files import PathLike, write_text
-from bayes_freezein.lock import hold_file
+from bayes_freezein.io.files import PathLike, write_text
+from bayes_freezein.io.lock import hold_file
 
 _FOLDER = Path(__file__).parent.parent / "cards" / "starters"
 STARTERS = tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))

@@ -17,9 +17,9 @@ from bayes_freezein.bayes.analysis import Analysis
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.results import Run
 from bayes_freezein.cards.schema import METHODS
-from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import FreezeInError
-from bayes_freezein.files import WriteError, holds, together, write_bytes, write_text
+from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.io.files import WriteError, holds, together, write_bytes, write_text
 from bayes_freezein.progress import progress
 from bayes_freezein.verbs.cluster import run_tasks
 

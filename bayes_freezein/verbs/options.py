@@ -12,8 +12,8 @@ from jax.tree_util import Partial
 
 from bayes_freezein.cards import Card, CardLike, load_card
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.files import PathLike, atomic
-from bayes_freezein.lock import hold_file
+from bayes_freezein.io.files import PathLike, atomic
+from bayes_freezein.io.lock import hold_file
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.mapping import Values, map_points

@@ -9,8 +9,8 @@ import numpy as np
 
 from bayes_freezein.cards import Card, CardLike
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.files import PathLike, together
 from bayes_freezein.formatting import from_log
+from bayes_freezein.io.files import PathLike, together
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.solvers.points import AUTO, Solver, fixed, quick_points

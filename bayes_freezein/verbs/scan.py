@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.cards import Card, CardLike, load_card
-from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.files import PathLike, together
 from bayes_freezein.formatting import Printable
-from bayes_freezein.lock import hold_file
+from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.io.files import PathLike, together
+from bayes_freezein.io.lock import hold_file
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.progress import progress
 from bayes_freezein.report import scan_files

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.files import PathLike, together, write_text
-from bayes_freezein.lock import hold_file
+from bayes_freezein.io.files import PathLike, together, write_text
+from bayes_freezein.io.lock import hold_file
 from bayes_freezein.physics import spectrum as spectra
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers import quadrature

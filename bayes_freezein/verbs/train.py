@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from bayes_freezein.cards import CardLike, load_card
-from bayes_freezein.checkpoint import Checkpoint
 from bayes_freezein.errors import NoResultError
-from bayes_freezein.files import PathLike, remove_scratch
-from bayes_freezein.lock import check_replaceable, hold_folder
+from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.io.files import PathLike, remove_scratch
+from bayes_freezein.io.lock import check_replaceable, hold_folder
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import Settings
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from comparing import approx
 
-from bayes_freezein.physics.component import Scalar, positive
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import positive
 from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.model import DarkMatter, Model
 from bayes_freezein.physics.production.cross_section import CrossSection

@@ -13,8 +13,8 @@ import pytest
 from examples import C_PRIOR, ROOT, decay, paper, uniform, write
 
 import bayes_freezein as bf
-from bayes_freezein import checkpoint, files
 from bayes_freezein.bayes.analysis import Analysis
+from bayes_freezein.io import checkpoint, files
 from bayes_freezein.report import page, scan_files
 
 CARD = paper(C_PRIOR) | {"inference": {"solver": "auto", "chains": 2, "draws": 50}}

@@ -13,8 +13,8 @@ import pytest
 from examples import C_PRIOR, decay, paper, uniform, write
 
 import bayes_freezein as bf
-from bayes_freezein import lock
-from bayes_freezein.files import write_text
+from bayes_freezein.io import lock
+from bayes_freezein.io.files import write_text
 
 BUSY = "is being written by another command"
 GRID = paper([-12.0, -11.0])
@@ -114,7 +114,7 @@ def test_a_file_system_without_locks_is_used_with_a_warning(command, monkeypatch
 
 def test_a_killed_holder_blocks_nobody_and_its_litter_goes(command):
     script = """
-from bayes_freezein import files, lock
+from bayes_freezein.io import files, lock
 with lock.hold_file("a.csv", False), files.atomic("a.csv"):
     print(flush=True)
     input()

@@ -15,7 +15,7 @@ from examples import C_PRIOR, paper, write
 import bayes_freezein as bf
 from bayes_freezein.bayes import arviz_boundary, nuts
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.checkpoint import Checkpoint
+from bayes_freezein.io.checkpoint import Checkpoint
 from bayes_freezein.verbs.infer import identity, merge, prepare
 
 CARD = paper(C_PRIOR)

@@ -15,7 +15,7 @@ from comparing import approx
 from examples import constant_sigma_v, decay, paper, paper_log_omega_h2, write
 
 import bayes_freezein as bf
-from bayes_freezein.checkpoint import Checkpoint
+from bayes_freezein.io.checkpoint import Checkpoint
 from bayes_freezein.verbs.cluster import run_tasks
 
 

@@ -7,7 +7,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics.component import Component, Parameter, Scalar, positive
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Component, Parameter, positive
 from bayes_freezein.physics.eos import equation_of_state
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.io.files import PathLike
+from bayes_freezein.io.tables import read_table
+from bayes_freezein.numerics.spline import Spline
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.cosmology.base import Cosmology
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.spline import Spline
-from bayes_freezein.physics.tables import read_table
 
 _SEARCH = np.geomspace(1e-9, 1e19, 20_000)
 

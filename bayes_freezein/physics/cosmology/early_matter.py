@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics.component import Requirement, Scalar, positive
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Requirement, positive
 from bayes_freezein.physics.cosmology.base import Cosmology, Expansion, around
 from bayes_freezein.physics.model import Model
 

@@ -3,7 +3,8 @@
 import jax
 from jax import Array
 
-from bayes_freezein.physics.component import Scalar, positive
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import positive
 from bayes_freezein.physics.cosmology.base import Cosmology, around
 from bayes_freezein.physics.model import Model
 

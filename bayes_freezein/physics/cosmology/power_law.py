@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics.component import Scalar, positive, real
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import positive, real
 from bayes_freezein.physics.cosmology.base import Cosmology, around
 from bayes_freezein.physics.model import Model
 

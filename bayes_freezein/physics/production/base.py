@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from jax import Array
 
-from bayes_freezein.physics.component import Component, Scalar
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Component
 from bayes_freezein.physics.constants import OMEGA_H2_PER_MASS_YIELD, PLANCK_MASS
 
 if TYPE_CHECKING:

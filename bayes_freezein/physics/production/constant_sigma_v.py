@@ -6,8 +6,9 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics.bessel import k1e, k2e
-from bayes_freezein.physics.component import Scalar, positive
+from bayes_freezein.numerics.bessel import k1e, k2e
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import positive
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.base import Production
 

@@ -12,17 +12,18 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike
+from bayes_freezein.io.files import PathLike
+from bayes_freezein.io.tables import read_table
+from bayes_freezein.numerics import panels
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann
-from bayes_freezein.physics.component import Requirement, Scalar, consent, positive
+from bayes_freezein.physics.component import Requirement, consent, positive
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.production import panels
 from bayes_freezein.physics.production.mass_blind import MassBlind
 from bayes_freezein.physics.production.parents import Parents, total
 from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding, panel_energies, velocity
 from bayes_freezein.physics.production.sigma_table import SigmaTable
-from bayes_freezein.physics.tables import read_table
 from bayes_freezein.physics.thermal import Equilibrium
 
 _LADDER = np.exp(np.arange(-30.0, 106.0))

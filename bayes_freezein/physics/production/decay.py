@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics.component import Requirement, Scalar, choice, positive, real
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Requirement, choice, positive, real
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.parents import FromParents, Parents
 from bayes_freezein.physics.thermal import STATISTICS, Equilibrium

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_freezein.physics.component import Requirement, Scalar, choice, positive
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Requirement, choice, positive
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production import higgs_width as sm
 from bayes_freezein.physics.production.parents import Parents

@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.physics.spline import Spline, cubic_interpolation
+from bayes_freezein.numerics.spline import Spline, cubic_interpolation
 
 # The Standard Model that the calculations assume.
 VACUUM = 246.22

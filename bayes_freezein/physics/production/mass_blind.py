@@ -7,7 +7,8 @@ from typing import ClassVar, Self
 import equinox as eqx
 from jax import Array
 
-from bayes_freezein.physics.component import Scalar, consent
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import consent
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.base import Production
 

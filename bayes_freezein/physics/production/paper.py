@@ -4,7 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_freezein.physics.component import Scalar, positive, real
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import positive, real
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.base import Conventions, Production, Window
 

@@ -9,13 +9,14 @@ import numpy as np
 from jax import Array
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike
-from bayes_freezein.physics.component import Scalar, positive
+from bayes_freezein.io.files import PathLike
+from bayes_freezein.io.tables import read_table
+from bayes_freezein.numerics.spline import Spline
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import positive
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.mass_blind import MassBlind
-from bayes_freezein.physics.spline import Spline
-from bayes_freezein.physics.tables import read_table
 
 _SEARCH = np.geomspace(1e-12, 1e20, 1500)
 _BEYOND = "more than 1% of the yield would come from beyond the production table; "

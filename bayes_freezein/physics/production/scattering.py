@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.parents import FromParents, Parents
 from bayes_freezein.physics.thermal import Equilibrium, Pairs

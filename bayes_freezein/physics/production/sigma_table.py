@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.physics.spline import Spline
+from bayes_freezein.numerics.spline import Spline
 
 
 class SigmaTable(eqx.Module):

@@ -17,7 +17,7 @@ from pathlib import Path
 from filelock import lock_descriptor
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, remove_scratch, writing
+from bayes_freezein.io.files import PathLike, remove_scratch, writing
 
 FOLDER_LOCK = ".bayes-freezein.lock"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)

@@ -8,7 +8,7 @@ from jax import Array
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 
 _SPLIT = 2.0
 

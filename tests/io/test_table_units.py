@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import constants
 
 from bayes_freezein import InputError
-from bayes_freezein.physics.tables import read_table
+from bayes_freezein.io.tables import read_table
 
 GEV = 1e9 * constants.eV
 CM = 1e-2 * GEV / (constants.hbar * constants.c)

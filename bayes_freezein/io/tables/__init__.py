@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import PathLike, read_text
-from bayes_freezein.physics.tables.columns import find_headers, given_header, locate
-from bayes_freezein.physics.tables.layout import Layout, Line, cut, decimal_mark, to_float
-from bayes_freezein.physics.tables.remarks import unit_size
+from bayes_freezein.io.files import PathLike, read_text
+from bayes_freezein.io.tables.columns import find_headers, given_header, locate
+from bayes_freezein.io.tables.layout import Layout, Line, cut, decimal_mark, to_float
+from bayes_freezein.io.tables.remarks import unit_size
 
 
 def read_table(

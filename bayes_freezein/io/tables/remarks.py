@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.physics.tables import units
-from bayes_freezein.physics.tables.columns import ROLES, Header, spelling
-from bayes_freezein.physics.tables.layout import Layout, Line
+from bayes_freezein.io.tables import units
+from bayes_freezein.io.tables.columns import ROLES, Header, spelling
+from bayes_freezein.io.tables.layout import Layout, Line
 
 # A clause that holds nothing but a name and a unit.
 _STATEMENT = re.compile(

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.physics.component import Scalar
+from bayes_freezein.numerics.types import Scalar
 
 
 class Spline(eqx.Module):

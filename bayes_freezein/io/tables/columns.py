@@ -6,8 +6,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.physics.tables import units
-from bayes_freezein.physics.tables.layout import DELIMITERS, Layout, Line, split
+from bayes_freezein.io.tables import units
+from bayes_freezein.io.tables.layout import DELIMITERS, Layout, Line, split
 
 
 class Role(NamedTuple):

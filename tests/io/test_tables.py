@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayes_freezein import InputError
-from bayes_freezein.physics.tables import read_table
+from bayes_freezein.io.tables import read_table
 
 WANTED = ("T", "g_rho", "g_s")
 EXPECTED = [[0.001, 0.15, 1200.0], [10.5, 26.75, 104.5], [10.6, 25.25, 104.25]]

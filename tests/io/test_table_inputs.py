@@ -9,7 +9,7 @@ import pytest
 from comparing import approx
 from examples import ROOT
 
-from bayes_freezein.physics.tables import read_table
+from bayes_freezein.io.tables import read_table
 
 INPUTS = ROOT / "tests" / "inputs"
 SIGMA = ("sqrt_s", "sigma")

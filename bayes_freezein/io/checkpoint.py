@@ -10,8 +10,8 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.files import read_arrays, write_arrays, write_text, writing
-from bayes_freezein.physics.fingerprint import difference
+from bayes_freezein.formatting import difference
+from bayes_freezein.io.files import read_arrays, write_arrays, write_text, writing
 from bayes_freezein.provenance import versions
 
 FORMAT_VERSION = 1

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import special
 from scipy.interpolate import PchipInterpolator
 
-from bayes_freezein.physics.bessel import k1e, k2e
-from bayes_freezein.physics.spline import Spline
-from bayes_freezein.solvers import kronrod
+from bayes_freezein.numerics import kronrod
+from bayes_freezein.numerics.bessel import k1e, k2e
+from bayes_freezein.numerics.spline import Spline
 
 X = np.append(np.geomspace(1e-12, 1e3, 2000), [2.0, np.nextafter(2, 0), 1e8])
 

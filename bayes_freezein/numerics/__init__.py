@@ -1,0 +1,1 @@
+"""Special functions, splines, quadrature rules, roots and batching. Nothing here knows any physics."""
