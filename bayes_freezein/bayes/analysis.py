@@ -20,7 +20,7 @@ from bayes_freezein.bayes.target import Target
 from bayes_freezein.cards import Card
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import NoResultError
-from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.io.job import Job
 from bayes_freezein.progress import progress
 from bayes_freezein.solvers.points import AUTO
 from bayes_freezein.solvers.traced import BdfEngine, NetworkEngine, OdeEngine, QuadratureEngine
@@ -44,7 +44,7 @@ class Analysis:
     extra: ExtraTerm | None = None
     preset: str = "fast"
 
-    def run(self, method: str, checkpoint: Checkpoint | None = None) -> Posterior:
+    def run(self, method: str, checkpoint: Job | None = None) -> Posterior:
         """The posterior by one method."""
         settings, rng = self.card.inference, self._rng(3 + METHODS.index(method))  # type: ignore[arg-type]
         facts: dict[str, Any]

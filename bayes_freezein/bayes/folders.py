@@ -1,12 +1,12 @@
 """The files in a folder of `infer` or `compare`."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import InputError
-from bayes_freezein.io.files import PathLike, remove_scratch
+from bayes_freezein.io.files import PathLike
 from bayes_freezein.io.lock import check_replaceable, hold_folder
 
 CARD_FILE = "resolved_card.toml"
@@ -17,16 +17,9 @@ _RESULTS = (*(f"{method}.nc" for method in METHODS), CARD_FILE, COMPARISON_FILE,
 _EXPORTS = ("summary.csv", "summary.tex", *(f"getdist/{method}[._]*" for method in METHODS))
 
 
-@contextmanager
-def hold_results(path: PathLike, labels: Iterable[str] = ()) -> Iterator[Path]:
+def hold_results(path: PathLike, labels: Iterable[str] = ()) -> AbstractContextManager[Path]:
     """Be the only writer of a folder, and of its subfolder for each of a comparison's `labels`. Yields its path."""
-    with ExitStack() as held:
-        folder = held.enter_context(hold_folder(path))
-        for pattern in (*_RESULTS, *_EXPORTS):
-            remove_scratch(folder, pattern)
-        for label in labels:
-            held.enter_context(hold_results(folder / label))
-        yield folder
+    return hold_folder(path, (*_RESULTS, *_EXPORTS), labels)
 
 
 def results_in(folder: Path) -> list[Path]:

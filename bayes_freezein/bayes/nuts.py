@@ -17,7 +17,7 @@ from bayes_freezein.bayes.survey import Survey
 from bayes_freezein.bayes.target import Evaluation, Target
 from bayes_freezein.cards.schema import Inference
 from bayes_freezein.errors import NoResultError
-from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.io.job import Job
 from bayes_freezein.progress import progress
 from bayes_freezein.solvers.mapping import in_threads
 
@@ -27,7 +27,7 @@ ACCEPTANCE_RATES = (0.8, 0.95, 0.99)
 SAVE_SECONDS = 2.0
 
 
-def sample(target: Target, survey: Survey, settings: Inference, seed: int, checkpoint: Checkpoint | None) -> Outcome:
+def sample(target: Target, survey: Survey, settings: Inference, seed: int, checkpoint: Job | None) -> Outcome:
     """Draws that meet the settings. `target` is the survey's with the solver that was asked for."""
     discarded = 0
     for attempt, acceptance in enumerate(ACCEPTANCE_RATES):
@@ -93,7 +93,7 @@ class _Chains:
         count: int,
         acceptance: float,
         seed: tuple[int, int],
-        checkpoint: Checkpoint | None,
+        checkpoint: Job | None,
     ) -> None:
         self.target, self.acceptance, self.seed = target, acceptance, seed
         self.proposal, self.checkpoint = survey.mixture.defensive(), checkpoint

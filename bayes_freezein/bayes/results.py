@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import InputError
 from bayes_freezein.formatting import Printable, aligned, rounded
-from bayes_freezein.io.files import PathLike, check_format, read_text, together, write_text
+from bayes_freezein.io.files import PathLike, check_format, read_text, together, write_bytes, write_text
 from bayes_freezein.physics.validity import FLAGS
 
 FORMAT_VERSION = 1
@@ -21,6 +21,8 @@ BAYES_FACTOR_CAVEAT = (
     "With one datum, a Bayes factor mostly restates the coupling's prior: it is the ratio of that prior's "
     "densities where the models fit. See how it changes when that prior is 10 times wider."
 )
+RunFiles = tuple[Mapping[str, Posterior | Path], str]
+"""What a run's folder receives: for each method a posterior, or a file of one to copy; and the card as TOML."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,10 +65,7 @@ class Run(Printable):
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write METHOD.nc for each method, and the card. Results that are there are replaced only with `overwrite`."""
-        with folders.hold_results(folder) as held:
-            folders.check_results_replaceable(folders.results_in(held), overwrite)
-            with together(folders.outdated([held], overwrite)):
-                _write_run(self, held)
+        _save(folder, {"": self}, overwrite)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -146,14 +145,7 @@ class Comparison(Printable):
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write a folder for each run, and their list. Results that are there are replaced only with `overwrite`."""
-        with folders.hold_results(folder, self.runs) as held:
-            places = [held, *(held / label for label in self.runs)]
-            for place in places:
-                folders.check_results_replaceable(folders.results_in(place), overwrite)
-            with together(folders.outdated(places, overwrite)):
-                for label, run in self.runs.items():
-                    _write_run(run, held / label)
-                write_text(held / COMPARISON_FILE, comparison_index(self.runs, self.reference))
+        _save(folder, self.runs, overwrite, self.reference)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -176,10 +168,31 @@ def _factor_cells(factor: dict[str, Any] | None) -> list[str]:
     return [f"{factor['log_bayes_factor']:+.3f} +- {factor['error']:.3f}", wider] if factor["error"] else ["0", "0"]
 
 
-def _write_run(run: Run, folder: Path) -> None:
-    for method, posterior in run.methods.items():
-        posterior.save(folder / f"{method}.nc")
-    write_text(folder / CARD_FILE, run.best.data.attrs["card"])
+def _save(folder: PathLike, runs: Mapping[str, Run], overwrite: bool, reference: str | None = None) -> None:
+    files = {label: (run.methods, run.best.data.attrs["card"]) for label, run in runs.items()}
+    with folders.hold_results(folder, [label for label in runs if label]) as held:
+        for label in ("", *runs):
+            folders.check_results_replaceable(folders.results_in(held / label), overwrite)
+        write_runs(held, files, overwrite, reference)
+
+
+def write_runs(folder: Path, runs: Mapping[str, RunFiles], overwrite: bool, reference: str | None = None) -> None:
+    """Replace the results in a held `folder` in one step. Each run goes to the subfolder of its label, which may be "".
+
+    With the label of a `reference`, the runs are listed as a comparison. `overwrite` is as in `folders.outdated`.
+    """
+    labels = list(runs) if reference is None else ["", *runs]
+    with together(folders.outdated([folder / label for label in labels], overwrite)):
+        for label, (posteriors, card) in runs.items():
+            for method, posterior in posteriors.items():
+                path = folder / label / f"{method}.nc"
+                if isinstance(posterior, Path):
+                    write_bytes(path, posterior.read_bytes())
+                else:
+                    posterior.save(path)
+            write_text(folder / label / CARD_FILE, card)
+        if reference is not None:
+            write_text(folder / COMPARISON_FILE, comparison_index(runs, reference))
 
 
 def comparison_index(labels: Iterable[str], reference: str) -> str:

@@ -10,7 +10,7 @@ import errno
 import glob
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -42,13 +42,18 @@ def hold_file(path: PathLike, overwrite: bool) -> Iterator[Path]:
 
 
 @contextmanager
-def hold_folder(path: PathLike) -> Iterator[Path]:
+def hold_folder(path: PathLike, files: Sequence[str] = (), subfolders: Iterable[str] = ()) -> Iterator[Path]:
     """Be the only writer of a folder's results, and yield its path. A new folder that stays empty is removed.
 
+    What a killed writer left of `files`, which are glob patterns, is deleted. Each of `subfolders` is held likewise.
     Raises InputError if another writer holds it, or if it cannot be written.
     """
     folder = _located(path)
-    with _locked(folder / FOLDER_LOCK, path):
+    with _locked(folder / FOLDER_LOCK, path), ExitStack() as held:
+        for pattern in files:
+            remove_scratch(folder, pattern)
+        for name in subfolders:
+            held.enter_context(hold_folder(folder / name, files))
         yield folder
 
 

@@ -1,50 +1,50 @@
-"""Checkpoints. Training is deterministic, so a resumed run replays the finished fits and goes on."""
+"""Resuming a training. It is deterministic, so a resumed run replays the finished fits and goes on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
-from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError
-from bayes_freezein.formatting import difference
-from bayes_freezein.io.files import read_arrays, write_arrays
-from bayes_freezein.pinn import storage
+from bayes_freezein.io.files import PathLike
+from bayes_freezein.io.job import Job, open_job
+from bayes_freezein.io.lock import hold_folder
 from bayes_freezein.pinn.perceptron import Weights
-from bayes_freezein.provenance import versions
 
-_REMEDY = "delete it to start afresh"
+RESUME = "network.resume"
 
 
+@dataclass
 class Journal:
-    """The outcome of each fit so far, in one file. Without a path it keeps nothing."""
+    """Numbers the fits of a training, and saves each in `job`. Without a job it keeps nothing."""
 
-    def __init__(self, path: Path | None = None, run: Mapping[str, Any] | None = None) -> None:
-        self.path = path
-        self.count = 0
-        run = {"bayes-freezein": versions()["bayes-freezein"], **(run or {})}
-        self.arrays: dict[str, NDArray] = {"run": np.array(storage.describe(run))}
-        if path is not None and path.exists():
-            self.arrays = read_arrays(path, _REMEDY)
-            stored = storage.description(str(self.arrays.get("run")), path, _REMEDY)
-            if changes := difference(stored, run):
-                raise InputError(f"{path} belongs to another run: {changes}. Restore that, or {_REMEDY}.")
+    job: Job | None = None
+    count: int = 0
 
     def recall(self, fit: Callable[[], tuple[Weights, int]], like: Weights) -> tuple[Weights, int]:
-        """The next fit's weights and steps: from the file, or else computed and added to it."""
-        if self.path is None:
-            return fit()
+        """The next fit's weights, in the structure of `like`, and its steps: as saved, or else from calling `fit`."""
         self.count += 1
-        leaves, structure = jax.tree.flatten(like)
-        weights_key, steps_key = f"weights_{self.count}", f"steps_{self.count}"
-        if weights_key not in self.arrays:
-            weights, steps = fit()
-            flat = np.concatenate([np.ravel(leaf) for leaf in jax.device_get(jax.tree.leaves(weights))])
-            self.arrays |= {weights_key: flat, steps_key: np.array(steps)}
-            if steps:
-                write_arrays(self.path, self.arrays)
-        parts = np.split(self.arrays[weights_key], np.cumsum([leaf.size for leaf in leaves])[:-1])
-        shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
-        return jax.tree.unflatten(structure, shaped), int(self.arrays[steps_key])
+        name = f"fit-{self.count}"
+        if self.job and self.job.has(name):
+            *leaves, saved_steps = self.job.load(name).values()
+            return jax.tree.unflatten(jax.tree.structure(like), leaves), int(saved_steps)
+        weights, steps = fit()
+        if self.job and steps:  # a fit without steps costs nothing to repeat
+            numbered = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(weights))}
+            self.job.save(name, numbered | {"steps": steps})
+        return weights, steps
+
+
+@contextmanager
+def open_journal(checkpoint: PathLike | Job | None, description: Mapping[str, Any]) -> Iterator[Journal]:
+    """The journal for `train`'s `checkpoint`. A path is a folder for the training with this `description` alone."""
+    if checkpoint is None or isinstance(checkpoint, Job):
+        yield Journal(checkpoint)
+    elif Path(checkpoint).is_file():
+        raise InputError(f"{checkpoint} is a file, but a checkpoint is a folder; delete it, or choose another name.")
+    else:
+        with open_job(hold_folder(checkpoint), RESUME, description, overwrite=False, keep=True) as (_, job):
+            yield Journal(job)

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayes_freezein.errors import InputError
 from bayes_freezein.formatting import difference
 from bayes_freezein.io.files import PathLike, read_arrays, read_text, together, write_arrays, write_text
+from bayes_freezein.io.job import Job
 from bayes_freezein.io.lock import check_replaceable, hold_folder
 from bayes_freezein.physics.fingerprint import corrections, digest, equation_fingerprint
 from bayes_freezein.physics.model import Model
@@ -27,7 +28,7 @@ from bayes_freezein.pinn import curve, storage
 from bayes_freezein.pinn.ansatz import Piece
 from bayes_freezein.pinn.box import Box, uniform
 from bayes_freezein.pinn.fit import evaluate_W
-from bayes_freezein.pinn.journal import Journal
+from bayes_freezein.pinn.journal import open_journal
 from bayes_freezein.pinn.marching import Marcher
 from bayes_freezein.pinn.problems import check_settings
 from bayes_freezein.provenance import versions
@@ -204,12 +205,11 @@ def train(
     *,
     tolerance: float,
     seed: int = 0,
-    checkpoint: PathLike | None = None,
+    checkpoint: PathLike | Job | None = None,
 ) -> Network:
     """Learn W over the ranges from the residual alone, until the bound meets the tolerance throughout.
 
-    `checkpoint` is a file that keeps the progress. A run that finds it goes on to the result it would have
-    had.
+    `checkpoint` is a folder, or an open job, for the progress. A run that finds it goes on to the same result.
     """
     check_settings(tolerance, seed)
     started, box = time.perf_counter(), Box.of(model, ranges)
@@ -220,9 +220,9 @@ def train(
     model = model.varying(box.names).replace(dict(zip(box.names, box.limits[:, 0], strict=True)))
     identity = equation_fingerprint(model, without=box.names)
     run = identity | {f"the range of {name}": list(map(float, ranges[name])) for name in box.names}
-    journal = Journal(None if checkpoint is None else Path(checkpoint), run | {"seed": seed, "tolerance": tolerance})
-    marcher = Marcher(box, seed, journal)
-    outcome = marcher.solve(model, tolerance)
+    with open_journal(checkpoint, run | {"seed": seed, "tolerance": tolerance}) as journal:
+        marcher = Marcher(box, seed, journal)
+        outcome = marcher.solve(model, tolerance)
     outcome.require(tolerance)
     seconds = time.perf_counter() - started
     return Network(box, curve.stack(marcher.pieces), outcome.error, seconds, marcher.steps, json.dumps(identity))

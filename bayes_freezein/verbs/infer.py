@@ -1,25 +1,16 @@
 """`infer`: the posterior of a card's free parameters."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
-from bayes_freezein.bayes import folders
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.bayes.likelihood import ExtraTerm, everything
-from bayes_freezein.bayes.priors import draw
+from bayes_freezein.bayes.likelihood import ExtraTerm
 from bayes_freezein.bayes.results import Run
-from bayes_freezein.cards import Card, CardLike
+from bayes_freezein.cards import CardLike
 from bayes_freezein.errors import InputError
-from bayes_freezein.io.checkpoint import Checkpoint
-from bayes_freezein.io.files import PathLike, together
-from bayes_freezein.physics.fingerprint import digest
+from bayes_freezein.io.files import PathLike
 from bayes_freezein.verbs import options
-from bayes_freezein.verbs.jobs import Job, run_jobs, store_finished
+from bayes_freezein.verbs.methods import PendingRun, finish
 from bayes_freezein.verbs.options import NetworkLike, Settings
 
 MAX_FREE = 16
@@ -49,22 +40,9 @@ def infer(
     """
     defaults = {"methods": ["bayesian-pinn", "svi"]} if card is None else {}
     settings = merge(defaults, set, methods=methods, solver=solver, chains=chains, draws=draws)
-    job = Job(prepare(card, settings, network, likelihood, tolerance, seed, preset))
-    if out is None:
-        run_jobs([job])
-        return job.run()
-
-    with ExitStack() as stack:
-        folder = stack.enter_context(folders.hold_results(out))
-        checkpoint = stack.enter_context(Checkpoint(folder / folders.RESUME, {"the command": "infer"}, overwrite))
-        job.resume(checkpoint.folder, identity(job.analysis), overwrite, stack)
-        folders.check_results_replaceable(job.earlier_results(folder), overwrite)
-        if failure := run_jobs([job]):
-            raise store_finished([job], folder, failure, job.earlier_results(folder))
-        with together(folders.outdated([folder], overwrite)):
-            job.write(folder)
-        checkpoint.remove()
-    return job.run()
+    run = PendingRun(prepare(card, settings, network, likelihood, tolerance, seed, preset))
+    finish([run], out, overwrite, reference=None, scheduler=None)
+    return run.result()
 
 
 def merge(defaults: dict[str, Any], set: Settings, **given: Any) -> dict[str, Any]:
@@ -113,24 +91,3 @@ def prepare(
     return Analysis(
         card, tolerance, options.check_seed(seed), stored, likelihood, options.check_preset(preset, papers_method)
     )
-
-
-def identity(analysis: Analysis) -> dict[str, Any]:
-    """All that decides the draws, for a resumed job to be compared with."""
-    others = {"tolerance": analysis.tolerance, "seed": analysis.seed, "preset": analysis.preset}
-    code = {
-        "network": options.network_identity(analysis.network),
-        "likelihood": analysis.extra and _term_identity(analysis.card, analysis.extra),
-    }
-    return analysis.card.fingerprint() | analysis.card.inference.model_dump() | others | code
-
-
-def _term_identity(card: Card, term: ExtraTerm) -> str:
-    """A user's likelihood is known by its values at some draws from the priors."""
-
-    def at(values: dict[str, Any]) -> Any:
-        return jnp.sum(term(everything(card.model.replace(values), card.log_observed)))
-
-    rng = np.random.default_rng(0)
-    logs = jax.jit(jax.vmap(at))({name: draw(prior, 64, rng) for name, prior in card.priors.items()})
-    return digest(np.arcsinh(np.nan_to_num(logs)))

@@ -1,8 +1,7 @@
 """`scan`: `relic` or `solve` over a card's grids, in chunks that bound the memory and survive an interruption."""
 
 import math
-import tempfile
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,8 +13,8 @@ from numpy.typing import NDArray
 from bayes_freezein.cards import Card, CardLike, load_card
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.formatting import Printable
-from bayes_freezein.io.checkpoint import Checkpoint
 from bayes_freezein.io.files import PathLike, together
+from bayes_freezein.io.job import Job, open_job
 from bayes_freezein.io.lock import hold_file
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.progress import progress
@@ -115,18 +114,11 @@ def scan(
     options.choose_solver(solver, stored, seed)
     work = _Work(card, for_, solver, stored, tolerance, options.check_seed(seed), points, -(-points // chunk))
 
-    with ExitStack() as stack:
-        figure_file = stack.enter_context(options.hold_figure(plot, overwrite))
-        if out is None:
-            file = None
-            resume = Path(stack.enter_context(tempfile.TemporaryDirectory()), "scan.resume")
-        else:
-            file = stack.enter_context(hold_file(out, overwrite))
-            resume = file.with_name(file.name + ".resume")
-        checkpoint = stack.enter_context(Checkpoint(resume, work.identity(), overwrite))
-        _compute(work, checkpoint, scheduler)
-        failed, table = _write(work, checkpoint, file, figure_file)
-        checkpoint.remove()
+    lock = nullcontext() if out is None else hold_file(out, overwrite)
+    figure_lock = options.hold_figure(plot, overwrite)
+    with figure_lock as figure_file, open_job(lock, ".resume", work.identity(), overwrite) as (file, job):
+        _compute(work, job, scheduler)
+        failed, table = _write(work, job, file, figure_file)
     if out is None:
         return Scan(points, failed, None, card, for_, table)
     return Scan(points, failed, Path(out), card, for_)
@@ -197,7 +189,7 @@ class _Work:
         }
 
 
-def _compute(work: _Work, checkpoint: Checkpoint, scheduler: str | None) -> None:
+def _compute(work: _Work, checkpoint: Job, scheduler: str | None) -> None:
     """Save the chunks that are missing, and refuse a scan whose points all fail for the same bad input."""
     missing = [chunk for chunk in range(work.chunks) if not checkpoint.has(str(chunk))]
     with progress("scanning", work.chunks) as advance:
@@ -213,7 +205,7 @@ def _compute(work: _Work, checkpoint: Checkpoint, scheduler: str | None) -> None
 
 
 def _write(
-    work: _Work, checkpoint: Checkpoint, file: Path | None, figure_file: Path | None
+    work: _Work, checkpoint: Job, file: Path | None, figure_file: Path | None
 ) -> tuple[int, "pd.DataFrame | None"]:
     """Write the table and the plot, where named. Returns the number of failed points, and the table if it was built."""
     load = partial(_load_chunk, work, checkpoint)
@@ -230,7 +222,7 @@ def _write(
     return failed, table
 
 
-def _load_chunk(work: _Work, checkpoint: Checkpoint, chunk: int) -> scan_files.Chunk:
+def _load_chunk(work: _Work, checkpoint: Job, chunk: int) -> scan_files.Chunk:
     arrays = checkpoint.load(str(chunk))
     del arrays["bad_input"]
     solved = {work.solve_for: arrays.pop("value")} if work.solve_for else {}

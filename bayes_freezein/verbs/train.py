@@ -4,16 +4,14 @@ from typing import TYPE_CHECKING
 
 from bayes_freezein.cards import CardLike, load_card
 from bayes_freezein.errors import NoResultError
-from bayes_freezein.io.checkpoint import Checkpoint
-from bayes_freezein.io.files import PathLike, remove_scratch
+from bayes_freezein.io.files import PathLike
+from bayes_freezein.io.job import open_job
 from bayes_freezein.io.lock import check_replaceable, hold_folder
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import Settings
 
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
-
-RESUME = "network.resume"
 
 
 def train(
@@ -30,23 +28,20 @@ def train(
     ranges, seed = card.ranges(), options.check_seed(seed)
     tolerance = options.check_tolerance(tolerance, card.model, parametric=True)
     from bayes_freezein.pinn import network as networks
+    from bayes_freezein.pinn.journal import RESUME
 
     if out is None:
         return networks.train(card.model, ranges, tolerance=tolerance, seed=seed)
-    job = card.fingerprint() | {"tolerance": tolerance, "seed": seed}
-    with hold_folder(out) as folder:
+    description = card.fingerprint() | {"tolerance": tolerance, "seed": seed}
+    lock = hold_folder(out, files=(networks.DESCRIPTION, networks.WEIGHTS))
+    with open_job(lock, RESUME, description, overwrite) as (folder, job):
         check_replaceable(folder / networks.DESCRIPTION, overwrite)
         # A job that was killed at its last step leaves weights without their description.
-        check_replaceable(folder / networks.WEIGHTS, overwrite or (folder / RESUME).exists())
-        for name in (networks.DESCRIPTION, networks.WEIGHTS):
-            remove_scratch(folder, name)
-        with Checkpoint(folder / RESUME, job, overwrite) as checkpoint:
-            journal = checkpoint.folder / "journal.npz"
-            try:
-                network = networks.train(card.model, ranges, tolerance=tolerance, seed=seed, checkpoint=journal)
-            except NoResultError:
-                checkpoint.remove()  # the same job would fail again, and its progress would refuse a mended one
-                raise
-            network.write(folder)
-            checkpoint.remove()
+        check_replaceable(folder / networks.WEIGHTS, overwrite or job.has_progress())
+        try:
+            network = networks.train(card.model, ranges, tolerance=tolerance, seed=seed, checkpoint=job)
+        except NoResultError:
+            job.remove()  # the same job would fail again, and its progress would refuse a mended one
+            raise
+        network.write(folder)
     return network

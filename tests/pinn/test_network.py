@@ -14,6 +14,7 @@ from pinn_examples import exact_W, paper_model
 
 import bayes_freezein as bf
 from bayes_freezein import pinn
+from bayes_freezein.io import job
 from bayes_freezein.pinn import journal
 
 RANGES = {"C": (-15.0, -5.0), "gamma": (-1.5, 3.0)}
@@ -169,14 +170,14 @@ def test_bad_files(folder, name, spoil, message):
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(network, tmp_path, monkeypatch):
-    path, write, written = tmp_path / "resume.npz", journal.write_arrays, []
+    path, write, written = tmp_path / "resume.npz", job.write_arrays, []
 
     def write_until_interrupted(*arguments):
         written.append(write(*arguments))
         if len(written) == 4:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(journal, "write_arrays", write_until_interrupted)
+    monkeypatch.setattr(job, "write_arrays", write_until_interrupted)
     with pytest.raises(KeyboardInterrupt):
         pinn.train(paper_model(), RANGES, tolerance=1e-5, checkpoint=path)
     for model, ranges, seed, message in [
@@ -192,6 +193,16 @@ def test_an_interrupted_run_resumes_to_the_same_weights(network, tmp_path, monke
     written.clear()
     pinn.train(paper_model(), RANGES, tolerance=1e-5, checkpoint=path)
     assert not written
+
+
+def test_a_checkpoint_harms_no_file_that_is_there_and_has_one_writer(tmp_path):
+    path = tmp_path / "progress.npz"
+    path.write_text("stale")
+    with pytest.raises(bf.InputError, match=r"progress\.npz is a file, but a checkpoint is a folder"):
+        pinn.train(paper_model(), RANGES, tolerance=1e-5, checkpoint=path)
+    with journal.open_journal(tmp_path, {}), pytest.raises(bf.InputError, match="is being written by another"):
+        pinn.train(paper_model(), RANGES, tolerance=1e-5, checkpoint=tmp_path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "stale"
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from examples import C_PRIOR, ROOT, decay, paper, uniform, write
 
 import bayes_freezein as bf
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.io import checkpoint, files
+from bayes_freezein.io import files, job
 from bayes_freezein.report import page, scan_files
 
 CARD = paper(C_PRIOR) | {"inference": {"solver": "auto", "chains": 2, "draws": 50}}
@@ -223,11 +223,11 @@ def test_saving_replaces_results_only_when_asked_and_then_wholly(tmp_path):
 
 def test_progress_of_another_release_or_of_no_known_job_is_not_used(tmp_path, monkeypatch):
     folder = tmp_path / "resume"
-    checkpoint.Checkpoint(folder, {}).save("0", {})
+    job.Job(folder, {}).save("0", {})
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "versions", lambda: {"bayes-freezein": "99"})
+        patch.setattr(job, "versions", lambda: {"bayes-freezein": "99"})
         with pytest.raises(bf.InputError, match=f"bayes-freezein was {bf.__version__} and is now 99"):
-            checkpoint.Checkpoint(folder, {})
-    assert checkpoint.Checkpoint(folder, {}).has("0")
+            job.Job(folder, {})
+    assert job.Job(folder, {}).has("0")
     (folder / "job.json").unlink()
-    assert not checkpoint.Checkpoint(folder, {}).has("0")
+    assert not job.Job(folder, {}).has("0")

@@ -15,8 +15,9 @@ from examples import C_PRIOR, paper, write
 import bayes_freezein as bf
 from bayes_freezein.bayes import arviz_boundary, nuts
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.io.checkpoint import Checkpoint
-from bayes_freezein.verbs.infer import identity, merge, prepare
+from bayes_freezein.io.job import Job
+from bayes_freezein.verbs.infer import merge, prepare
+from bayes_freezein.verbs.methods import identity
 
 CARD = paper(C_PRIOR)
 
@@ -46,7 +47,7 @@ def test_chains_in_lockstep_give_the_same_posterior(monkeypatch):
 
 
 def test_an_interrupted_run_resumes_to_the_same_draws_but_not_with_another_card(tmp_path, monkeypatch):
-    save, saved = Checkpoint.save, []
+    save, saved = Job.save, []
 
     def interrupt_the_second(self, name, arrays):
         saved.append(name)
@@ -54,7 +55,7 @@ def test_an_interrupted_run_resumes_to_the_same_draws_but_not_with_another_card(
             raise KeyboardInterrupt
         save(self, name, arrays)
 
-    monkeypatch.setattr(Checkpoint, "save", interrupt_the_second)
+    monkeypatch.setattr(Job, "save", interrupt_the_second)
     with pytest.raises(KeyboardInterrupt):
         bf.infer(CARD, tmp_path)
     with pytest.raises(bf.InputError, match="not finished; run its command again"):

@@ -15,7 +15,7 @@ from comparing import approx
 from examples import constant_sigma_v, decay, paper, paper_log_omega_h2, write
 
 import bayes_freezein as bf
-from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.io.job import Job
 from bayes_freezein.verbs.cluster import run_tasks
 
 
@@ -106,7 +106,7 @@ def test_a_grid_past_the_limit_is_refused_at_once(command):
 
 
 def test_an_interrupted_scan_resumes_but_not_with_another_card(tmp_path, monkeypatch):
-    out, saved, save = tmp_path / "scan.csv", [], Checkpoint.save
+    out, saved, save = tmp_path / "scan.csv", [], Job.save
 
     def interrupt_the_fourth(self, name, arrays):
         saved.append(name)
@@ -114,7 +114,7 @@ def test_an_interrupted_scan_resumes_but_not_with_another_card(tmp_path, monkeyp
             raise KeyboardInterrupt
         save(self, name, arrays)
 
-    monkeypatch.setattr(Checkpoint, "save", interrupt_the_fourth)
+    monkeypatch.setattr(Job, "save", interrupt_the_fourth)
     with pytest.raises(KeyboardInterrupt):
         bf.scan(MAP, out, chunk=100)
     assert not out.exists()

@@ -1,0 +1,208 @@
+"""Running the methods of `infer` and `compare` so that none that has finished is lost.
+
+Each method of each card is a part of the command's job, which receives its posterior. The output folder is written
+from the parts in one step, when all methods have been tried. If some failed, it receives those that finished, unless
+they would replace an earlier run. The parts then stay: they tell the next command that these results are its own.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_freezein.bayes import folders
+from bayes_freezein.bayes.analysis import Analysis
+from bayes_freezein.bayes.likelihood import ExtraTerm, everything
+from bayes_freezein.bayes.posterior import Posterior
+from bayes_freezein.bayes.priors import draw
+from bayes_freezein.bayes.results import Run, comparison_index, write_runs
+from bayes_freezein.cards import Card
+from bayes_freezein.cards.schema import METHODS
+from bayes_freezein.errors import FreezeInError
+from bayes_freezein.io.files import PathLike, WriteError, holds
+from bayes_freezein.io.job import Job, open_job
+from bayes_freezein.physics.fingerprint import digest
+from bayes_freezein.progress import progress
+from bayes_freezein.report.page import write_held_report
+from bayes_freezein.verbs import options
+from bayes_freezein.verbs.cluster import run_tasks
+
+_FREE_TO_CHANGE = {
+    "bayesian-pinn": {"methods", "max_draws", "ess", "solver", "network"},
+    "svi": {"methods", "max_draws", "lambda_kl", "joint", "preset"},
+    "nuts": {"methods", "max_draws", "lambda_kl", "joint", "preset"},
+}
+"""The settings that each method does not read, and `max_draws`, which says when NUTS gives up."""
+
+
+@dataclass
+class PendingRun:
+    """One card's methods. `label` names it in a comparison."""
+
+    analysis: Analysis
+    label: str = ""
+    posteriors: dict[str, Posterior] = field(default_factory=dict)
+    parts: dict[str, Job] = field(default_factory=dict)
+    """Each method's part of the job. Empty if there is no output folder."""
+
+    def resume(self, job: Job, overwrite: bool) -> None:
+        """Open a part of `job` for each method, and load the posteriors that they hold.
+
+        A method that finished earlier stays part of the run even if it is no longer asked for, unless `overwrite`.
+        """
+        settings = identity(self.analysis)
+        for method in METHODS:
+            name = f"{self.label}.{method}" if self.label else method
+            kept = job.folder / name / f"{method}.nc"
+            if method not in self.analysis.card.inference.methods and (overwrite or not kept.exists()):
+                continue
+            description = {key: value for key, value in settings.items() if key not in _FREE_TO_CHANGE[method]}
+            self.parts[method] = job.part(name, description)
+            if kept.exists():
+                self.posteriors[method] = Posterior.load(kept)
+
+    def result(self) -> Run:
+        """The posteriors, in the card's order."""
+        order = [*self.analysis.card.inference.methods, *self.posteriors]
+        return Run({method: self.posteriors[method] for method in order})
+
+    def files(self) -> tuple[dict[str, Path], str]:
+        """The finished methods' files and the card. The files are copied, so that a later command knows their bytes."""
+        return {method: self.kept_file(method) for method in self.posteriors}, self.analysis.card.toml()
+
+    def kept_file(self, method: str) -> Path:
+        """Where the job keeps a finished method's posterior."""
+        return self.parts[method].folder / f"{method}.nc"
+
+
+def finish(
+    runs: list[PendingRun], out: PathLike | None, overwrite: bool, reference: str | None, scheduler: str | None
+) -> None:
+    """Compute what the runs lack, here or at the Dask `scheduler`, and write them to the folder `out`, if it is named.
+
+    With the label of a `reference` they are a comparison, which also gets its list of runs and its report.
+    """
+    if out is None:
+        _run_methods(runs, scheduler)
+        return
+    lock = folders.hold_results(out, [run.label for run in runs if run.label])
+    description = {"the command": "infer" if reference is None else "compare"}
+    with open_job(lock, folders.RESUME, description, overwrite) as (folder, job):
+        for run in runs:
+            run.resume(job, overwrite)
+        folders.check_results_replaceable(_earlier_results(runs, folder, reference), overwrite)
+        if failure := _run_methods(runs, scheduler):
+            raise _store_finished(runs, folder, failure, _earlier_results(runs, folder, reference))
+        write_runs(folder, {run.label: run.files() for run in runs}, overwrite, reference)
+        if reference is not None:
+            write_held_report(folder)
+
+
+def _earlier_results(runs: list[PendingRun], folder: Path, reference: str | None) -> list[Path]:
+    """The results in the folder that are not this job's, which may have stopped at its very last step."""
+    in_runs = []
+    for run in runs:
+        kept = [run.kept_file(method) for method in run.posteriors]
+        own = [path.name for path in kept if holds(folder / run.label / path.name, path.read_bytes())]
+        if own:
+            own += [folders.CARD_FILE, folders.REPORT_FILE]
+        in_runs += [path for path in folders.results_in(folder / run.label) if path.name not in own]
+    if reference is None:
+        return in_runs
+    index = comparison_index([run.label for run in runs], reference)
+    own_index = holds(folder / folders.COMPARISON_FILE, index.encode()) and all(run.posteriors for run in runs)
+    return [] if own_index and not in_runs else folders.results_in(folder) + in_runs
+
+
+def _run_methods(runs: list[PendingRun], scheduler: str | None) -> FreezeInError | None:
+    """Run the methods that have not finished, here or at the Dask `scheduler`, and return the first failure.
+
+    Runs with an output folder go on after a failure, since what finishes can be stored. Others raise it at once.
+    """
+    by_label = {run.label: run for run in runs}
+    tasks = [
+        # Workers need no shared file system, so only a local method saves its steps.
+        _Task(run.label, run.analysis, method, None if scheduler else run.parts.get(method))
+        for run in runs
+        for method in run.analysis.card.inference.methods
+        if method not in run.posteriors
+    ]
+    failures = []
+    with progress("inferring", len(tasks)) as advance:
+        for task, outcome in run_tasks(_attempt, tasks, scheduler):
+            run = by_label[task.label]
+            if isinstance(outcome, Posterior):
+                run.posteriors[task.method] = outcome
+                if run.parts:
+                    outcome.save(run.kept_file(task.method))
+            elif run.parts:
+                # The same settings would fail again, and their description would refuse mended ones.
+                run.parts[task.method].remove()
+                failures.append(outcome)
+            else:
+                raise outcome
+            advance(1)
+    return failures[0] if failures else None
+
+
+def _store_finished(runs: list[PendingRun], out: Path, failure: FreezeInError, earlier: list[Path]) -> FreezeInError:
+    """After a `failure`, store what did finish unless `out` holds `earlier` results. Returns the error to raise."""
+    runs = [run for run in runs if run.posteriors]
+    if not runs:
+        return failure
+    if earlier:
+        kept = ", ".join(str(run.parts[method].folder) for run in runs for method in run.posteriors)
+        note = f"What finished is kept in {kept}, and the earlier results are untouched. Mend this and run again."
+        return type(failure)(f"{failure}\n{note}")
+    write_runs(out, {run.label: run.files() for run in runs}, overwrite=False)
+    stored = ", ".join(str(out / run.label / f"{method}.nc") for run in runs for method in run.posteriors)
+    return type(failure)(
+        f"{failure}\nWhat finished is stored in {stored}. Mend this and run again; "
+        "a change that alters a stored result, such as another prior, needs another --out or --overwrite."
+    )
+
+
+def blamed(label: str, error: FreezeInError) -> FreezeInError:
+    """The error, with the label of the card that it belongs to."""
+    return type(error)(f"{label}: {error}") if label else error
+
+
+class _Task(NamedTuple):
+    label: str
+    analysis: Analysis
+    method: str
+    part: Job | None
+
+
+def _attempt(task: _Task) -> Posterior | FreezeInError:
+    """One method's posterior, or why there is none. A failure to write is not the method's, and stops the job."""
+    try:
+        return task.analysis.run(task.method, task.part)
+    except WriteError:
+        raise
+    except FreezeInError as error:
+        return blamed(task.label, error)
+
+
+def identity(analysis: Analysis) -> dict[str, Any]:
+    """All that decides the draws, for a resumed job to be compared with."""
+    others = {"tolerance": analysis.tolerance, "seed": analysis.seed, "preset": analysis.preset}
+    code = {
+        "network": options.network_identity(analysis.network),
+        "likelihood": analysis.extra and _term_identity(analysis.card, analysis.extra),
+    }
+    return analysis.card.fingerprint() | analysis.card.inference.model_dump() | others | code
+
+
+def _term_identity(card: Card, term: ExtraTerm) -> str:
+    """A user's likelihood is known by its values at some draws from the priors."""
+
+    def at(values: dict[str, Any]) -> Any:
+        return jnp.sum(term(everything(card.model.replace(values), card.log_observed)))
+
+    rng = np.random.default_rng(0)
+    logs = jax.jit(jax.vmap(at))({name: draw(prior, 64, rng) for name, prior in card.priors.items()})
+    return digest(np.arcsinh(np.nan_to_num(logs)))
