@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from bayes_freezein.bayes.mixture import Peak
 from bayes_freezein.bayes.priors import Axis
 from bayes_freezein.cards import Card
+from bayes_freezein.numerics.roots import crossings, on_grid, refine
+from bayes_freezein.solvers.inverse import RootProblem
 from bayes_freezein.solvers.mapping import Values
-from bayes_freezein.solvers.roots import RootProblem, refine
 
 POINTS = 1024
 LINES = 32
@@ -26,9 +27,8 @@ class Lines:
         others = {key: column[:count] for key, column in probes.items() if key != name}
         self.problem = RootProblem(card.model, name, card.log_observed, others, tolerance)
         self.grid = axes[name].search_grid(POINTS // count)
-        line = np.repeat(np.arange(count), len(self.grid))
-        self.miss = self.problem.miss(np.tile(self.grid, count), line).reshape(count, -1)
-        self.crossing = self.miss[:, :-1] * self.miss[:, 1:] < 0
+        self.miss = on_grid(self.problem.miss, np.tile(self.grid, (count, 1)), np.arange(count))
+        self.crossing = crossings(self.miss)
 
     @property
     def slope(self) -> float:

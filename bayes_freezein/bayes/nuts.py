@@ -18,8 +18,8 @@ from bayes_freezein.bayes.target import Evaluation, Target
 from bayes_freezein.cards.schema import Inference
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.io.checkpoint import Checkpoint
+from bayes_freezein.numerics.batching import in_threads
 from bayes_freezein.progress import progress
-from bayes_freezein.solvers.mapping import in_threads
 
 R_HAT = 1.01
 ACCEPTANCE_RATES = (0.8, 0.95, 0.99)

@@ -8,6 +8,7 @@ ridge was located exactly. A poor location costs only efficiency.
 from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -18,6 +19,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes.priors import Axis
+from bayes_freezein.numerics.roots import safeguarded_newton
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
@@ -25,6 +27,7 @@ from bayes_freezein.solvers.points import HOPELESS
 from bayes_freezein.solvers.traced import Engine
 
 _STEP = 1e-3  # for slopes, in the free coordinate
+_ROOT_TOLERANCE = 1e-3  # loose, because two more Newton steps follow
 
 
 class Placement(NamedTuple):
@@ -156,17 +159,6 @@ class Root(Pivot):
             below, above = jax.vmap(miss)(free + step * np.array([-1.0, 1.0])) - self.log_observed
             return (below + above) / 2, sign * jnp.maximum(sign * (above - below) / (2 * step), 1e-9)
 
-        def search(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            free, left, right, previous, count = state
-            miss, slope = miss_and_slope(jax.lax.stop_gradient(values), free)
-            left, right = jnp.where(sign * miss > 0, jnp.stack([left, free]), jnp.stack([free, right]))
-            newton = jnp.clip(free - miss / slope, low, high)
-            # Where the density is exponentially suppressed Newton's steps do not shrink; bisect instead.
-            slow = (jnp.abs(newton - free) > jnp.abs(previous) / 2) & (newton > low) & (newton < high)
-            usable = (newton >= left) & (newton <= right) & ~slow
-            new = jnp.where(usable, newton, (left + right) / 2)
-            return new, left, right, new - free, count + 1
-
         def correct(free: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
             miss, slope = miss_and_slope(values, free)
             newton = free - miss / slope
@@ -175,8 +167,8 @@ class Root(Pivot):
             inside, reach = jnp.clip(newton, low, high), axis.free[1] + 10 * self._thickness(axis, slope)
             return inside, (inside + reach * jnp.arcsinh((newton - inside) / reach), slope)
 
-        start: tuple[Array, ...] = (jnp.clip(axis.free[0], low, high), low, high, 4 * (high - low), jnp.zeros(()))
-        root = jax.lax.while_loop(lambda state: (jnp.abs(state[3]) > 1e-3) & (state[4] < 40), search, start)[0]
+        held_miss_and_slope = partial(miss_and_slope, jax.lax.stop_gradient(values))
+        root = safeguarded_newton(held_miss_and_slope, axis.free[0], low, high, sign=sign, tolerance=_ROOT_TOLERANCE)
         # Two more steps carry the derivatives: of the root, and then of the slope there.
         _, (centres, slopes) = jax.lax.scan(correct, jax.lax.stop_gradient(root), length=2)
         thickness = self._thickness(axis, slopes[-1])

@@ -8,11 +8,11 @@ from bayes_freezein.physics.cosmology.fast_expansion import FastExpansion
 from bayes_freezein.physics.cosmology.power_law import PowerLaw
 from bayes_freezein.physics.production.base import Production
 from bayes_freezein.physics.production.constant_sigma_v import ConstantSigmaV
-from bayes_freezein.physics.production.cross_section import FixedCrossSection
 from bayes_freezein.physics.production.decay import Decay
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.paper import Paper
 from bayes_freezein.physics.production.rate import Rate
+from bayes_freezein.physics.production.user_cross_section import FixedCrossSection
 from bayes_freezein.physics.production.uv import UV
 
 PRODUCTIONS: dict[str, type[Production]] = {

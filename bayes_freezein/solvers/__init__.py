@@ -1,1 +1,1 @@
-"""Classical solvers of the Boltzmann equation, and root finding on top of them."""
+"""Classical solvers of the Boltzmann equation, and the inverse problem on top of them."""

@@ -13,8 +13,8 @@ from bayes_freezein.formatting import from_log
 from bayes_freezein.io.files import PathLike, together
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.solvers.inverse import RootProblem
 from bayes_freezein.solvers.points import AUTO, Solver, fixed, quick_points
-from bayes_freezein.solvers.roots import RootProblem
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
 from bayes_freezein.verbs.relic_result import Relic

@@ -20,7 +20,7 @@ from bayes_freezein.io.lock import hold_file
 from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.progress import progress
 from bayes_freezein.report import scan_files
-from bayes_freezein.solvers.roots import RootProblem
+from bayes_freezein.solvers.inverse import RootProblem
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.cluster import run_tasks
 from bayes_freezein.verbs.options import NetworkLike, Settings

@@ -15,9 +15,9 @@ from bayes_freezein.errors import InputError
 from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.fingerprint import fingerprint
 from bayes_freezein.physics.model import DarkMatter, Model
-from bayes_freezein.physics.production.cross_section import CrossSection
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.scattering import velocity
+from bayes_freezein.physics.production.user_cross_section import CrossSection
 from bayes_freezein.solvers.quadrature import quadrature
 
 MASS, POLE, OPENING = 100.0, 1000.0, 800.0

@@ -10,9 +10,9 @@ from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import positive
 from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.model import DarkMatter, Model
-from bayes_freezein.physics.production.cross_section import CrossSection
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.scattering import velocity
+from bayes_freezein.physics.production.user_cross_section import CrossSection
 from bayes_freezein.physics.production.uv import UV
 from bayes_freezein.solvers.quadrature import quadrature
 

@@ -14,10 +14,10 @@ from bayes_freezein.physics.cosmology.early_matter import EarlyMatter
 from bayes_freezein.physics.cosmology.fast_expansion import FastExpansion
 from bayes_freezein.physics.model import DarkMatter, Model
 from bayes_freezein.physics.production.constant_sigma_v import ConstantSigmaV
-from bayes_freezein.physics.production.cross_section import CrossSection
 from bayes_freezein.physics.production.decay import Decay
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.paper import Paper
+from bayes_freezein.physics.production.user_cross_section import CrossSection
 from bayes_freezein.physics.production.uv import UV
 from bayes_freezein.physics.spectrum import distribution, momentum_grid, reference_temperature, spectrum
 from bayes_freezein.solvers import quadrature

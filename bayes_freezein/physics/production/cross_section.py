@@ -1,29 +1,21 @@
-"""A user's own cross section for dark matter annihilation, from a subclass, a function or a table."""
+"""The production rate from any cross section for dark matter annihilation, integrated over panels in sqrt(s)."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar, Self
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import NDArray
 
-from bayes_freezein.errors import InputError
-from bayes_freezein.io.files import PathLike
-from bayes_freezein.io.tables import read_table
 from bayes_freezein.numerics import panels
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann
-from bayes_freezein.physics.component import Requirement, consent, positive
+from bayes_freezein.physics.component import Requirement, positive
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.production.mass_blind import MassBlind
-from bayes_freezein.physics.production.parents import Parents, total
-from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding, panel_energies, velocity
-from bayes_freezein.physics.production.sigma_table import SigmaTable
+from bayes_freezein.physics.production.parents import Parents
+from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding
 from bayes_freezein.physics.thermal import Equilibrium
 
 _LADDER = np.exp(np.arange(-30.0, 106.0))
@@ -31,25 +23,12 @@ _LADDER = np.exp(np.arange(-30.0, 106.0))
 _RUNGS = np.linspace(0, 1, 28)
 _PIECES = 32
 _LOG_NOTHING = 10 * LOG_ZERO
-_ROUNDED_THRESHOLD = 0.99
-"""A table's first energy may be rounded, and so fall below 2m by this factor."""
-_ABOVE_TABLE = (
-    "more than 1% of the yield would come from beyond the production table; "
-    "extend it to higher energies, or lower T_reheat."
-)
-_BELOW_TABLE = (
-    "the sigma table starts above the threshold sqrt(s) = 2 mass, and the energies between could add more than 1% to "
-    "the yield; extend it down to the threshold, or set zero_below = true in [production] if sigma is zero there."
-)
 
 
-class CrossSection(Scattering):
+class CrossSectionRate(Scattering):
     """R = norm dof^2 T/(32 pi^4) int sigma (s - 4m^2) sqrt(s) K1(sqrt(s)/T) ds, with Boltzmann statistics.
 
     It is half that if the dark matter is not `self_conjugate`, and sigma is then for a particle on an antiparticle.
-
-    Use `read` or `from_function`. To give sigma parameters of its own, subclass: add fields, `sigma`, and
-    its `resonances` and `thresholds`. A model whose sigma has others that matter is refused.
     """
 
     norm: Scalar = positive(1.0, kw_only=True, label=r"\mathrm{norm}", power=1.0)
@@ -68,30 +47,6 @@ class CrossSection(Scattering):
     def thresholds(self, model: Model) -> Sequence[Scalar]:
         """The energies above 2m at which a final state opens, or sigma has a step or a kink."""
         return ()
-
-    @staticmethod
-    def read(path: PathLike, columns: list[str] | None = None) -> "CrossSection":
-        """From a table of `sqrt_s` and `sigma`."""
-        sqrt_s, sigma = read_table(path, ("sqrt_s", "sigma"), columns)
-        if sqrt_s[0] < 0 or (sigma < 0).any() or np.sum((sqrt_s > 0) & (sigma > 0)) < 2:
-            raise InputError(f"{path}: sqrt_s and sigma must not be negative, and be positive in two rows or more.")
-        table = SigmaTable.of(sqrt_s[sqrt_s > 0], sigma[sqrt_s > 0])
-        found = panels.survey(table, sqrt_s)
-        if len(found.jagged):
-            raise InputError(f"{path}: sigma is too jagged to integrate above {found.jagged[0]:.3g} GeV; smooth it.")
-        return TabulatedCrossSection(panel_edges=found.edges, bends=found.scales, table=table)
-
-    @staticmethod
-    def from_function(function: Callable[[Array], Array]) -> "CrossSection":
-        """From a JAX function of one sqrt(s). Its resonances and thresholds are found here, once."""
-        try:
-            samples = np.asarray(jax.jit(jax.vmap(function))(np.geomspace(1e-6, 1e22, 1000)), dtype=float)
-        except jax.errors.JAXTypeError:
-            raise InputError("the cross section must be written with jax.numpy, and jnp.where for `if`.") from None
-        if samples.shape != (1000,):
-            raise InputError("the cross section must be a function of sqrt(s) that returns one number.")
-        found = panels.survey(function)
-        return FunctionCrossSection(panel_edges=found.edges, bends=found.scales, function=function)
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
         edges = self._edges(model)
@@ -183,95 +138,3 @@ class CrossSection(Scattering):
         start = 2 * model.mass
         inner = [jnp.maximum(edges - start, start * _LADDER[0]) for edges in self._features(model)]
         return jnp.sort(jnp.concatenate([jnp.zeros(1), start * _LADDER, *inner]))
-
-
-class FixedCrossSection(MassBlind, CrossSection):
-    """A sigma without parameters, with the panels that a survey of it found."""
-
-    panel_edges: NDArray = eqx.field(kw_only=True)
-    bends: NDArray = eqx.field(kw_only=True)
-    zero_below: bool = consent()
-    """The user's word that sigma is zero below a table's first row."""
-
-    smoothness = np.inf
-
-    def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
-        mass_effect = self._mean(lambda sqrt_s: (2 * model.mass / sqrt_s) ** 2, T, model)
-        return self.other_mass_doubt(mass_effect, self._is_for_lighter_mass(model))
-
-    def _is_for_lighter_mass(self, model: Model) -> Array | bool:
-        """Whether the curve shows that. A formula is often left to go on below the threshold, so it does not."""
-        return False
-
-    def _mean(self, function: Callable[[Array], Array], T: Array, model: Model) -> Array:
-        """The mean of a function of sqrt(s) over the collisions at one temperature."""
-        _, [(parents, weight)] = self.weighted_parents(T, model)
-        return total([(parents, weight * function(parents.mass))], T) / total([(parents, weight)], T)
-
-    def _sample(self, at: Energies, model: Model) -> tuple[Energies, Array]:
-        """A change of mass leaves the points where they are, so sigma's slope is never needed."""
-        held, log_sigma = jax.lax.stop_gradient(super()._sample(at, model))
-        return Energies(at.start, held.excess + (held.start - at.start), held.weight), log_sigma
-
-    def _starts(self, model: Model) -> Array:
-        return jnp.append(super()._starts(model), self.panel_edges)
-
-    def _landmarks(self, model: Model) -> list[Scalar]:
-        return list(self.bends)
-
-    def _features(self, model: Model) -> list[Array]:
-        return [*super()._features(model), jnp.asarray(self.panel_edges)]
-
-
-class FunctionCrossSection(FixedCrossSection):
-    """What `CrossSection.from_function` returns."""
-
-    function: Callable[[Array], Array] = eqx.field(kw_only=True, static=True)
-
-    def sigma(self, sqrt_s: Array, model: Model) -> Array:
-        return self.function(sqrt_s)
-
-
-class TabulatedCrossSection(FixedCrossSection):
-    """What `CrossSection.read` returns."""
-
-    table: SigmaTable = eqx.field(kw_only=True)
-
-    def sigma(self, sqrt_s: Array, model: Model) -> Array:
-        return self.table(sqrt_s)
-
-    def thresholds(self, model: Model) -> list[Scalar]:
-        first = jnp.argmax(jnp.asarray(self.table.sigma) > 0)
-        return [jnp.asarray(self.table.sqrt_s)[jnp.maximum(first - 1, 0)]]
-
-    def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
-        doubts = super().doubts(T, model)
-        doubts[_ABOVE_TABLE] = self._mean(lambda sqrt_s: sqrt_s > self.table.sqrt_s[-1], T, model)
-        if not self.zero_below:
-            doubts[_BELOW_TABLE] = self._missing_below(T, model)
-        return doubts
-
-    def _is_for_lighter_mass(self, model: Model) -> Array:
-        """Nothing annihilates below its own threshold."""
-        return jnp.any((self.table.sigma > 0) & (self.table.sqrt_s < _ROUNDED_THRESHOLD * 2 * model.mass))
-
-    def _missing_below(self, T: Array, model: Model) -> Array:
-        """A generous estimate of what the energies below the first row would add to R, as a share of it.
-
-        It assumes an s wave, for which sigma grows as one over the velocity.
-        """
-        first_energy, first_sigma = self.table.sqrt_s[0], self.table.sigma[0]
-        at = panel_energies(2 * model.mass, first_energy, T, points=12)
-        s_wave = velocity(first_energy, model.mass) / at.velocity(model.mass)
-        log_sigma = jnp.log(first_sigma * s_wave) + self.table.log_growth_below(at.sqrt_s)
-        missing = self._colliding(at, log_sigma, T, model)
-        log_unit, present = self.weighted_parents(T, model)
-        weight = missing.strength * jnp.exp(jnp.minimum(missing.log_scale - log_unit, 300))
-        return total([(missing, weight)], T) / total(present, T)
-
-    def _features(self, model: Model) -> list[Array]:
-        return [*super()._features(model), jnp.asarray(self.table.sqrt_s[-1:])]
-
-    def requirements(self, model: Model) -> list[Requirement]:
-        """None: the survey has compared the rule with every row."""
-        return []

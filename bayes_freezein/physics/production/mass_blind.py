@@ -12,6 +12,9 @@ from bayes_freezein.physics.component import consent
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.base import Production
 
+BEYOND_TABLE = "more than 1% of the yield would come from beyond the production table; "
+"""How a doubt about a table's range begins. The remedy follows it."""
+
 
 class MassBlind(Production):
     """A curve that was made for one mass. At another it is right only where the mass is negligible."""

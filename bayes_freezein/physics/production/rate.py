@@ -16,12 +16,11 @@ from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import positive
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.production.mass_blind import MassBlind
+from bayes_freezein.physics.production.mass_blind import BEYOND_TABLE, MassBlind
 
 _SEARCH = np.geomspace(1e-12, 1e20, 1500)
-_BEYOND = "more than 1% of the yield would come from beyond the production table; "
-_BELOW = _BEYOND + "extend it to lower temperatures."
-_ABOVE = _BEYOND + "extend it to higher temperatures, or lower T_reheat."
+_BELOW = BEYOND_TABLE + "extend it to lower temperatures."
+_ABOVE = BEYOND_TABLE + "extend it to higher temperatures, or lower T_reheat."
 
 
 class Rate(MassBlind):

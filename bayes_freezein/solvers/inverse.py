@@ -1,16 +1,23 @@
-"""The value of one parameter that gives a target relic density, at many points at once."""
+"""The inverse problem: the value of one parameter that gives a target relic density, at many points at once.
+
+In freeze-in the density is a power of the coupling, which leads straight to the root. Any other parameter, and a
+coupling that leaves that regime, is sought on a grid. A coupling may have a second, thermal solution, where the dark
+matter freezes out.
+"""
 
 from collections import ChainMap
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics.batching import count, take
+from bayes_freezein.numerics.roots import Search, newton, search
 from bayes_freezein.physics.component import Parameter
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers.mapping import Values, count, take
+from bayes_freezein.solvers.mapping import Values
 from bayes_freezein.solvers.points import AUTO, HOPELESS, Solver, quick_points, rough_log_omega_h2
 
 STRONGEST = 70.0
@@ -19,6 +26,12 @@ _STEPS = 0.25 * (1.15 ** np.arange(1, 29) - 1) / 0.15
 _SEARCH = np.concatenate([-_STEPS[::-1], [0.0], _STEPS])  # around the start, in the free coordinate: +-82
 _REMOTE = 40.0
 """From a start this far from the typical value, a search may not reach it. An end such as b = 0 lies 700 away."""
+_POWER_LAW_STEPS = 8  # with weak back-reaction, each gains a digit or so
+_POWER_LAW_MISS = 0.3  # beyond this miss the density does not follow the power law, and the grid takes over
+_POWER_LAW_MARGIN = 1e-2  # the share of the tolerance that the root may use up
+_LARGEST_FREE = 600.0  # the exponential of a free coordinate overflows soon after
+_POLISH_STEPS = 2  # the solvers nearly agree, so the start is already close
+_SLOPE_STEP = 1e-3  # for a central difference, in the free coordinate
 
 
 class Roots(NamedTuple):
@@ -88,32 +101,35 @@ class RootProblem:
     def second_root(self, first: float) -> float:
         """For a single point: the root next to `first`, or NaN."""
         start = self.facts.free(first)
-        _, second, _ = self._search(start, start, np.zeros(1, int))
+        second = self._search(start, start, np.zeros(1, int)).second
         return float(self.facts.value(second[0]))
 
     def polish(self, solver: Solver, value: NDArray) -> NDArray:
         """Move roots to those of another solver, by Newton steps with the quadrature's slope."""
-        free, index = np.array(self.facts.free(value)), np.flatnonzero(~np.isnan(value))
+        index = np.flatnonzero(~np.isnan(value))
         if solver.method is None or solver.only_as_fallback or not len(index):
             return value
-        slope = (self.miss(free[index] + 1e-3, index) - self.miss(free[index] - 1e-3, index)) / 2e-3
-        for _ in range(2):
-            free[index] -= np.nan_to_num(self.exact_miss(solver, free[index], index) / slope)
+        free = np.array(self.facts.free(value))
+        rise = self.miss(free[index] + _SLOPE_STEP, index) - self.miss(free[index] - _SLOPE_STEP, index)
+        slope = rise / (2 * _SLOPE_STEP)
+        free[index], _ = newton(partial(self.exact_miss, solver), free[index], slope, index, steps=_POLISH_STEPS)
         return self.facts.value(free)
 
     def _follow_power_law(self, free: NDArray, power: NDArray) -> NDArray:
-        """In freeze-in the density is a power of the coupling, so a step or two lands on the root."""
-        index, found = np.arange(len(free)), np.full(len(free), np.nan)
-        free = free - (quick_points(self.model, self.at(free, index)).log_free_omega_h2 - self.log_omega_h2) / power
-        for _ in range(8):
-            if not len(index := index[np.abs(free[index]) < 600]):
-                break
-            miss = self.miss(free[index], index)
-            free[index] -= miss / power[index]
-            done = np.abs(miss) < 1e-2 * self.tolerance
-            found[index[done]] = free[index[done]]
-            index = index[~done & (np.abs(miss) < 0.3)]
-        return found
+        """In freeze-in the density is a power of the coupling, so a step or two lands on the root. NaN if not."""
+        index = np.arange(len(free))
+        feeble_miss = quick_points(self.model, self.at(free, index)).log_free_omega_h2 - self.log_omega_h2
+        root, converged = newton(
+            self.miss,
+            free - feeble_miss / power,
+            power,
+            index,
+            steps=_POWER_LAW_STEPS,
+            tolerance=_POWER_LAW_MARGIN * self.tolerance,
+            max_residual=_POWER_LAW_MISS,
+            max_x=_LARGEST_FREE,
+        )
+        return np.where(converged, root, np.nan)
 
     def _has_thermal_root(self, feeble: NDArray, power: NDArray, index: NDArray) -> NDArray:
         """Whether a much stronger coupling leaves too little dark matter, so that another root lies between."""
@@ -122,41 +138,16 @@ class RootProblem:
             strong = np.minimum(strong, np.maximum(self.facts.free(self.facts.strongest), feeble))
         return rough_log_omega_h2(self.model, self.at(strong, index)) < self.log_omega_h2 - 2
 
-    def _search(self, centre: float, start: float, index: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The first and second roots, and the nearest miss, from a grid that zooms in where it finds none.
+    def _search(self, centre: float, start: float, index: NDArray) -> Search:
+        """The first and second roots, and the nearest miss, from a grid around `centre`.
 
-        The grid lies around `centre`. Roots rank by their distance from `start`, or a coupling's by their strength.
+        Roots rank by their distance from `start`, or a coupling's by their strength.
         """
-        first, second, nearest = np.full((3, len(index)), np.nan)
+
+        def rank(free: NDArray) -> NDArray:
+            return free * self.facts.power if self.facts.power else np.abs(free - start)
+
         trials = centre + _SEARCH
         if self.facts.strongest is not None:  # the density rises again beyond it, so long steps could miss the dip
             trials = np.union1d(trials, self.facts.free(self.facts.strongest))
-        rows, grid = np.arange(len(index)), np.tile(trials, (len(index), 1))
-        for _ in range(4):
-            miss = self.miss(grid.ravel(), np.repeat(index[rows], grid.shape[1])).reshape(grid.shape)
-            crossing = (miss[:, :-1] * miss[:, 1:] <= 0) & (np.abs(np.diff(miss)) > 1e-11)
-            crossing[:, 1:] &= miss[:, 1:-1] != 0
-            middle = (grid[:, :-1] + grid[:, 1:]) / 2
-            rank = middle * self.facts.power if self.facts.power else np.abs(middle - start)
-            order = np.argsort(np.where(crossing, rank, np.inf), axis=1)
-            for k, result in enumerate((first, second)):
-                if len(has := np.flatnonzero(crossing.sum(axis=1) > k)):
-                    cell = order[has, k]
-                    result[rows[has]] = refine(self.miss, grid[has, cell], grid[has, cell + 1], index[rows[has]])
-            best = np.argmin(np.nan_to_num(np.abs(miss), nan=np.inf), axis=1)
-            nearest[rows] = miss[np.arange(len(rows)), best]
-            if not len(again := np.flatnonzero(~crossing.any(axis=1) & ~np.isnan(nearest[rows]))):
-                break
-            low, high = (grid[again, np.clip(best[again] + side, 0, grid.shape[1] - 1)] for side in (-1, 1))
-            rows, grid = rows[again], np.linspace(low, high, 17, axis=1)
-        return first, second, nearest
-
-
-def refine(miss: Callable[[NDArray, NDArray], NDArray], low: NDArray, high: NDArray, index: NDArray) -> NDArray:
-    """The roots within brackets."""
-    from scipy.optimize.elementwise import find_root
-
-    def flat(free: NDArray, index: NDArray) -> NDArray:
-        return miss(free.ravel(), index.ravel().astype(int)).reshape(free.shape)
-
-    return find_root(flat, (low, high), args=(index,), tolerances={"xatol": 1e-11, "fatol": 1e-12}, maxiter=60).x
+        return search(self.miss, trials, index, rank)

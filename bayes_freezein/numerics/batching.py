@@ -1,0 +1,103 @@
+"""Evaluate a traced function at any number of points, on every core, with one compiled program.
+
+JAX compiles anew for each shape, so the points are padded into blocks of a fixed size. A compiled loop, whose length
+is traced, runs over only the filled part of a block, a few points at a time: these are its lanes, as in SIMD.
+Compilers call this strip mining. Threads share out the blocks.
+
+The points are given as columns: a pytree of arrays whose first axis has one entry per point.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_FEW = 16_000  # up to this many points, several lanes do not repay their longer compilation
+_SMALL_BLOCK = 256  # cheap to pad, even for a single point
+_LARGE_BLOCK = 4096  # for many points, so that the cost of each call is negligible
+_CPU_LANES = 32  # enough for a CPU's vector instructions; an accelerator takes a whole block at once
+
+
+def count(columns: Any) -> int:
+    """The number of points in `columns`. With no columns at all there is one."""
+    leaves = jax.tree.leaves(dict(columns) if isinstance(columns, Mapping) else columns)
+    return len(leaves[0]) if leaves else 1
+
+
+def take(columns: Any, index: Any) -> Any:
+    """The points of `columns` that a NumPy `index` selects."""
+    if isinstance(columns, Mapping):  # JAX would sort the names
+        return {name: take(column, index) for name, column in columns.items()}
+    return jax.tree.map(lambda column: column[index], columns)
+
+
+def in_threads(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+    """`map` over the cores. Compiled JAX code releases the interpreter lock, so threads suffice."""
+    items = list(items)
+    if len(items) == 1:
+        return [function(items[0])]
+    pool = ThreadPoolExecutor(CORES)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_in_blocks(function: Partial, columns: Any, lanes: int | None = None) -> Any:
+    """`function(point)` at each point of `columns`, as columns of NumPy arrays.
+
+    What the `Partial` binds is traced, so new values do not recompile. `lanes` is the number of points that are
+    evaluated together, and must divide 256. By default it follows from the number of points.
+    """
+    points = count(columns)
+    size, lanes = _layout(points, lanes)
+    share_of_a_core = lanes * -(-points // (CORES * lanes))  # rounded up to fill the lanes
+    filled = min(size, share_of_a_core)
+
+    def block(start: int) -> Any:
+        padded = np.minimum(start + np.arange(size), points - 1)
+        used = min(filled, points - start)
+        result = _map_block(function, take(columns, padded), used, size, lanes)
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[:used], result)
+
+    blocks = in_threads(block, range(0, points, filled))
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *blocks)
+
+
+def _layout(points: int, lanes: int | None) -> tuple[int, int]:
+    """The size of a block, and the number of lanes."""
+    if lanes or points <= _FEW:
+        return _SMALL_BLOCK, lanes or 1
+    return _LARGE_BLOCK, _CPU_LANES if jax.default_backend() == "cpu" else _LARGE_BLOCK
+
+
+@partial(jax.jit, static_argnames=("size", "lanes"))
+def _map_block(function: Partial, columns: Any, used: int, size: int, lanes: int) -> Any:
+    """The results for a block of `size` points, of which only the first `used` mean anything."""
+
+    # Jitted so that it is traced once for both its shapes and its use.
+    @jax.jit
+    def evaluate(points: Any) -> Any:
+        return jax.vmap(function, axis_size=lanes)(points)
+
+    def inputs(start: Array | int) -> Any:
+        return jax.tree.map(lambda column: jax.lax.dynamic_slice_in_dim(column, start, lanes), columns)
+
+    def fill(step: Array, buffers: Any) -> Any:
+        update = partial(jax.lax.dynamic_update_slice_in_dim, start_index=step * lanes, axis=0)
+        return jax.tree.map(update, buffers, evaluate(inputs(step * lanes)))
+
+    shapes = jax.eval_shape(evaluate, inputs(0))
+    buffers = jax.tree.map(lambda shape: jnp.zeros((size, *shape.shape[1:]), shape.dtype), shapes)
+    return jax.lax.fori_loop(0, -(-used // lanes), fill, buffers)

@@ -1,0 +1,168 @@
+"""Roots of a scalar function of one variable.
+
+On the host many independent problems, called rows, are solved together, because one call of a compiled function at
+many points costs little more than a call at one. `search` looks for sign changes on a grid, and `refine` closes each
+such bracket by Chandrupatla's method (Adv. Eng. Softw. 28, 145). `newton` is for a slope that is known beforehand
+(the chord method). In traced code, `safeguarded_newton` takes Newton's step where it behaves, and bisects elsewhere
+(`rtsafe` in Numerical Recipes, section 9.4).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+RowFunction: TypeAlias = Callable[[NDArray, NDArray], NDArray]
+"""`function(x, rows)` is the function of row `rows[i]` at `x[i]`, for each i. It is NaN where it is undefined."""
+
+_FLAT = 1e-11  # a smaller change across a cell is rounding, whatever its signs
+_GRIDS = 4  # the first grid and three zooms, which resolve 1/512 of a cell
+_ZOOM_POINTS = 17  # across two cells, so each zoom is eightfold
+_TOLERANCES = {"xatol": 1e-11, "fatol": 1e-12}  # a little above the rounding of numbers near 100
+_MAX_REFINEMENTS = 60  # enough for bisection alone to reach those tolerances
+_MAX_TRACED_STEPS = 40  # bisection alone narrows the range by 1e12 in as many
+
+
+class Search(NamedTuple):
+    """What `search` found, with one entry per row. A root that was not found is NaN."""
+
+    first: NDArray
+    second: NDArray
+    nearest: NDArray
+    """The function's value closest to zero on the last grid, or NaN if it is defined nowhere."""
+
+
+def on_grid(function: RowFunction, grid: NDArray, rows: NDArray) -> NDArray:
+    """The function's values on `grid`, which has a line of points for each of `rows`, from one call."""
+    return function(grid.ravel(), np.repeat(rows, grid.shape[1])).reshape(grid.shape)
+
+
+def crossings(values: NDArray) -> NDArray:
+    """For each line of `values`, which cells between neighbours hold a root. A root on an edge counts once."""
+    crossing = values[:, :-1] * values[:, 1:] <= 0
+    crossing &= np.abs(np.diff(values)) > _FLAT
+    crossing[:, 1:] &= values[:, 1:-1] != 0
+    return crossing
+
+
+def refine(function: RowFunction, low: NDArray, high: NDArray, rows: NDArray) -> NDArray:
+    """For each of `rows`, the root between `low` and `high`, at which the function must have opposite signs."""
+    from scipy.optimize.elementwise import find_root  # slow to import, and often not needed
+
+    def elementwise(x: NDArray, rows: NDArray) -> NDArray:
+        return function(x.ravel(), rows.ravel().astype(int)).reshape(x.shape)
+
+    return find_root(elementwise, (low, high), args=(rows,), tolerances=_TOLERANCES, maxiter=_MAX_REFINEMENTS).x
+
+
+def search(function: RowFunction, trials: NDArray, rows: NDArray, rank: Callable[[NDArray], NDArray]) -> Search:
+    """For each of `rows`, the two roots with the lowest `rank(x)`, within the ascending grid `trials`.
+
+    Two roots in one cell leave no sign change, so a row without any zooms in where its function is closest to zero.
+    """
+    first, second, nearest = np.full((3, len(rows)), np.nan)
+    active = np.arange(len(rows))
+    grid = np.tile(trials, (len(rows), 1))
+    for _ in range(_GRIDS):
+        values = on_grid(function, grid, rows[active])
+        crossing = crossings(values)
+        middle = (grid[:, :-1] + grid[:, 1:]) / 2
+        ranked_cells = np.argsort(np.where(crossing, rank(middle), np.inf), axis=1)
+        for place, roots in enumerate((first, second)):
+            lines = np.flatnonzero(crossing.sum(axis=1) > place)
+            if len(lines):
+                cell = ranked_cells[lines, place]
+                roots[active[lines]] = refine(function, grid[lines, cell], grid[lines, cell + 1], rows[active[lines]])
+        closest = np.argmin(np.nan_to_num(np.abs(values), nan=np.inf), axis=1)
+        nearest[active] = values[np.arange(len(active)), closest]
+        unsolved = ~crossing.any(axis=1) & ~np.isnan(nearest[active])
+        if not unsolved.any():
+            break
+        active = active[unsolved]
+        grid = _zoom(grid[unsolved], closest[unsolved])
+    return Search(first, second, nearest)
+
+
+def _zoom(grid: NDArray, centre: NDArray) -> NDArray:
+    """For each line of `grid`, a finer one between the neighbours of its point number `centre`."""
+    lines = np.arange(len(grid))
+    low = grid[lines, np.maximum(centre - 1, 0)]
+    high = grid[lines, np.minimum(centre + 1, grid.shape[1] - 1)]
+    return np.linspace(low, high, _ZOOM_POINTS, axis=1)
+
+
+def newton(
+    function: RowFunction,
+    start: NDArray,
+    slope: NDArray,
+    rows: NDArray,
+    *,
+    steps: int,
+    tolerance: float = 0.0,
+    max_residual: float = np.inf,
+    max_x: float = np.inf,
+) -> tuple[NDArray, NDArray]:
+    """Up to `steps` Newton steps from `start` with a fixed `slope`. Both have an entry for each of `rows`.
+
+    Returns where each row ended, and whether it converged, which it does once |function| < `tolerance`.
+    A row is given up where the function is NaN, |function| reaches `max_residual`, or |x| reaches `max_x`.
+    """
+    x = np.array(start, dtype=float)
+    converged = np.zeros(len(x), bool)
+    active = np.arange(len(x))
+    for _ in range(steps):
+        active = active[np.abs(x[active]) < max_x]
+        if not len(active):
+            break
+        residual = function(x[active], rows[active])
+        x[active] -= np.nan_to_num(residual / slope[active])
+        converged[active] = np.abs(residual) < tolerance
+        active = active[~converged[active] & (np.abs(residual) < max_residual)]
+    return x, converged
+
+
+class _Iterate(NamedTuple):
+    x: Array
+    left: Array
+    right: Array
+    last_step: Array
+    steps: Array
+
+
+def safeguarded_newton(
+    value_and_slope: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+    low: Array,
+    high: Array,
+    *,
+    sign: Array,
+    tolerance: float,
+) -> Array:
+    """The root of a monotonic function between `low` and `high`, or the nearer end if the root lies beyond.
+
+    `sign` is that of the slope. The iteration begins at `start`, and ends with a step no longer than `tolerance`.
+    It can be traced, but has no reverse derivative: a further Newton step from the result carries one.
+    """
+
+    def unfinished(now: _Iterate) -> Array:
+        return (jnp.abs(now.last_step) > tolerance) & (now.steps < _MAX_TRACED_STEPS)
+
+    def advance(now: _Iterate) -> _Iterate:
+        value, slope = value_and_slope(now.x)
+        past_root = sign * value > 0
+        left = jnp.where(past_root, now.left, now.x)
+        right = jnp.where(past_root, now.x, now.right)
+        proposal = jnp.clip(now.x - value / slope, low, high)
+        # On an exponential Newton's steps do not shrink, and bisection is faster.
+        slow = (jnp.abs(proposal - now.x) > jnp.abs(now.last_step) / 2) & (proposal > low) & (proposal < high)
+        usable = (proposal >= left) & (proposal <= right) & ~slow
+        x = jnp.where(usable, proposal, (left + right) / 2)
+        return _Iterate(x, left, right, x - now.x, now.steps + 1)
+
+    long_step = 4 * (high - low)  # so that the first step never counts as slow
+    first = _Iterate(jnp.clip(start, low, high), low, high, long_step, jnp.zeros(()))
+    return jax.lax.while_loop(unfinished, advance, first).x

@@ -1,0 +1,61 @@
+"""The root searches, against closed forms."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from comparing import approx
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bayes_freezein.numerics.roots import crossings, newton, refine, safeguarded_newton, search
+
+GRID = np.linspace(-10, 10, 21) + 1 / np.pi
+
+
+def square_minus(*constants):
+    return lambda x, rows: x**2 - np.array(constants)[rows]
+
+
+def test_a_root_on_an_edge_counts_once_and_rounding_or_nan_not_at_all():
+    values = np.array([[-1, 0, 1], [0, 1, -1], [1e-15, -1e-15, 0], [-1, np.nan, 1]])
+    assert crossings(values).tolist() == [[True, False], [True, True], [False, False], [False, False]]
+
+
+def test_each_bracket_is_refined_for_its_own_row():
+    roots = refine(square_minus(2, 3, 5), np.array([0.0, -3.0]), np.array([3.0, 0.0]), np.array([2, 0]))
+    assert roots == approx([5**0.5, -(2**0.5)], rel=1e-10)
+
+
+@given(st.floats(-5, 5), st.floats(0.01, 4))
+def test_search_finds_both_roots_of_a_parabola_even_within_one_cell(centre, half_gap):
+    found = search(lambda x, rows: (x - centre) ** 2 - half_gap**2, GRID, np.zeros(1, int), rank=np.negative)
+    assert [*found.first, *found.second] == approx([centre + half_gap, centre - half_gap], abs=1e-9)
+
+
+def test_a_row_without_a_root_gives_its_nearest_value():
+    found = search(square_minus(7, 2, -3, np.nan), GRID, np.array([2, 3, 1]), rank=np.positive)
+    np.testing.assert_allclose(found.first, [np.nan, np.nan, -(2**0.5)])
+    np.testing.assert_allclose(found.nearest[:2], [3, np.nan], rtol=1e-5)
+
+
+def test_newton_converges_or_gives_up_row_by_row():
+    function = square_minus(2, np.nan, 50, 2)
+    start = np.array([1.5, 1.5, 1.5, 200.0])
+    limits = {"tolerance": 1e-12, "max_residual": 1.0, "max_x": 100.0}
+    x, converged = newton(function, start, np.full(4, 3.0), np.arange(4), steps=20, **limits)
+    assert converged.tolist() == [True, False, False, False]
+    assert x == approx([2**0.5, 1.5, 1.5 + (50 - 1.5**2) / 3, 200.0], rel=1e-12)
+
+
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+@pytest.mark.parametrize(("low", "expected"), [(-5.0, np.log(2)), (3.0, 3.0)])
+def test_safeguarded_newton_descends_an_exponential_to_its_root_or_the_nearer_end(sign, low, expected):
+    def value_and_slope(x):
+        return sign * (jnp.exp(x) - 2), sign * jnp.exp(x)
+
+    @jax.jit
+    def solve(start, low, high):  # plain Newton steps would need a hundred iterations
+        return safeguarded_newton(value_and_slope, start, low, high, sign=sign, tolerance=1e-9)
+
+    assert float(solve(100.0, low, 120.0)) == approx(expected, rel=1e-8)
