@@ -2,15 +2,23 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 import tomli_w
 from scipy.special import gamma, gammainc, gammaincc
 
+from bayes_freezein.solvers.quadrature import Quadrature
+
 ROOT = Path(__file__).parent.parent
 C_PRIOR = {"prior": "normal", "loc": -11.5, "scale": 1.25}
 GAMMA_PRIOR = {"prior": "normal", "loc": 2 / 3, "scale": 2 / 3}
 OMEGA_PER_MASS_YIELD = 2.74385e8
+
+
+@jax.jit
+def quadrature(model):
+    return Quadrature()(model)
 
 
 def uniform(low, high):

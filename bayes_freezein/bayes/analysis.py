@@ -21,9 +21,11 @@ from bayes_freezein.cards import Card
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.io.job import Job
+from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.progress import progress
+from bayes_freezein.solvers.bdf import Bdf
+from bayes_freezein.solvers.ode import Ode
 from bayes_freezein.solvers.points import AUTO
-from bayes_freezein.solvers.traced import BdfEngine, NetworkEngine, OdeEngine, QuadratureEngine
 
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
@@ -57,7 +59,7 @@ class Analysis:
             else:
                 outcome = nuts.sample(target, self.survey, settings, self.seed, checkpoint)
         outcome = dataclasses.replace(outcome, diagnostics=facts | outcome.diagnostics)
-        points = AUTO(self.card.model, outcome.flat(), self._accuracy, self.card.data.limits)
+        points = AUTO(self.card.model, outcome.flat(), self._accuracy, self.card.data.flags)
         checks = cross_check(self.card, outcome, points, self._accuracy, self.plan.target.likelihood.width)
         facts = {"method": method, "seed": self.seed, "diagnostics": outcome.diagnostics | checks} | self._evidence
         return record(self.card, self.plan, outcome, points, self._shared_groups, **facts)
@@ -94,22 +96,25 @@ class Analysis:
     def _target(self, method: str) -> tuple[Target, dict[str, Any]]:
         """The survey's target with the likelihood's solver in place, and what to report about that solver."""
         target, solver = self.survey.target, self.card.inference.solver
-        papers_problem = bool(self.card.model.conventions.window) and len(target.names) <= 2
+        papers_problem = background_of(self.card.model).gives_initial_yield and len(target.names) <= 2
         by_default = solver is None and method == "svi" and papers_problem
         if (self.network is not None or solver == "pinn" or by_default) and (network := self._network(by_default)):
+            from bayes_freezein.pinn.solver import Stored
+
             facts = {"network_error": float(network.error), "network_ranges": network.ranges}
             facts["outside_network"] = surrogate.share_outside(network, self.survey)
-            return target.with_(engine=NetworkEngine(network)), {"solver": "pinn"} | facts
+            return target.with_(solver=Stored(network)), {"solver": "pinn"} | facts
         if solver == "bdf":
-            return target.with_(engine=BdfEngine(self._accuracy)), {"solver": "bdf"}
-        if not isinstance(target.engine, QuadratureEngine):
+            return target.with_(solver=Bdf(self._accuracy)), {"solver": "bdf"}
+        if target.solver.name == Ode.name:
             if solver == "quadrature":
                 raise NoResultError(
-                    "the priors reach a thermalised species, which quadrature cannot solve; use --solver auto."
+                    "the model has a parent, or its priors reach a thermalised species, and quadrature can solve "
+                    "neither; use --solver auto."
                 )
             return target, {"solver": "ode"}
         if solver == "ode":
-            return target.with_(engine=OdeEngine(self._accuracy, stiff=False)), {"solver": "ode"}
+            return target.with_(solver=Ode(level=1)), {"solver": "ode"}
         return target, {"solver": "quadrature"}
 
     def _network(self, optional: bool) -> "Network | None":

@@ -15,9 +15,8 @@ from numpyro.distributions.transforms import ComposeTransform, IdentityTransform
 from numpyro.infer import TraceMeanField_ELBO
 
 from bayes_freezein.bayes.priors import Family
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import paper, perceptron
+from bayes_freezein.pinn import equation, paper, perceptron
 from bayes_freezein.pinn.fit import Unknowns
 from bayes_freezein.pinn.training import Objective
 
@@ -96,11 +95,11 @@ class BayesianLoss(Objective):
 
 
 def _length(model: Model) -> Array:
-    start, end = boltzmann.span(model)
+    start, end = equation.span(model)
     return end - start
 
 
 def _correction(model: Model, weights: perceptron.Weights, z: Array) -> tuple[Array, Array]:
-    x = (z - boltzmann.span(model)[0]) / _length(model)
+    x = (z - equation.span(model)[0]) / _length(model)
     W = perceptron.apply(weights, jnp.stack([2 * x - 1, jnp.tanh(z / 3)]))[0]
-    return W, jnp.zeros_like(model.cosmology.initial_state(model))
+    return W, jnp.zeros_like(equation.initial_state(model))

@@ -21,7 +21,7 @@ from bayes_freezein.pinn.box import uniform
 from bayes_freezein.pinn.fit import Unknowns
 from bayes_freezein.pinn.problems import check_settings
 from bayes_freezein.pinn.training import run
-from bayes_freezein.solvers.quadrature import LEVELS, quadrature
+from bayes_freezein.solvers.points import QUADRATURE
 
 PARTICLES = 32
 HELD_STEPS, JOINT_STEPS = 2000, 10_000
@@ -123,10 +123,7 @@ def _check(model: Model, priors: Priors, lambda_kl: float) -> None:
 
 
 def _classical(model: Model) -> float:
-    for level in LEVELS:
-        if (solved := jax.device_get(quadrature(model, level))).error < 1e-5:
-            break
-    return float(jax.jit(Model.log_omega_h2)(model, solved.log_yield))
+    return float(QUADRATURE(model, {}, 1e-5).log_omega_h2[0])
 
 
 def _sum(first: Unknowns, second: Unknowns, z: Array) -> tuple[Array, Array]:

@@ -16,11 +16,14 @@ from bayes_freezein.bayes.priors import Axis, make_axes
 from bayes_freezein.bayes.target import Target
 from bayes_freezein.cards import Card
 from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
-from bayes_freezein.solvers.mapping import Values, take
-from bayes_freezein.solvers.points import AUTO, HOPELESS, QUADRATURE, Points, quick_points, rough_log_omega_h2
-from bayes_freezein.solvers.quadrature import LEVELS
-from bayes_freezein.solvers.traced import Engine, LeanEngine, OdeEngine, QuadratureEngine
+from bayes_freezein.solvers.freeze_out import rough_log_omega_h2
+from bayes_freezein.solvers.interface import HOPELESS, LEVELS, Solver
+from bayes_freezein.solvers.mapping import Values
+from bayes_freezein.solvers.ode import Ode
+from bayes_freezein.solvers.points import AUTO, Ladder, Points, quick_points
+from bayes_freezein.solvers.quadrature import Gauss, Quadrature
 
 PROBES = 640
 POWER_PROBES = 256
@@ -45,39 +48,38 @@ def plan(card: Card, tolerance: float, extra: ExtraTerm | None, rng: np.random.G
     scout.check_input()
     data, width = card.data, scout.width
     thin = not data.omega_h2.upper_limit and width < THICK
-    engine: Engine
+    solver: Solver
     pivot: Pivot | None = None
     broad = False
-    if scout.reaches_equilibrium():
+    if not Quadrature().takes(card.model):
+        solver = scout.ode_solver()
+    elif scout.reaches_equilibrium():
         if thin and len(axes) > 1 and scout.has_feeble_part():
             raise NoResultError(
                 "the priors hold both a feeble and a thermal solution, which cannot be weighed with several free "
                 "parameters; narrow the coupling's prior to one of them."
             )
-        engine = OdeEngine(tolerance, stiff=True)
+        solver = scout.ode_solver()
     elif thin and (couplings := scout.scalable_couplings()):
         on_ridge = scout.onto_ridge(couplings)
-        engine, loss = scout.engine_for(on_ridge)
+        solver, loss = scout.quadrature_for(on_ridge)
         corrections = 0 if loss < width / 4 else 1 if loss < 0.05 else 3
-        pivot = Couplings(couplings, engine, card.log_observed, width, corrections)
+        pivot = Couplings(couplings, solver, card.log_observed, width, corrections)
         broad = scout.share_within_prior(on_ridge, couplings[0]) > 0.2
     else:
-        engine, _ = scout.engine_for(scout.probes)
+        solver, _ = scout.quadrature_for(scout.probes)
 
     lines = [Lines(card, axes, name, scout.probes, tolerance, width) for name in axes if thin and not broad]
     if pivot is None and len(lines) > 1 and (best := max(lines, key=lambda each: each.merit)).merit > (0, 0):
-        pivot = Root((best.name,), engine, card.log_observed, width, best.slope, best.grid[[0, -1]])
+        pivot = Root((best.name,), solver, card.log_observed, width, best.slope, best.grid[[0, -1]])
     pivots = pivot.names if pivot else ()
     names = (*pivots, *(name for name in axes if name not in pivots))
     peaks = max((each.peaks(names, pivots) for each in lines if each.name not in pivots), key=len, default=[])
 
-    constraints = tuple(name for name in ("lyman_alpha", "bbn") if getattr(data, name))
     observed = data.omega_h2
-    likelihood = Likelihood(
-        observed.value, width * observed.value, data.limits, 1.0, observed.upper_limit, constraints, extra
-    )
+    likelihood = Likelihood(observed.value, width * observed.value, data.constraints, 1.0, observed.upper_limit, extra)
     relaxation = Relaxation(1.0, np.array([*(axes[name].free[1] for name in pivots), 1.0]), -30.0)  # type: ignore[arg-type]
-    target = Target(card.model, axes, names, likelihood, engine, engine, pivot, relaxation).with_()
+    target = Target(card.model, axes, names, likelihood, solver, solver, pivot, relaxation).with_()
     return Plan(target, draws, peaks, scout.theory_error)
 
 
@@ -92,15 +94,15 @@ class _Scout:
 
     @cached_property
     def points(self) -> Points:
-        """The coarsest quadrature at the probes."""
-        return quick_points(self.card.model, self.probes)
+        """The fastest solver's results at the probes."""
+        return quick_points(self.card.model, self.probes, flags=self.card.data.flags)
 
     @cached_property
     def theory_error(self) -> float:
         """The card's, or for "eos" the rms shift between the built-in tables over the prior."""
         if (given := self.card.data.omega_h2.theory_error) != "eos":
             return float(given)
-        if not isinstance(self.card.model.eos, TabulatedEos):
+        if not isinstance(self.card.model.unpulled_eos, TabulatedEos):
             raise InputError('theory_error = "eos" compares tables, but this model has a constant g; give a number.')
         one, other = (quick_points(self.card.model.with_eos(name), self.probes).log_free_omega_h2 for name in BUILT_IN)
         return float(np.sqrt(np.mean((one - other)[~self.points.failed] ** 2)))
@@ -116,8 +118,9 @@ class _Scout:
         for where, error in self.points.failures:
             if self.points.failed.all() and where.any() and isinstance(error, InputError):
                 raise error
-        if self.card.data.lyman_alpha and "wdm_mass_keV" not in self.points.quantities:
-            raise InputError("lyman_alpha needs a momentum spectrum, which this kind of production does not define.")
+        for name, constraint in self.card.data.constraints.items():
+            if name not in self.points.flags:
+                raise InputError(f"{name} needs {constraint.needs}.")
 
     def at_extreme(self, strongest: bool) -> Values:
         """The probes with every free coupling at one end of its prior."""
@@ -197,14 +200,23 @@ class _Scout:
         low, high = np.quantile(self.probes[name], [0.005, 0.995])
         return float(np.mean((values[name] > low) & (values[name] < high)))
 
-    def engine_for(self, values: Values) -> tuple[Engine, float]:
+    def quadrature_for(self, values: Values) -> tuple[Solver, float]:
         """The cheapest quadrature that serves at the points that could matter, and the most back-reaction there."""
+        level, points, matters = self._least_level(Quadrature, values)
+        loss = float(np.max((points.log_free_omega_h2 - points.log_omega_h2)[matters], initial=0))
+        lean = matters.sum() > 50 and points.error[matters].max() + 10 * loss < 2 * self.tolerance
+        return (Gauss if lean else Quadrature)(level), loss
+
+    def ode_solver(self) -> Solver:
+        """The cheapest ODE solver that serves at the probes that could matter."""
+        return Ode(self._least_level(Ode, self.probes)[0])
+
+    def _least_level(self, method: type[Quadrature | Ode], values: Values) -> tuple[int, Points, NDArray]:
+        """The first level at which a method nearly always meets the tolerance, its results, and those that matter."""
         for level in LEVELS[:-1]:
-            points = QUADRATURE(self.card.model, values, np.inf, level=level)
+            points = Ladder(method.name, (method(level),))(self.card.model, values, np.inf, self.card.data.flags)
             miss = points.log_omega_h2 - self.card.log_observed
             matters = ~points.failed & (points.error < HOPELESS) & (miss < 1) & (miss > -30)
             if np.sum(matters & (points.error > self.tolerance)) <= 0.02 * matters.sum():
                 break
-        loss = float(np.max((points.log_free_omega_h2 - points.log_omega_h2)[matters], initial=0))
-        lean = matters.sum() > 50 and points.error[matters].max() + 10 * loss < 2 * self.tolerance
-        return (LeanEngine if lean else QuadratureEngine)(level), loss
+        return level, points, matters

@@ -14,13 +14,10 @@ from jax import Array
 
 from bayes_freezein.bayes.priors import LOG_ROOT_2_PI
 from bayes_freezein.numerics.types import Scalar
-from bayes_freezein.physics import constraints
-from bayes_freezein.physics.constraints import Limits
-from bayes_freezein.physics.history import History
-from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.constraints.base import Constraint
+from bayes_freezein.physics.prediction import Prediction
 
 ExtraTerm = Callable[[Mapping[str, Scalar]], Scalar]
-SIGMAS_AT_95 = 1.959964
 
 
 class Relaxation(NamedTuple):
@@ -34,27 +31,21 @@ class Relaxation(NamedTuple):
     """The level of the relaxed density where the model is invalid."""
 
 
-def everything(model: Model, log_omega_h2: Scalar) -> dict[str, Scalar]:
-    """What a user's own term is given."""
-    return model.values() | model.derived() | {"omega_h2": jnp.exp(log_omega_h2)}
-
-
 def shoulder(excess: Scalar, width: Scalar) -> Array:
     """A log density that falls off beyond a wall like a Gaussian of this width, and then only linearly."""
     return -2 * (jnp.sqrt(1 + (excess / width) ** 2 / 2) - 1)
 
 
 class Likelihood(eqx.Module):
-    """The relic density, and optionally the Lyman-alpha forest, nucleosynthesis and a user's own term."""
+    """The relic density, and any constraints and user's own term."""
 
     observed: Scalar
     error: Scalar
     """With any theory error."""
-    limits: Limits
+    constraints: dict[str, Constraint]
     constraint_weight: Scalar
     """1, or 0 to see the posterior without the constraints."""
     upper_limit: bool = eqx.field(static=True)
-    constraints: tuple[str, ...] = eqx.field(static=True)
     extra: ExtraTerm | None = eqx.field(static=True)
 
     @property
@@ -75,27 +66,13 @@ class Likelihood(eqx.Module):
         gentle = self.relic(jnp.log(self.observed)) + shoulder(excess, relaxation.softness * relaxation.spreads[-1] / 2)
         return jnp.where(excess > 0, jnp.maximum(self.relic(log_omega_h2), gentle), self.relic(log_omega_h2))
 
-    def constraint_terms(
-        self, model: Model, history: History, log_omega_h2: Scalar, softness: Scalar
-    ) -> dict[str, Array]:
-        """Each constraint's exact and relaxed log likelihood.
-
-        A published 95% limit is taken as that of a half-Gaussian in a quantity that vanishes for cold dark
-        matter in a standard history: the warm share over m_wdm, Delta N_eff, and the lifetime 1/T^2 of what reheats
-        the plasma.
-        """
-        ratios = {}
-        if "lyman_alpha" in self.constraints:
-            velocity = constraints.rms_velocity(model, history)
-            assert velocity is not None
-            ratios["lyman_alpha"] = constraints.warmth(velocity, log_omega_h2, self.limits)[None]
-        if "bbn" in self.constraints:
-            ratios["bbn"] = constraints.bbn_ratios(model, history, self.limits)
-        return {name: _half_gaussian(SIGMAS_AT_95 * each, 1 / softness) for name, each in ratios.items()}
+    def constraint_terms(self, prediction: Prediction, softness: Scalar) -> dict[str, Array]:
+        """Each constraint's exact and relaxed log likelihood."""
+        exact = {name: constraint.log_likelihood(prediction) for name, constraint in self.constraints.items()}
+        return {name: jnp.stack([log, _relaxed(log, knee=1 / softness)]) for name, log in exact.items()}
 
 
-def _half_gaussian(sigmas: Array, knee: Scalar) -> Array:
-    """The log likelihood, and a relaxed one that beyond `knee` falls only as a power."""
-    sigmas = jnp.minimum(sigmas, 1e100)
-    gentle = -(jnp.minimum(sigmas, knee) ** 2) / 2 - knee**2 * jnp.log(jnp.maximum(sigmas / knee, 1))
-    return jnp.stack([-(sigmas**2) / 2, gentle]).sum(axis=1)
+def _relaxed(log_likelihood: Array, knee: Scalar) -> Array:
+    """The same down to that of `knee` standard deviations, and from there on only the logarithm of a power."""
+    at_knee = -(knee**2) / 2
+    return jnp.maximum(log_likelihood, at_knee) + at_knee * jnp.log(jnp.maximum(log_likelihood / at_knee, 1))

@@ -188,4 +188,4 @@ class _Chains:
 
 def lockstep(target: Target) -> bool:
     """Whether chains run as one vectorised program rather than in threads: on a GPU, or to share SciPy's steps."""
-    return jax.default_backend() != "cpu" or not target.engine.compiled
+    return jax.default_backend() != "cpu" or not target.solver.compiled

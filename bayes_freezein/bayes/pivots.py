@@ -23,8 +23,7 @@ from bayes_freezein.numerics.roots import safeguarded_newton
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers.points import HOPELESS
-from bayes_freezein.solvers.traced import Engine
+from bayes_freezein.solvers.interface import HOPELESS, Solver
 
 _STEP = 1e-3  # for slopes, in the free coordinate
 _ROOT_TOLERANCE = 1e-3  # loose, because two more Newton steps follow
@@ -44,7 +43,7 @@ class Pivot(eqx.Module):
     """A way to find the ridge."""
 
     names: tuple[str, ...] = eqx.field(static=True)
-    engine: Engine
+    solver: Solver
     log_observed: Scalar
     width: Scalar
     """The datum's relative error."""
@@ -81,13 +80,14 @@ class Couplings(Pivot):
         start = [centre[0], *(centre[1:] + scale * u[1:])]
         couplings = {name: axes[name].facts.value(free, jnp) for name, free in zip(self.names, start, strict=True)}
         point = model.replace({**values, **couplings})
-        history = _sample(self.engine, model, {**values, **couplings})
-        free_root = self.log_observed - point.log_omega_h2(history.log_free_yield())
+        history = _sample(self.solver, model, {**values, **couplings})
+        free_root = self.log_observed - point.total_log_omega_h2(history.log_free_yields())
 
         def correct(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
             """Measure what back-reaction takes from ln Y, and solve as if that were proportional to the rate."""
-            boosted = history.boosted(carry[0])
-            loss = jnp.clip(boosted.log_free_yield() - self.engine(model, values, boosted).log_yield, 0, 0.3)
+            boosted = history.boosted(carry[0], model)
+            solved = point.total_log_omega_h2(self.solver.solve(model, values, boosted).log_yields)
+            loss = jnp.clip(point.total_log_omega_h2(boosted.log_free_yields()) - solved, 0, 0.3)
             boost = carry[0]
             for _step in range(2):
                 grown = loss * jnp.exp(boost - carry[0])
@@ -101,25 +101,25 @@ class Couplings(Pivot):
         thickness = self._thickness(axes[self.names[0]], slope * power[0])
         boost += jnp.abs(power[0]) * thickness * u[0]
         return Placement(
-            jnp.stack(start) + boost / power, jnp.log(thickness) + jnp.log(scale).sum(), history.boosted(boost)
+            jnp.stack(start) + boost / power, jnp.log(thickness) + jnp.log(scale).sum(), history.boosted(boost, model)
         )
 
 
 @jax.custom_vjp
-def _sample(engine: Engine, model: Model, values: dict[str, Array]) -> History:
+def _sample(solver: Solver, model: Model, values: dict[str, Array]) -> History:
     """A history whose derivative, which costs five times its value, is skipped where nothing depends on it.
 
     That is usual: along the ridge, with a prior that is flat in the pivot, the density is the other priors'.
     """
-    return engine.sample(model.replace(values))
+    return solver.sample(model.replace(values))
 
 
-def _sample_backward(arguments: tuple[Engine, Model, dict[str, Array]], cotangent: History) -> tuple[None, None, Any]:
-    engine, model, values = arguments
+def _sample_backward(arguments: tuple[Solver, Model, dict[str, Array]], cotangent: History) -> tuple[None, None, Any]:
+    solver, model, values = arguments
     sizes = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(cotangent) if leaf.dtype == float]
 
     def exact() -> dict[str, Array]:
-        return jax.vjp(lambda values: engine.sample(model.replace(values)), values)[1](cotangent)[0]
+        return jax.vjp(lambda values: solver.sample(model.replace(values)), values)[1](cotangent)[0]
 
     return (
         None,
@@ -152,9 +152,9 @@ class Root(Pivot):
             def miss(free: Array) -> Array:
                 moved = {**values, name: axis.facts.value(free, jnp)}
                 point = model.replace(moved)
-                history = self.engine.sample(point)
-                log_yield, error = self.engine(model, moved, history)
-                return point.log_omega_h2(jnp.where(error < HOPELESS, log_yield, history.log_free_yield()))
+                history = self.solver.sample(point)
+                log_yields, error = self.solver.solve(model, moved, history)
+                return point.total_log_omega_h2(jnp.where(error < HOPELESS, log_yields, history.log_free_yields()))
 
             below, above = jax.vmap(miss)(free + step * np.array([-1.0, 1.0])) - self.log_observed
             return (below + above) / 2, sign * jnp.maximum(sign * (above - below) / (2 * step), 1e-9)

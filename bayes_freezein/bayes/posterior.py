@@ -15,7 +15,7 @@ from bayes_freezein.bayes import arviz_boundary
 from bayes_freezein.errors import InputError
 from bayes_freezein.formatting import Printable, aligned, rounded
 from bayes_freezein.io.files import atomic, check_format
-from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.physics.constraints.built_in import CONSTRAINTS, MEANINGS, in_order
 from bayes_freezein.provenance import versions
 
 if TYPE_CHECKING:
@@ -113,7 +113,17 @@ class Posterior(Printable):
             "prior_dominated": bool(self.facts["prior_dominated"]),
             "second_solution": self.facts["solutions"] > 1,
         }
-        return tuple(flag for flag in FLAGS if raised.get(flag))
+        return in_order(flag for flag in raised if raised[flag])
+
+    def flag_meaning(self, flag: str) -> str:
+        """What a flag tells the user. Those of the user's own constraints are stored with the draws."""
+        return MEANINGS[flag] if flag in MEANINGS else self.facts["constraints"][flag]["meaning"]
+
+    def constraint_method(self, name: str) -> str:
+        """Where a constraint comes from, and how it was read. Runs from before 0.3 stored only its limits."""
+        if "constraints" in self.facts:
+            return self.facts["constraints"][name]["method"]
+        return CONSTRAINTS[name].source.format(**self.facts["data"][name])
 
     @cached_property
     def summary(self) -> "pd.DataFrame":

@@ -13,8 +13,10 @@ from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.survey import Sample
 from bayes_freezein.cards import Card
-from bayes_freezein.solvers.curve import yield_band
-from bayes_freezein.solvers.mapping import Values, derived_at, take
+from bayes_freezein.numerics.batching import take
+from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers.curve import QUANTILES, yield_band
+from bayes_freezein.solvers.mapping import Values, derived_at
 from bayes_freezein.solvers.points import Points
 
 STORED_DRAWS = 4000
@@ -22,7 +24,11 @@ STORED_DRAWS = 4000
 BAND_DRAWS = 200
 PRIOR_DOMINATED = 0.1
 """The greatest distance between the posterior's and the prior's distribution functions that counts as none."""
-_EXTRA_LABELS = {"omega_h2": (r"\Omega h^2", ""), "wdm_mass_keV": (r"m_\mathrm{WDM}", "keV")}
+_EXTRA_LABELS = {
+    "omega_h2": (r"\Omega h^2", ""),
+    "wdm_mass_keV": (r"m_\mathrm{WDM}", "keV"),
+    "T_max": (r"T_\mathrm{max}", "GeV"),
+}
 
 
 def shared_groups(plan: Plan, unconstrained: Sample | None, rng: np.random.Generator) -> dict[str, xr.Dataset]:
@@ -47,16 +53,16 @@ def record(
     flat, shape = outcome.flat(), next(iter(outcome.values.values())).shape
     values = {name: flat[name] for name in card.priors}
     columns = values | _varying(derived_at(card.model, values)) | {"omega_h2": np.exp(points.log_omega_h2)}
-    if "wdm_mass_keV" in points.quantities and not points.flags["thermalised"].any():
+    columns |= _varying(points.results)
+    if np.isfinite(points.quantities.get("wdm_mass_keV", np.nan)).all():
         columns |= _varying({"wdm_mass_keV": points.quantities["wdm_mass_keV"]})
     groups = {"posterior": dataset({name: column.reshape(shape) for name, column in columns.items()})}
     if outcome.sample_stats:
         groups["sample_stats"] = dataset(outcome.sample_stats)
     if outcome.history:
         groups["history"] = xr.Dataset({name: ("step", column) for name, column in outcome.history.items()})
-    z, band = yield_band(card.model, take(values, np.linspace(0, len(points.error) - 1, BAND_DRAWS).astype(int)))
-    coordinates = {"quantile": [0.025, 0.5, 0.975], "z": z}
-    groups["yield_band"] = xr.Dataset({"log_omega_h2": (("quantile", "z"), band)}, coordinates)
+    some = take(values, np.linspace(0, len(points.error) - 1, BAND_DRAWS).astype(int))
+    groups["yield_band"] = _band_group(card.model, some)
 
     known = card.model.parameters()
     labels = {name: (known[name].label, known[name].unit) for name in columns if name in known} | _EXTRA_LABELS
@@ -70,13 +76,26 @@ def record(
             name: [end if np.isfinite(end) else None for end in axis.bounds.tolist()]
             for name, axis in plan.target.axes.items()
         },
-        data=card.data.model_dump() | {"own_likelihood": plan.target.likelihood.extra is not None},
+        data=card.data.to_dict() | {"own_likelihood": plan.target.likelihood.extra is not None},
+        constraints={
+            name: {"meaning": each.meaning, "method": each.method()} for name, each in card.data.constraints.items()
+        },
         theory_error=plan.theory_error,
         flag_fractions={flag: float(where.mean()) for flag, where in points.flags.items()},
         prior_dominated=[name for name in values if _distance(values[name], plan.prior_draws[name]) < PRIOR_DOMINATED],
         solutions=max(len(plan.peaks), 1),
         **facts,
     )
+
+
+def _band_group(model: Model, values: Values) -> xr.Dataset:
+    band, along = yield_band(model, values), ("quantile", "z")
+    variables = {
+        "log_omega_h2": (along, band.log_omega_h2),
+        "log_hubble_ratio": (along, band.log_hubble_ratio),
+        "log_yield": ((*along, "species"), band.log_yields),
+    }
+    return xr.Dataset(variables, {"quantile": list(QUANTILES), "z": band.z, "species": list(model.wiring.names)})
 
 
 def _varying(columns: Values) -> dict[str, NDArray]:

@@ -14,7 +14,6 @@ from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import InputError
 from bayes_freezein.formatting import Printable, aligned, rounded
 from bayes_freezein.io.files import PathLike, check_format, read_text, together, write_bytes, write_text
-from bayes_freezein.physics.validity import FLAGS
 
 FORMAT_VERSION = 1
 BAYES_FACTOR_CAVEAT = (
@@ -60,7 +59,9 @@ class Run(Printable):
         for flag in self.flags:
             share = facts["flag_fractions"].get(flag)
             detail = f" ({share:.0%} of the posterior)" if share else ""
-            lines.append((flag, FLAGS[flag] + (f": {', '.join(facts[flag])}" if flag in facts else detail)))
+            if flag == "prior_dominated":
+                detail = f": {', '.join(facts[flag])}"
+            lines.append((flag, self.best.flag_meaning(flag) + detail))
         return lines
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:

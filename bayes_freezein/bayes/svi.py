@@ -39,7 +39,7 @@ def fit(target: Target, survey: Survey, settings: Inference, separate_peaks: boo
     count, proposal = settings.chains * settings.draws, guides[-1].defensive()
     needed = max(settings.ess, 1000)
     sample = Sample.draw(target, proposal, BATCH, rng)
-    while (size := effective_size(sample.log_weights)) < max(needed, count if target.engine.compiled else 0):
+    while (size := effective_size(sample.log_weights)) < max(needed, count if target.solver.compiled else 0):
         if len(sample.u) > 50 * max(needed, count):
             raise NoResultError(
                 "the variational guide does not fit the posterior: too few draws count. Use --method nuts."
@@ -98,7 +98,7 @@ def _program(target: Target, start: Mixture) -> tuple[SVI, Any]:
             numpyro.factor("log_density", log_density(guide, u).mean(axis=0) @ jnp.exp(guide.log_weights))
 
     def log_p(guide: Mixture, u: Array) -> Array:
-        together = None if target.engine.compiled else u.size // size
+        together = None if target.solver.compiled else u.size // size
         return jax.lax.map(partial(log_relaxed, target), u.reshape(-1, size), batch_size=together).reshape(u.shape[:2])
 
     def log_q(guide: Mixture, u: Array) -> Array:

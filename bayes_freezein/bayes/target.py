@@ -11,15 +11,15 @@ from jax import Array
 from jax.tree_util import Partial
 from numpy.typing import NDArray
 
-from bayes_freezein.bayes.likelihood import Likelihood, Relaxation, everything, shoulder
+from bayes_freezein.bayes.likelihood import Likelihood, Relaxation, shoulder
 from bayes_freezein.bayes.pivots import Pivot
 from bayes_freezein.bayes.priors import LOG_ROOT_2_PI, Axis
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.prediction import Prediction
+from bayes_freezein.solvers.interface import HOPELESS, Solver
 from bayes_freezein.solvers.mapping import map_points
-from bayes_freezein.solvers.points import HOPELESS
-from bayes_freezein.solvers.traced import Engine
 
 
 class Evaluation(NamedTuple):
@@ -44,9 +44,9 @@ class Target(eqx.Module):
     names: tuple[str, ...] = eqx.field(static=True)
     """The coordinates' order: pivots first."""
     likelihood: Likelihood
-    classical: Engine
+    classical: Solver
     """Finds the ridge, and supplies the history."""
-    engine: Engine
+    solver: Solver
     """Gives the likelihood its density."""
     pivot: Pivot | None
     relaxation: Relaxation
@@ -83,11 +83,12 @@ class Target(eqx.Module):
 
         point = self.model.replace(values)
         history = history or self.classical.sample(point)
-        log_yield, error = self.engine(self.model, values, history)
-        log_omega_h2 = point.log_omega_h2(log_yield)
+        log_yields, error = self.solver.solve(self.model, values, history)
+        log_omega_h2 = point.total_log_omega_h2(log_yields)
         solved = error < HOPELESS
         if self.pivot:  # beyond the bounds only the ridge's own cross-section continues
-            log_omega_h2 = jnp.where(inside, log_omega_h2, self.pivot.log_observed + self.pivot.width * u[0])
+            shift = jnp.where(inside, 0.0, self.pivot.log_observed + self.pivot.width * u[0] - log_omega_h2)
+            log_yields, log_omega_h2 = log_yields + shift, log_omega_h2 + shift
             log_relic = jnp.stack([self.likelihood.relic(log_omega_h2)] * 2)
             solved |= ~inside
         else:
@@ -96,11 +97,13 @@ class Target(eqx.Module):
                 [self.likelihood.relic(log_omega_h2), self.likelihood.relaxed_relic(log_omega_h2, self.relaxation)]
             )
 
-        terms = self.likelihood.constraint_terms(point, history, log_omega_h2, self.relaxation.softness)
+        prediction = Prediction(point, history, log_yields)
+        terms = self.likelihood.constraint_terms(prediction, self.relaxation.softness)
         log_density = log_prior + log_relic + self.likelihood.constraint_weight * sum(terms.values())
         if self.likelihood.extra is not None:
-            log_density += jnp.sum(self.likelihood.extra(everything(point, log_omega_h2)))
-        checks = [solved, history.start.converges, jnp.isfinite(log_density).all(), history.log_peak > LOG_ZERO / 2]
+            log_density += jnp.sum(self.likelihood.extra(prediction.values))
+        checks = [solved, history.start.converges, jnp.isfinite(log_density).all()]
+        checks += [budget.log_peak > LOG_ZERO / 2 for budget in prediction.budgets]
         valid = jnp.all(jnp.array([*checks, *(holds for holds, _ in point.requirements())]))
         floor = self.relaxation.log_floor - jnp.sum(u**2 / 2 + LOG_ROOT_2_PI)
         return Evaluation(
@@ -115,7 +118,7 @@ class Target(eqx.Module):
 
     def at(self, u: NDArray) -> Evaluation:
         """The target at many points, on every core."""
-        return map_points(Partial(_evaluate, self), self.model, {}, u, lanes=self.engine.lanes)
+        return map_points(Partial(_evaluate, self), self.model, {}, u, lanes=self.solver.lanes)
 
 
 def _evaluate(target: Target, model: Model, u: Array) -> Evaluation:

@@ -11,10 +11,34 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from bayes_freezein.cards.schema import Data, Inference, Prior
+from bayes_freezein.cards.schema import Inference, Observation, Prior
 from bayes_freezein.errors import InputError
-from bayes_freezein.physics.fingerprint import fingerprint
+from bayes_freezein.physics.constraints.base import Constraint, Flag
+from bayes_freezein.physics.constraints.built_in import CONSTRAINTS, FLAGS
+from bayes_freezein.physics.fingerprint import fingerprint, part_fingerprint
 from bayes_freezein.physics.model import Model
+
+
+@dataclass(frozen=True)
+class Observations:
+    """A card's [data]."""
+
+    omega_h2: Observation
+    constraints: dict[str, Constraint]
+    """Those that are turned on, by the names of their flags."""
+
+    @property
+    def flags(self) -> dict[str, Flag]:
+        """All that a result is checked against. A built-in constraint that is off has its default limits."""
+        return FLAGS | self.constraints
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain data, which is equal for two cards if they fit the same observations."""
+        described: dict[str, Any] = {"omega_h2": self.omega_h2.model_dump()} | dict.fromkeys(CONSTRAINTS)
+        for name, constraint in self.constraints.items():
+            is_built_in = type(constraint) is type(CONSTRAINTS.get(name))
+            described[name] = dict(vars(constraint)) if is_built_in else part_fingerprint(name, constraint)
+        return described
 
 
 @dataclass(frozen=True)
@@ -26,7 +50,7 @@ class Card:
     priors: dict[str, Any]
     """A `Prior` or a NumPyro distribution for each free parameter."""
     grids: dict[str, NDArray]
-    data: Data
+    data: Observations
     inference: Inference
     document: dict[str, Any]
     """The tables as given, after `set`, with absolute paths."""
@@ -69,9 +93,7 @@ class Card:
             name: f"{len(grid)} values {hashlib.sha256(grid.tobytes()).hexdigest()[:8]}"
             for name, grid in self.grids.items()
         }
-        return (
-            fingerprint(self.model) | _writable(priors) | grids | self.data.model_dump() | {"order": [*priors, *grids]}
-        )
+        return fingerprint(self.model) | _writable(priors) | grids | self.data.to_dict() | {"order": [*priors, *grids]}
 
     def toml(self) -> str:
         """The card as text. What only Python can express, such as a function, appears by name."""

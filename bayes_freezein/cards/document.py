@@ -8,16 +8,17 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bayes_freezein.cards.kinds import COSMOLOGIES, PRODUCTIONS
+from bayes_freezein.cards.kinds import COSMOLOGIES, KIND_NAMES, PRODUCTIONS, variant
 from bayes_freezein.cards.schema import DATA_TABLES, Data, Inference
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.io.files import PathLike, read_text
 from bayes_freezein.physics.component import Component
 from bayes_freezein.physics.eos import BUILT_IN
-from bayes_freezein.physics.model import DarkMatter
+from bayes_freezein.physics.species import DarkMatter, Species
 
 Document = dict[str, Any]
-SECTIONS = ("dark_matter", "production", "cosmology", "data", "inference")
+MODEL_SECTIONS = ("dark_matter", "species", "production", "cosmology")
+SECTIONS = (*MODEL_SECTIONS, "data", "inference")
 CURVE_KEYS = ("file", "columns", "function")
 _KINDS: dict[str, Mapping[str, type[Component]]] = {"production": PRODUCTIONS, "cosmology": COSMOLOGIES}
 
@@ -37,7 +38,7 @@ def read(path: PathLike) -> Any:
 
 
 def normalise(tables: Mapping[str, Any], folder: Path) -> Document:
-    """A copy with every section present, components as tables, and paths absolute."""
+    """A copy with every section but an empty [[species]] present, components as tables, and paths absolute."""
     for section, entry in tables.items():
         if section not in SECTIONS:
             if not isinstance(entry, Mapping | list | Component):
@@ -49,10 +50,16 @@ def normalise(tables: Mapping[str, Any], folder: Path) -> Document:
     document: Document = {}
     for section in SECTIONS:
         entry = tables.get(section, {"kind": "standard"} if section == "cosmology" else {})
-        if section == "production" and isinstance(entry, Mapping) and _holds_channels(entry):
-            entry = [{"name": name} | _table(channel, section, folder) for name, channel in entry.items()]
-        if section == "production" and isinstance(entry, list | tuple):
-            document[section] = _channels([_table(channel, section, folder) for channel in entry])
+        if section in ("species", "production") and isinstance(entry, Mapping) and _holds_tables(entry, section):
+            entry = [{"name": name} | _table(part, section, folder) for name, part in entry.items()]
+        if section == "species":
+            if entry:
+                listed = entry if isinstance(entry, list | tuple) else [entry]
+                document[section] = _named([_table(species, section, folder) for species in listed], section)
+        elif section == "production" and isinstance(entry, list | tuple):
+            channels = [_table(channel, section, folder) for channel in entry]
+            is_lone = len(channels) == 1 and "name" not in channels[0]
+            document[section] = channels[0] if is_lone else _named(channels, section)
         else:
             document[section] = _table(entry, section, folder)
     return document
@@ -60,40 +67,45 @@ def normalise(tables: Mapping[str, Any], folder: Path) -> Document:
 
 def parts(document: Document) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Each table of the model, with its section and the prefix of its parameters."""
-    for section in SECTIONS[:3]:
-        for table in document[section] if isinstance(document[section], list) else [document[section]]:
-            yield section, f"{table['name']}." if isinstance(document[section], list) else "", table
+    for section in MODEL_SECTIONS:
+        entry = document.get(section, [])
+        if isinstance(entry, list):
+            yield from ((section, f"{table['name']}.", table) for table in entry)
+        else:
+            yield section, "", entry
 
 
 def component_class(section: str, table: Mapping[str, Any]) -> type[Component]:
     """The class that a table describes."""
     if section == "dark_matter":
         return DarkMatter
+    if section == "species":
+        return Species
     if (kind := table.get("kind")) is None:
         raise InputError(f"[{section}] needs a kind; choose from {', '.join(_KINDS[section])}.")
     if isinstance(kind, type) and issubclass(kind, Component):
         return kind
     if not isinstance(kind, str) or kind not in _KINDS[section]:
         raise unknown("kind", kind, _KINDS[section], f"[{section}]")
-    return _KINDS[section][kind]
+    return variant(_KINDS[section][kind], table)
 
 
 def keys(section: str, table: Mapping[str, Any]) -> list[str]:
     """The keys that a user may write in a table, apart from `kind` and `name`."""
     cls = component_class(section, table)
-    names = [
-        field.name for field in dataclasses.fields(cls) if field.name in cls.parameters() or "options" in field.metadata
-    ]
+    names = [*cls.parameters(table), *(field.name for field in dataclasses.fields(cls) if "key" in field.metadata)]
     holds_a_curve = cls.holds_curve and "object" not in table
     return [*names, *["eos_columns"] * ("eos" in names), *CURVE_KEYS * holds_a_curve]
 
 
 def assign(document: Document, settings: Mapping[str, Any]) -> None:
-    """Apply `--set`. A name is bare, `channel.name`, or `table.name`; kinds go first, as they decide the keys.
+    """Apply `--set`. A name is bare, `channel.name`, or `table.name`; whatever decides the keys goes first.
 
     A bare name that the model shares with [data] or [inference], as a user's own parameter may, is the model's.
     """
-    for name, value in sorted(settings.items(), key=lambda item: not item[0].endswith("kind")):
+    for name, value in sorted(
+        settings.items(), key=lambda item: (not item[0].endswith("kind"), "segments" not in item[0])
+    ):
         if name.rpartition(".")[2] == "kind":
             _assign_kind(document, name, value)
             continue
@@ -162,36 +174,47 @@ def _assign_parameter(section: str, table: dict[str, Any], key: str, value: Any)
     _resolve_paths(table, Path.cwd())
 
 
-def _holds_channels(entry: Mapping[str, Any]) -> bool:
+def _holds_tables(entry: Mapping[str, Any], section: str) -> bool:
+    """Whether a section is a dict of tables by name, and not one table whose numbers have priors."""
+    telling_key = "kind" if section == "production" else "mass"
     return bool(entry) and all(
-        isinstance(value, Component) or (isinstance(value, Mapping) and "kind" in value) for value in entry.values()
+        isinstance(value, Component) or (isinstance(value, Mapping) and telling_key in value)
+        for value in entry.values()
     )
 
 
-def _channels(tables: list[dict[str, Any]]) -> Any:
-    if len(tables) == 1 and "name" not in tables[0]:
-        return tables[0]
+def _named(tables: list[dict[str, Any]], section: str) -> list[dict[str, Any]]:
     names = [table.get("name") for table in tables]
     if not tables or not all(isinstance(name, str) and re.fullmatch(r"\w[\w +>()-]*", name) for name in names):
         raise InputError(
-            "each [[production]] table needs a name that starts with a letter and has no dot, slash or quote."
+            f"each [[{section}]] table needs a name that starts with a letter and has no dot, slash or quote."
         )
     if len(set(names)) < len(names) or set(names) & {*SECTIONS, *Data.model_fields}:
-        raise InputError("each [[production]] table needs a name of its own, which is not a table's.")
+        raise InputError(f"each [[{section}]] table needs a name of its own, which is not a table's.")
     return tables
 
 
 def _table(entry: Any, section: str, folder: Path) -> dict[str, Any]:
     if isinstance(entry, Component):
-        names = {cls: name for name, cls in _KINDS.get(section, {}).items()}
-        table = {} if section == "dark_matter" else {"kind": names.get(type(entry), type(entry))}
-        public = keys(section, table | {"object": entry})
-        table |= {key: value for key in public if (value := getattr(entry, key, None)) is not None}
-        # What a table cannot say, such as a curve or a field that is not a number, stays in the object.
-        return table | ({"object": entry} if any(f.name not in public for f in dataclasses.fields(entry)) else {})
+        return _component_table(entry, section)
     if not isinstance(entry, Mapping):
         raise InputError(f"[{section}] must be a single table.")
     return _resolve_paths(dict(entry), folder)
+
+
+def _component_table(part: Component, section: str) -> dict[str, Any]:
+    table = {"kind": KIND_NAMES.get(type(part), type(part))} if section in _KINDS else {}
+    fields = {field.name: field for field in dataclasses.fields(part)}
+    settings = {name: getattr(part, name) for name, field in fields.items() if "key" in field.metadata}
+    numbers = {name: part.parameter_value(name) for name in part.own_parameters()}
+    table |= {key: value for key, value in (numbers | settings).items() if value is not None}
+    # What a table cannot say, such as a curve or a field that is not a number, stays in the object.
+    unsaid = [
+        name
+        for name in fields.keys() - numbers.keys() - settings.keys()
+        if not fields[name].metadata.get("holds_parameters")
+    ]
+    return table | ({"object": part} if unsaid else {})
 
 
 def _resolve_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From a card's tables to a checked `Card`."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
@@ -10,15 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.cards import document as tables
-from bayes_freezein.cards.card import Card, CardLike, support
+from bayes_freezein.cards.card import Card, CardLike, Observations, support
 from bayes_freezein.cards.schema import Data, Grid, Inference, Prior, validate
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.component import Component, Parameter
-from bayes_freezein.physics.eos import TabulatedEos, read_eos
+from bayes_freezein.physics.constraints.base import Constraint
+from bayes_freezein.physics.constraints.built_in import CONSTRAINTS, MEANINGS
+from bayes_freezein.physics.eos import DEFAULT_EOS, TabulatedEos, built_in_eos, read_eos
+from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.physics.model import Model
 
-MAX_CHANNELS = 16
-_OWN_KEYS = {"dark_matter": (), "production": ("kind", "name"), "cosmology": ("kind",)}
+MAX_CHANNELS = 32
+MAX_SPECIES = 8
+_OWN_KEYS = {"dark_matter": (), "species": ("name",), "production": ("kind", "name"), "cosmology": ("kind",)}
 
 
 def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_for: str | None = None) -> Card:
@@ -33,7 +38,7 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
     if isinstance(source, Card):
         label, source = source.label, source.document
     elif isinstance(source, Model):
-        source = {section: getattr(source, section) for section in tables.SECTIONS[:3]}
+        source = {section: getattr(source, section) for section in tables.MODEL_SECTIONS}
     elif not isinstance(source, Mapping):
         source, folder, label = tables.read(source), Path(source).parent, Path(source).stem
     assert isinstance(source, Mapping)
@@ -44,22 +49,34 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
 
     priors: dict[str, Any] = {}
     grids: dict[str, NDArray] = {}
-    built = [
-        (prefix, _component(section, prefix, table, priors, grids)) for section, prefix, table in tables.parts(document)
-    ]
-    data, inference = (
-        validate(Data, document["data"], "[data]"),
-        validate(Inference, document["inference"], "[inference]"),
-    )
+    built: dict[str, dict[str, Any]] = {section: {} for section in tables.MODEL_SECTIONS}
+    for section, prefix, table in tables.parts(document):
+        built[section][prefix.removesuffix(".")] = _component(section, prefix, table, priors, grids)
+    data = _observations(document["data"])
+    inference = validate(Inference, document["inference"], "[inference]")
     model = _assemble(built).varying([*priors, *grids, *solved])
+    _check_pull(model)
     return Card(model, priors, grids, data, inference, document, label)
+
+
+def _observations(table: Mapping[str, Any]) -> Observations:
+    """The [data] table, in which the Python API may put a constraint of the user's own under any name."""
+    own = {name: entry for name, entry in table.items() if isinstance(entry, Constraint)}
+    for name in own:
+        taken = name == "omega_h2" or name in MEANINGS.keys() - CONSTRAINTS.keys()
+        if taken or not re.fullmatch(r"[A-Za-z]\w*", str(name)):
+            raise InputError(f"{name!r} cannot name a constraint; use letters, digits and _, and no other flag's name.")
+    checked = validate(Data, {name: entry for name, entry in table.items() if name not in own}, "[data]")
+    limits = {name: given for name in CONSTRAINTS if (given := getattr(checked, name)) is not None}
+    built_in = {name: dataclasses.replace(CONSTRAINTS[name], **given.model_dump()) for name, given in limits.items()}
+    return Observations(checked.omega_h2, built_in | own)
 
 
 def _ensure_present(document: tables.Document, name: str) -> None:
     known = {
         prefix + key: (facts, table.get(key))
         for section, prefix, table in tables.parts(document)
-        for key, facts in tables.component_class(section, table).parameters().items()
+        for key, facts in tables.component_class(section, table).parameters(table).items()
     }
     if name not in known:
         raise unknown("parameter", name, known)
@@ -73,7 +90,7 @@ def _component(
 ) -> Component:
     """Build one part of the model, and move its priors and grids into the given dicts."""
     cls, where = tables.component_class(section, table), f"[{section}]"
-    fields, parameters = {field.name: field for field in dataclasses.fields(cls)}, cls.parameters()
+    fields, parameters = {field.name: field for field in dataclasses.fields(cls)}, cls.parameters(table)
     own, public = _OWN_KEYS[section], tables.keys(section, table)
     entries = {key: value for key, value in table.items() if key not in own}
     instance = entries.pop("object") if isinstance(entries.get("object"), cls) else None
@@ -81,6 +98,7 @@ def _component(
         if key not in public:
             raise unknown("key", key, [*public, *own], where)
 
+    _draw_anew(cls, entries)
     columns = entries.pop("eos_columns", None)
     if isinstance(entries.get("eos"), str) and Path(entries["eos"]).is_absolute():
         entries["eos"] = read_eos(entries["eos"], columns)
@@ -91,6 +109,8 @@ def _component(
             entries[key] = _number(prefix + key, value, parameters[key], priors, grids)
         elif key in fields and (options := fields[key].metadata.get("options")):
             entries[key] = _option(prefix + key, value, options)
+        elif key in fields and "species" in fields[key].metadata and not isinstance(value, str):
+            raise InputError(f"{prefix}{key} must be the name of one species, in quotes, not {value!r:.60}.")
     if cls.alternatives and len(entries.keys() & cls.alternatives) != 1:
         raise InputError(f"{where} needs exactly one of {' and '.join(cls.alternatives)}.")
 
@@ -103,6 +123,18 @@ def _component(
             options = ", ".join(map(repr, field.metadata.get("options", ())))
             raise InputError(f"{where} needs {key}{options and f': one of {options}'}.")
     return cls(**entries)
+
+
+def _draw_anew(cls: type[Component], entries: dict[str, Any]) -> None:
+    """Move a prior on a parameter that stands for several to each of those that is not given itself."""
+    for key, entry in list(entries.items()):
+        if _is_prior(entry) and (members := cls.stands_for(key, entries)):
+            del entries[key]
+            entries |= {member: entries.pop(member, entry) for member in members}
+
+
+def _is_prior(entry: Any) -> bool:
+    return hasattr(entry, "log_prob") or (isinstance(entry, Mapping) and "grid" not in entry)
 
 
 def _from_file_or_function(cls: Any, entries: dict[str, Any], where: str) -> Component:
@@ -134,7 +166,7 @@ def _number(name: str, entry: Any, facts: Parameter, priors: dict[str, Any], gri
         low, high = support(priors.setdefault(name, entry))
         value = (max(low, facts.low) + min(high, facts.high)) / 2
         value = value if np.isfinite(value) else float(np.clip(facts.typical, low, high))
-    elif isinstance(entry, Mapping) and "grid" not in entry:
+    elif _is_prior(entry):
         prior = priors[name] = validate(Prior, entry, f"the prior on {name}:")
         value, ends = prior.typical, [end for end in (prior.low, prior.high) if end is not None]
     elif isinstance(entry, Mapping | list | tuple | range) or np.ndim(entry) == 1:
@@ -163,21 +195,23 @@ def _float(name: str, entry: Any) -> float:
     return float(entry)
 
 
-def _assemble(built: list[tuple[str, Any]]) -> Model:
-    (_, dark_matter), *channels, (_, cosmology) = built
+def _check_pull(model: Model) -> None:
+    if model.cosmology.eos_pull is not None and digest(model.unpulled_eos) != digest(built_in_eos(DEFAULT_EOS)):
+        raise InputError(f"eos_pull shifts {DEFAULT_EOS} by its published error; leave out either eos or eos_pull.")
+
+
+def _assemble(built: dict[str, dict[str, Any]]) -> Model:
+    """The model from each section's components by name. A section with a single table has an empty name."""
+    species, channels, cosmology = built["species"], built["production"], built["cosmology"][""]
     if len(channels) > MAX_CHANNELS:
         raise InputError(f"a card may have at most {MAX_CHANNELS} production channels.")
-    production = {prefix[:-1]: channel for prefix, channel in channels} if channels[0][0] else channels[0][1]
-    if any(channel.conventions.window for _, channel in channels):
-        if len(channels) > 1 or cosmology.eos is not None or cosmology.T_reheat is not None:
-            raise InputError(
-                'the "paper" rate fixes g_* = 100 and its own range of x, so it takes no eos, T_reheat, '
-                'early_matter or second channel; use kind = "constant_sigma_v" for those.'
-            )
-    elif cosmology.eos is None:  # as an argument, not a constant, so that one program serves every table
-        cosmology = dataclasses.replace(cosmology, eos=channels[0][1].conventions.eos)
-    model = Model(dark_matter, production, cosmology)
-    names = [prefix + name for prefix, part in built for name in part.parameters()]
+    if len(species) > MAX_SPECIES:
+        raise InputError(f"a card may have at most {MAX_SPECIES} [[species]].")
+    model = Model(built["dark_matter"][""], channels.get("", channels), cosmology, species)
+    if cosmology.eos is None and isinstance(model.conventions.eos, str):
+        # As an argument, not a constant, so that one program serves every table.
+        model = dataclasses.replace(model, cosmology=dataclasses.replace(cosmology, eos=model.conventions.eos))
+    names = [prefix + name for prefix, part in model.parts() for name in part.own_parameters()]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"two parts of the model have a parameter {min(repeated)!r}; rename one.")
     if "omega_h2" in names:

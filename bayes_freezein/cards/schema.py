@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator, model_validator
 
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.physics.constraints import Limits
+from bayes_freezein.physics.constraints.built_in import CONSTRAINTS
 
 Positive = Annotated[float, Field(gt=0)]
 Method = Literal["bayesian-pinn", "svi", "nuts"]
@@ -108,27 +108,10 @@ class Observation(Table):
     upper_limit: bool = False
 
 
-class LymanAlpha(Table):
-    """The 95% lower limit on a thermal warm relic's mass."""
-
-    wdm_mass_keV: Positive = Limits().wdm_mass_keV
-
-
-class Nucleosynthesis(Table):
-    """The 95% limits on the lowest reheating temperature and on Delta N_eff."""
-
-    T_min: Positive = Limits().T_min
-    delta_N_eff: Positive = Limits().delta_N_eff
-
-
-class Data(Table):
-    """The [data] table."""
-
+class _Data(Table):
     omega_h2: Observation = Observation()
-    lyman_alpha: LymanAlpha | None = None
-    bbn: Nucleosynthesis | None = None
 
-    @field_validator("lyman_alpha", "bbn", mode="before")
+    @field_validator(*CONSTRAINTS, mode="before", check_fields=False)
     @classmethod
     def _switch(cls, entry: Any) -> Any:
         return ({} if entry else None) if isinstance(entry, bool) else entry
@@ -138,10 +121,17 @@ class Data(Table):
     def _bare_value(cls, entry: Any) -> Any:
         return entry if isinstance(entry, Mapping | Observation) else {"value": entry}
 
-    @property
-    def limits(self) -> Limits:
-        """The limits for the flags: the card's where it gives them, else the defaults."""
-        return Limits(**(self.lyman_alpha or LymanAlpha()).model_dump(), **(self.bbn or Nucleosynthesis()).model_dump())
+
+def _limits_table(name: str) -> type[Table]:
+    """A built-in constraint's table, whose keys are the constraint's fields."""
+    fields: dict[str, Any] = {key: (Positive, default) for key, default in vars(CONSTRAINTS[name]).items()}
+    return create_model(name, __base__=Table, **fields)
+
+
+_LIMITS = {name: _limits_table(name) for name in CONSTRAINTS}
+_SWITCHES: dict[str, Any] = {name: (table | None, None) for name, table in _LIMITS.items()}
+Data: Any = create_model("Data", __base__=_Data, **_SWITCHES)
+"""The [data] table: `omega_h2`, and each built-in constraint's limits, or None where it is off."""
 
 
 class Inference(Table):
@@ -172,7 +162,7 @@ class Inference(Table):
 
 
 _Table = TypeVar("_Table", bound=Table)
-DATA_TABLES: dict[str, type[BaseModel]] = {"omega_h2": Observation, "lyman_alpha": LymanAlpha, "bbn": Nucleosynthesis}
+DATA_TABLES: dict[str, type[BaseModel]] = {"omega_h2": Observation, **_LIMITS}
 
 
 def validate(table: type[_Table], entries: Any, where: str) -> _Table:

@@ -1,13 +1,15 @@
-"""The Boltzmann equation that every solver integrates.
+"""The Boltzmann system that every solver integrates.
 
-The clock is z = ln(m/T), and the unknown is W = ln Y (the paper's Eq. 13), where Y counts particles per unit
-of the *initial* entropy:
+The unknowns are the species' yields Y, which count particles per unit of the *initial* entropy. Each channel makes
+its product at the rate
 
-    dY/dz = source - single Y - pair Y^2,      source = R dt/dz a^3/S_initial
+    forward Y_parent - backward Y_product^order
 
-The last two terms are the back-reaction. A cosmology that injects entropy adds its own `state` to the
-unknowns, and today's yield is the final Y over the entropy's growth. For the paper's rate this is Eq. 18 or 33.
-Every function takes one z; use `jax.vmap` for many.
+per tick of the background's clock, and for every `order` particles consumes one parent. A channel that the plasma
+supplies has no parent, and 1 in place of Y_parent. `backward` follows from detailed balance: the rate vanishes when
+every species has its equilibrium yield. Today's yields are the final ones over the entropy's growth.
+
+For the paper's rate this is its Eq. 18 or 33. Every function takes one tick; use `jax.vmap` for many.
 """
 
 from functools import reduce
@@ -19,150 +21,143 @@ import numpy as np
 from jax import Array
 
 from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.background import Background, InitialYield, Moment, Steepness
 from bayes_freezein.physics.constants import LOG_ZERO
-from bayes_freezein.physics.cosmology.base import Expansion
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.wiring import Wiring
 
-HOT_E_FOLDS = 40.0
-"""Without T_reheat, how far above every scale of the model the integration starts."""
-LEAST_CONVERGENT_SLOPE = 0.02
-"""Without T_reheat, the source must fall at least as T to minus this power."""
-FINAL_X = 1e7
-"""Threshold over T at the end. Annihilations after that change a thermal relic by a few parts in 1e6."""
-TIGHT_COUPLING = 1e6
-"""A faster relaxation, per e-fold, holds Y at Y_eq just the same, and would only amplify rounding errors."""
-
-# Panel edges: in ln(scale/T) around each scale of a rate, and in e-folds of the source after the start.
+COLDEST_BALANCE = -1e12
+"""Below this ln Y_eq, rounding swamps the ratio that gives an inverse rate, which has long ceased to matter."""
 _AROUND_SCALE = np.array([-15.0, -6.0, -2.3, -0.1, 1.4, 2.4, 3.2, 4.2])
-_AFTER_START = np.array([1.2, 4.0, 11.0, 32.0])
+"""Panel edges around each scale of a rate, in ln(scale/T)."""
 
 
 class Terms(NamedTuple):
-    """The logarithms of the equation's coefficients at one z. A term that the model lacks is None."""
+    """The logarithms of the system's coefficients at one tick."""
 
-    log_source: Array
-    log_single: Array | None
-    log_pair: Array | None
-    log_equilibrium: Array
-    log_channel_sources: tuple[Array, ...]
-    expansion: Expansion
+    moment: Moment
+    log_forward: tuple[Array, ...]
+    """For each channel."""
+    log_backward: tuple[Array | None, ...]
+    """For each channel. It is None for one that has no inverse."""
+    log_equilibrium: tuple[Array, ...]
+    """ln Y_eq for each species."""
 
-
-def temperature(model: Model, z: Scalar) -> Array:
-    """T at clock z."""
-    return jnp.exp(jnp.log(model.mass) - z)
-
-
-def clock(model: Model, T: Scalar) -> Array:
-    """z at temperature T."""
-    return jnp.log(model.mass) - jnp.log(T)
-
-
-def terms(model: Model, z: Scalar, state: Array) -> Terms:
-    """The equation's coefficients, given the cosmology's state (empty unless it injects entropy)."""
-    T = temperature(model, z)
-    expansion = model.cosmology.expansion(T, state, model)
-    log_volume = expansion.log_entropy - model.eos(T).log_s
-    log_time = expansion.log_e_folds - model.log_standard_hubble(T) - expansion.log_hubble_ratio
-    sources = tuple(
-        jnp.maximum(channel.log_rate(T, model), LOG_ZERO) + log_volume + log_time for channel in model.channels
-    )
-    log_equilibrium = model.dark_matter.log_equilibrium_density(T) + log_volume
-
-    def log_loss(order: int) -> Array | None:
-        reversed_ = [s for s, c in zip(sources, model.channels, strict=True) if c.inverse_order == order]
-        return reduce(jnp.logaddexp, reversed_) - order * log_equilibrium if reversed_ else None
-
-    return Terms(reduce(jnp.logaddexp, sources), log_loss(1), log_loss(2), log_equilibrium, sources, expansion)
+    def shifted(self, log_factors: list[Array]) -> "Terms":
+        """The terms with each channel's two rates multiplied by a factor of its own."""
+        forward = tuple(log + factor for log, factor in zip(self.log_forward, log_factors, strict=True))
+        backward = tuple(
+            None if log is None else log + factor for log, factor in zip(self.log_backward, log_factors, strict=True)
+        )
+        return self._replace(log_forward=forward, log_backward=backward)
 
 
-def growth(terms: Terms, W: Scalar) -> Array:
-    """dW/dz."""
-    losses = [loss + n * W for n, loss in enumerate((terms.log_single, terms.log_pair)) if loss is not None]
-    if not losses:
-        return _exp(terms.log_source - W)
-    slowdown = jnp.maximum(terms.log_source - terms.log_equilibrium - np.log(TIGHT_COUPLING), 0)
-    return _exp(terms.log_source - W - slowdown) - sum(_exp(loss - slowdown) for loss in losses)
+def background_of(model: Model) -> Background:
+    """The model's background, not yet solved."""
+    return model.channels[0].background(model)
 
 
-def span(model: Model) -> tuple[Array, Array]:
-    """The first and the last z."""
-    if window := model.conventions.window:
-        return jnp.log(window.x_start), jnp.log(window.x_end)
-    if model.cosmology.T_reheat is None:
-        scales = [scale for channel in model.channels for scale in channel.scales(model)]
-        scales += [model.mass, *model.cosmology.features(model)]
-        start = clock(model, jnp.max(jnp.array(scales))) - HOT_E_FOLDS
-    else:
-        start = clock(model, model.cosmology.T_reheat)
-    ends = [clock(model, _threshold(model) / FINAL_X), start + 1]
-    if (T_settled := model.cosmology.T_settled(model)) is not None:
-        ends.append(clock(model, T_settled))
-    return start, jnp.max(jnp.array(ends))
+def terms(model: Model, moment: Moment) -> Terms:
+    """The system's coefficients at one moment."""
+    equilibrium = tuple(species.log_equilibrium_density(moment.T) + moment.log_volume for species in model.particles)
+    forward: list[Array] = []
+    backward: list[Array | None] = []
+    for channel, reaction in zip(model.channels, model.wiring.reactions, strict=True):
+        log_rate = jnp.maximum(channel.log_rate(moment.T, model.seen_by(channel, moment)), LOG_ZERO)
+        if reaction.parent is None:
+            forward.append(log_rate + moment.log_volume + moment.log_time)
+            in_equilibrium = forward[-1]
+        else:
+            forward.append(log_rate + moment.log_time)
+            in_equilibrium = forward[-1] + equilibrium[reaction.parent]
+        if reaction.order is None:
+            backward.append(None)
+        else:
+            product = equilibrium[reaction.product]
+            backward.append(jnp.where(product > COLDEST_BALANCE, in_equilibrium - reaction.order * product, LOG_ZERO))
+    return Terms(moment, tuple(forward), tuple(backward), equilibrium)
 
 
-def edges(model: Model) -> Array:
-    """Ascending values of z, from first to last, between which the coefficients are smooth and vary mildly.
+def slowed(terms: Terms, wiring: Wiring, fastest: float) -> Terms:
+    """The terms with every channel that runs both ways more than `fastest` times a tick slowed to that rate.
+
+    Such a channel holds its species in equilibrium just the same, and its full rate would only amplify rounding
+    errors. A parent's decays are all slowed alike, which keeps its branching ratios.
+    """
+
+    def log_two_way_rate(channel: int) -> Array:
+        reaction, log_forward = wiring.reactions[channel], terms.log_forward[channel]
+        log_product = terms.log_equilibrium[reaction.product]
+        if reaction.order is None:
+            return jnp.full_like(log_forward, LOG_ZERO)
+        if reaction.parent is None:
+            return jnp.where(log_product > COLDEST_BALANCE, log_forward - log_product, LOG_ZERO)
+        return log_forward + jnp.minimum(terms.log_equilibrium[reaction.parent] - log_product, 0)
+
+    def log_factor(channel: int) -> Array:
+        parent = wiring.reactions[channel].parent
+        alike = [channel] if parent is None else wiring.decays_of(parent)
+        return jnp.minimum(np.log(fastest) - reduce(jnp.maximum, map(log_two_way_rate, alike)), 0)
+
+    return terms.shifted([log_factor(channel) for channel in range(len(wiring.reactions))])
+
+
+def span(model: Model, background: Background) -> tuple[Array, Array]:
+    """The first and the last tick."""
+    first = background.first_clock(jnp.max(jnp.array([*_scales(model), model.mass])))
+    T_last = jnp.min(jnp.array([channel.T_last(model.seen_by(channel)) for channel in model.channels]))
+    return first, background.last_clock(first, T_last)
+
+
+def edges(model: Model, background: Background) -> Array:
+    """Ascending ticks, from the first to the last, between which the coefficients are smooth and vary mildly.
 
     Their number depends on the model's kinds only. Some may coincide.
     """
-    start, end = span(model)
-    inner = [clock(model, scale) + _AROUND_SCALE for channel in model.channels for scale in channel.scales(model)]
-    inner += [clock(model, T)[None] for T in (*model.cosmology.features(model), *model.eos.features())]
-    if model.conventions.window is None:
-        inner += [start + _AFTER_START / _steepness(model, start), end[None] - 8]
-    return jnp.concatenate([start[None], _sort(jnp.clip(jnp.concatenate(inner), start, end)), end[None]])
+    first, last = span(model, background)
+    wiring = model.wiring
+    from_plasma = sorted({reaction.product for reaction in wiring.reactions if reaction.parent is None})
+    inner = [jax.vmap(background.clock)(scale * np.exp(-_AROUND_SCALE)) for scale in _scales(model)]
+    inner += background.edges(first, last, [_steepness(model, species) for species in from_plasma])
+    return with_edges(jnp.stack([first, last]), jnp.concatenate(inner))
 
 
-class Start(NamedTuple):
-    """The initial condition."""
+def with_edges(edges: Array, more: Array) -> Array:
+    """Ascending edges with more between their ends.
 
-    W: Array
-    state: Array
-    log_source: Array
-    given: Array
-    """Whether W is a constant of the model, rather than what the source made earlier."""
-    converges: Array
-    """False if the history has no T_reheat and the yield grows without limit towards its beginning."""
-
-
-def initial(model: Model, first: Terms | None = None) -> Start:
-    """The unknowns at the first z. `first` may bring the terms there and one e-fold later."""
-    z, state = span(model)[0], model.cosmology.initial_state(model)
-    first = first or jax.vmap(terms, (None, 0, None))(model, z + np.array([0.0, 1.0]), state)
-    log_source, converges = first.log_source[0], jnp.asarray(True)
-    if window := model.conventions.window:
-        W = jnp.log(window.initial_yield)
-    elif model.cosmology.T_reheat is None:  # all that came before, as a power law
-        slope = first.log_source[1] - log_source
-        converges = (slope > LEAST_CONVERGENT_SLOPE) | (log_source < LOG_ZERO / 2)
-        W = log_source - jnp.log(jnp.maximum(slope, LEAST_CONVERGENT_SLOPE))
-    else:  # Y = 0 has no logarithm, so start from a seed that no tolerance can see
-        W = jnp.minimum(log_source - jnp.log(_steepness(model, z)), first.log_equilibrium[0]) + np.log(1e-11)
-    return Start(W, state, log_source, jnp.asarray(window is not None), converges)
-
-
-def log_yield_today(model: Model, W: Scalar, state: Array) -> Array:
-    """ln(n/s) today, from the unknowns at the last z."""
-    return jnp.asarray(W - model.cosmology.expansion(temperature(model, span(model)[1]), state, model).log_entropy)
-
-
-def _exp(x: Array) -> Array:
-    """No solution reaches the clip; it keeps a solver's trial steps, and their gradients, finite."""
-    return jnp.exp(jnp.minimum(x, 300.0))
-
-
-def _threshold(model: Model) -> Array:
-    return jnp.min(jnp.array([channel.threshold(model) for channel in model.channels]))
-
-
-def _steepness(model: Model, z: Scalar) -> Array:
-    """Roughly |dln source/dz|, which Boltzmann suppression makes huge when reheating is cold."""
-    return 1 + _threshold(model) / temperature(model, z)
-
-
-def _sort(values: Array) -> Array:
-    """Sort by counting: for a few dozen values this fuses, and is many times faster than `jnp.sort`."""
+    It sorts by counting: for a few dozen values that fuses, and is many times faster than `jnp.sort`.
+    """
+    values = jnp.concatenate([edges[1:-1], jnp.clip(more, edges[0], edges[-1])])
     index = np.arange(len(values))
     before = jnp.where(index[:, None] > index, values <= values[:, None], values < values[:, None])
-    return jnp.sum(jnp.where(before.sum(axis=1) == index[:, None], values, 0.0), axis=1)
+    ascending = jnp.sum(jnp.where(before.sum(axis=1) == index[:, None], values, 0.0), axis=1)
+    return jnp.concatenate([edges[:1], ascending, edges[-1:]])
+
+
+def initial(model: Model, background: Background, first: Terms | None = None) -> InitialYield:
+    """The yields at the first tick, with an entry for each species. `first` may bring the terms there and a tick on."""
+    if first is None:
+        clocks = span(model, background)[0] + np.array([0.0, 1.0])
+        first = jax.vmap(lambda clock: terms(model, background.at(clock, background.initial_state())))(clocks)
+    wiring, found = model.wiring, dict[int, InitialYield]()
+    for species in wiring.parents_first:
+        sources = []
+        for channel in wiring.makers_of(species):
+            parent = wiring.reactions[channel].parent
+            sources.append(first.log_forward[channel] + (0.0 if parent is None else found[parent].W))
+        log_steepness = jnp.log(_steepness(model, species)(first.moment.T[0]))
+        log_equilibrium = first.log_equilibrium[species][0]
+        found[species] = background.initial_yield(reduce(jnp.logaddexp, sources), log_steepness, log_equilibrium)
+    W = jnp.stack([found[species].W for species in wiring.species])
+    return InitialYield(W, reduce(jnp.logical_and, (each.converges for each in found.values())))
+
+
+def _scales(model: Model) -> list[Scalar]:
+    return [scale for channel in model.channels for scale in channel.scales(model.seen_by(channel))]
+
+
+def _steepness(model: Model, species: int) -> Steepness:
+    """That of the species' source with the lowest threshold."""
+    channels = [model.channels[channel] for channel in model.wiring.makers_of(species)]
+    threshold = jnp.min(jnp.array([channel.threshold(model.seen_by(channel)) for channel in channels]))
+    return lambda T: 1 + threshold / T

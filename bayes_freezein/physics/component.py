@@ -2,16 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import equinox as eqx
 import numpy as np
 
 from bayes_freezein.numerics.types import Scalar
 
-if TYPE_CHECKING:
-    from bayes_freezein.physics.model import Model
+AnyModel: TypeAlias = Any
+"""The `Model` that a part belongs to. A model is built from parts, so their base classes cannot import it."""
 
 
 class Parameter(NamedTuple):
@@ -79,7 +79,17 @@ def choice(*options: Any, default: Any = dataclasses.MISSING, inert: tuple[Any, 
 
     `inert` lists the options under which the equation is the same as without this field.
     """
-    return eqx.field(default=default, static=True, metadata={"options": options, "inert": inert}, **field)
+    return eqx.field(default=default, static=True, metadata={"key": True, "options": options, "inert": inert}, **field)
+
+
+def setting() -> Any:
+    """Declare a field that sets the equation's shape, and that its class checks. It is not traced."""
+    return eqx.field(static=True, metadata={"key": True})
+
+
+def species_name(**field: Any) -> Any:
+    """Declare a field that holds the name of one of the model's species."""
+    return eqx.field(static=True, metadata={"key": True, "species": True}, **field)
 
 
 def consent() -> Any:
@@ -97,21 +107,39 @@ class Requirement(NamedTuple):
 class Component(eqx.Module):
     """A part of a model. Its fields are the keys of its table in a run card."""
 
+    role: ClassVar[str]
+    """What kind of part it is, as stored fingerprints call it."""
     alternatives: ClassVar[tuple[str, ...]] = ()
     """Fields of which exactly one is given, such as `x_t` and `T_t`."""
     holds_curve: ClassVar[bool] = False
     """Whether a card gives it a `file` or a `function`, for its `read` or `from_function`."""
 
     @classmethod
-    def parameters(cls) -> dict[str, Parameter]:
-        """The fields that hold numbers: those declared so, and those simply annotated `float`."""
+    def parameters(cls, keys: Mapping[str, Any] | None = None) -> dict[str, Parameter]:
+        """The fields that hold numbers: those declared so, and those simply annotated `float`.
+
+        `keys` are those of its table, for a kind in which they decide how many parameters there are.
+        """
         return {
             field.name: field.metadata.get("parameter", Parameter())
             for field in dataclasses.fields(cls)
             if "parameter" in field.metadata or field.type in (float, "float", Scalar, "Scalar")
         }
 
-    def requirements(self, model: "Model") -> Sequence[Requirement]:
+    @classmethod
+    def stands_for(cls, name: str, keys: Mapping[str, Any]) -> list[str]:
+        """The parameters for which this one is the default. A prior on it is drawn anew for each of them."""
+        return []
+
+    def own_parameters(self) -> dict[str, Parameter]:
+        """The parameters of this instance."""
+        return self.parameters(vars(self))
+
+    def parameter_value(self, name: str) -> Any:
+        """A parameter's value, or None if it has none."""
+        return getattr(self, name)
+
+    def requirements(self, model: AnyModel) -> Sequence[Requirement]:
         """What must hold between its parameters and the rest of the model."""
         return ()
 
@@ -119,6 +147,6 @@ class Component(eqx.Module):
         """A coupling's `power`. Override it where that depends on other parameters."""
         return self.parameters()[name].power
 
-    def derived(self, model: "Model") -> dict[str, Scalar]:
+    def derived(self, model: AnyModel) -> dict[str, Scalar]:
         """Quantities to report beside the parameters."""
         return {}

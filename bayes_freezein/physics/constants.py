@@ -6,11 +6,15 @@ OMEGA_H2_PER_MASS_YIELD = 2.74385e8
 DARK_MATTER_OMEGA_H2 = 0.12
 """All of the dark matter. A species' share of it does not depend on the datum that a card fits."""
 
+HBAR = 6.582119569e-25  # GeV s
 HBAR_C = 1.973269804e-14  # GeV cm
 ENTROPY_DENSITY_TODAY = 2891.2 * HBAR_C**3
 CMB_TEMPERATURE_KELVIN = 2.7255
 CMB_TEMPERATURE = CMB_TEMPERATURE_KELVIN * 8.617333262e-14
 ZETA_3 = 1.2020569031595942
+
+NOTABLE_SHARE = 0.01
+"""The share of a yield from which a doubt about it is flagged or refused."""
 
 LOG_ZERO = -1e30
 """Stands for ln 0, so that sums and gradients stay finite."""

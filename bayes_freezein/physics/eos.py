@@ -2,7 +2,7 @@
 
 import os
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -18,6 +18,11 @@ from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import standard_model
 
 QCD_CROSSOVER = (0.12, 0.2)
+DEFAULT_EOS = "saikawa_shirai"
+LARGEST_PULL = 8.0
+"""Not far beyond this, the entropy density would fall with T at the QCD crossover."""
+_ERROR_FEATURES = (0.02, 0.07, 1.0, 10.0, 50.0, 1e3)
+"""The temperatures at which the published error of g(T) bends most."""
 
 
 class Plasma(NamedTuple):
@@ -72,7 +77,29 @@ class TabulatedEos(eqx.Module):
         return jnp.asarray((self.T_range[0] <= T) & (self.T_range[1] >= T))
 
 
-BUILT_IN = {"saikawa_shirai": standard_model.SAIKAWA_SHIRAI, "borsanyi": standard_model.BORSANYI}
+class PulledEos(eqx.Module):
+    """The default table with each g multiplied by exp(pull error(T)). Its errors count as fully correlated."""
+
+    table: TabulatedEos
+    pull: Scalar
+
+    def __call__(self, T: Scalar) -> Plasma:
+        log_g, slope = self.table.spline.with_slope(jnp.log(T))
+        error, error_slope = _published_error().with_slope(jnp.log(T))
+        log_g_rho, log_g_s = log_g + self.pull * error
+        return Plasma.at(T, log_g_rho, log_g_s, slope[1] + self.pull * error_slope[1])
+
+    def features(self) -> tuple[Scalar, ...]:
+        """The temperatures at which it changes quickly."""
+        return (*self.table.features(), *_ERROR_FEATURES)
+
+    def covers(self, T: Scalar) -> Array:
+        """Whether it is known at this temperature."""
+        return self.table.covers(T)
+
+
+Eos: TypeAlias = ConstantEos | TabulatedEos | PulledEos
+BUILT_IN = {DEFAULT_EOS: standard_model.SAIKAWA_SHIRAI, "borsanyi": standard_model.BORSANYI}
 _KNOTS = 4096  # the same for both, so that one compiled program serves them
 
 
@@ -84,6 +111,13 @@ def built_in_eos(name: str) -> TabulatedEos:
     log_T = np.linspace(coldest, hottest, _KNOTS)
     log_g = np.log(np.stack(source.degrees_of_freedom(np.exp(log_T)), axis=1))
     return TabulatedEos(Spline.sampled(log_T, log_g), np.array(source.T_valid))
+
+
+@cache
+def _published_error() -> Spline:
+    """The relative errors of the default table's (g_rho, g_s), against ln T."""
+    log_T = np.asarray(built_in_eos(DEFAULT_EOS).spline.knots)
+    return Spline.sampled(log_T, standard_model.saikawa_shirai_errors(log_T))
 
 
 def read_eos(path: PathLike, columns: list[str] | None = None) -> TabulatedEos:

@@ -11,6 +11,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from bayes_freezein.physics.component import Component
 from bayes_freezein.physics.model import Model
 
 _REVISION = ", revision "
@@ -27,18 +28,29 @@ def equation_fingerprint(model: Model, without: Collection[str]) -> dict[str, An
     return {key: value for key, value, in_equation in _facts(model) if in_equation and key not in without}
 
 
+def part_fingerprint(name: str, part: Component) -> dict[str, Any]:
+    """The same for one part that is not in a model, such as a user's constraint."""
+    return {key: value for key, value, _ in _part_facts(f"{name}.", part, vars(part))}
+
+
 def _facts(model: Model) -> Iterator[tuple[str, Any, bool]]:
     """Each key and value, and whether the equation would change without it."""
     for prefix, part in model.parts():
-        role = next(base for base in type(part).__mro__ if base.__base__.__name__ == "Component")  # type: ignore[union-attr]
-        title = prefix + role.__name__.lower()
-        yield title, _class_identity(type(part)), True
-        for field in dataclasses.fields(part):
-            value = model.eos if field.name == "eos" else getattr(part, field.name)
-            # Only parameters have names that are unique in a model.
-            key = prefix + field.name if field.name in part.parameters() else f"{title}.{field.name}"
-            if value is not None:
-                yield key, _plain(value), value not in field.metadata.get("inert", ())
+        resolved = {"eos": model.unpulled_eos} if part is model.cosmology else {}
+        yield from _part_facts(prefix, part, vars(part) | resolved)
+
+
+def _part_facts(prefix: str, part: Component, fields: Mapping[str, Any]) -> Iterator[tuple[str, Any, bool]]:
+    title, parameters = prefix + part.role, part.own_parameters()
+    yield title, _class_identity(type(part)), True
+    # Only parameters have names that are unique in a model.
+    for name in parameters:
+        if (value := fields[name] if name in fields else part.parameter_value(name)) is not None:
+            yield prefix + name, _plain(value), True
+    for field in dataclasses.fields(part):
+        value = fields[field.name]
+        if value is not None and field.name not in parameters and "holds_parameters" not in field.metadata:
+            yield f"{title}.{field.name}", _plain(value), value not in field.metadata.get("inert", ())
 
 
 def corrections(stored: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, str]:

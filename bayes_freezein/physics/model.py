@@ -1,61 +1,41 @@
-"""A model: dark matter, the channels that produce it, and a cosmology."""
+"""A model: species, the channels that make them, and a cosmology."""
 
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.numerics.bessel import k2e
+from bayes_freezein.errors import unknown
 from bayes_freezein.numerics.types import Scalar
-from bayes_freezein.physics.component import Component, Parameter, Requirement, choice, positive
-from bayes_freezein.physics.cosmology.base import Cosmology, Standard
-from bayes_freezein.physics.eos import ConstantEos, TabulatedEos, built_in_eos
+from bayes_freezein.physics.background import Moment
+from bayes_freezein.physics.component import Component, Parameter, Requirement
+from bayes_freezein.physics.cosmology.base import ExpansionHistory, Standard
+from bayes_freezein.physics.eos import ConstantEos, Eos, PulledEos, TabulatedEos, built_in_eos
 from bayes_freezein.physics.production.base import Conventions, Production
-
-
-class DarkMatter(Component):
-    """The relic particle. `dof` counts all its states, antiparticles too."""
-
-    mass: Scalar = positive(unit="GeV", label="m", typical=100.0)
-    dof: Scalar = positive(1.0, label="g")
-    self_conjugate: bool | None = choice(True, False, default=None, inert=(True,))
-    """Whether it is its own antiparticle. With one state it must be."""
-
-    def annihilating_share(self) -> float:
-        """The share of its pairs that can annihilate: all, or the half that hold a particle and an antiparticle."""
-        return 0.5 if self.self_conjugate is False else 1.0
-
-    def require_conjugacy(self, varied: Collection[str]) -> None:
-        """For rates that depend on `self_conjugate`: refuse to guess it. `varied` names the parameters that vary."""
-        if self.self_conjugate is None and ("dof" in varied or self.dof > 1):
-            raise InputError(
-                "with dof above 1 this rate needs self_conjugate in [dark_matter]: true for a Majorana fermion or a "
-                "real boson, false for a Dirac fermion or a complex boson.\n"
-                "Then only a particle and an antiparticle annihilate, which halves the rate; dof counts both."
-            )
-
-    def requirements(self, model: "Model") -> list[Requirement]:
-        if self.self_conjugate is not False:
-            return []
-        message = "dof counts antiparticles too, so self_conjugate = false needs 2 or more: 4 for a Dirac fermion."
-        return [Requirement(self.dof >= 2, message)]
-
-    def log_equilibrium_density(self, T: Scalar) -> Array:
-        """ln n_eq, with n_eq = dof m^2 T K2(m/T)/(2 pi^2)."""
-        x = self.mass / T
-        return jnp.log(self.dof * x**2 * k2e(x) / (2 * jnp.pi**2)) + 3 * jnp.log(T) - x
+from bayes_freezein.physics.species import Species
+from bayes_freezein.physics.wiring import DARK_MATTER, Wiring
 
 
 class Model(eqx.Module):
-    """A production rate in a cosmology. `production` is one channel, or several by name."""
+    """Everything that decides a relic density.
 
-    dark_matter: DarkMatter
+    Args:
+        dark_matter: The stable species that a channel makes unless it names another.
+        production: One channel, or several by name.
+        cosmology: The expansion history and the plasma.
+        species: Any other species, by name.
+    """
+
+    dark_matter: Species
     production: Production | dict[str, Production]
-    cosmology: Cosmology = eqx.field(default_factory=Standard)
+    cosmology: ExpansionHistory = eqx.field(default_factory=Standard)
+    species: dict[str, Species] = eqx.field(default_factory=dict)
+    background: Moment | None = eqx.field(default=None, kw_only=True, repr=False)
+    """The universe at the moment for which a rate is asked. Only the model that a channel is given has it."""
 
     @property
     def mass(self) -> Scalar:
@@ -64,8 +44,26 @@ class Model(eqx.Module):
 
     @property
     def channels(self) -> list[Production]:
-        """The production channels."""
-        return list(self.production.values()) if isinstance(self.production, dict) else [self.production]
+        """The production channels. Like the species, they go by name, since JAX sorts the keys of a dict."""
+        if isinstance(self.production, dict):
+            return [self.production[name] for name in sorted(self.production)]
+        return [self.production]
+
+    @property
+    def wiring(self) -> Wiring:
+        """Which channel makes which species. It raises InputError if that makes no sense."""
+        return Wiring.of(sorted(self.species), self.channels)
+
+    @property
+    def particles(self) -> list[Species]:
+        """Every species, in the wiring's order."""
+        return [self.dark_matter, *(self.species[name] for name in sorted(self.species))]
+
+    def seen_by(self, part: Component, background: Moment | None = None) -> Self:
+        """The model that a part is given. For a channel, `dark_matter` and `mass` are of the species that it makes."""
+        made = part.makes if isinstance(part, Production) else None
+        product = self.dark_matter if made in (None, DARK_MATTER) else self.species[made]
+        return dataclasses.replace(self, dark_matter=product, background=background)
 
     @property
     def conventions(self) -> Conventions:
@@ -73,12 +71,18 @@ class Model(eqx.Module):
         return self.channels[0].conventions
 
     @property
-    def eos(self) -> ConstantEos | TabulatedEos:
-        """The equation of state: `model.eos(T)` is the plasma at T."""
+    def unpulled_eos(self) -> ConstantEos | TabulatedEos:
+        """The equation of state before `eos_pull` shifts it."""
         eos = self.conventions.eos if self.cosmology.eos is None else self.cosmology.eos
         if isinstance(eos, str):
             return built_in_eos(eos)
         return eos if isinstance(eos, TabulatedEos) else ConstantEos(eos)
+
+    @property
+    def eos(self) -> Eos:
+        """The equation of state: `model.eos(T)` is the plasma at T."""
+        eos, pull = self.unpulled_eos, self.cosmology.eos_pull
+        return PulledEos(eos, pull) if pull is not None and isinstance(eos, TabulatedEos) else eos
 
     @property
     def reversible(self) -> bool:
@@ -86,20 +90,30 @@ class Model(eqx.Module):
         return any(channel.inverse_order for channel in self.channels)
 
     def with_eos(self, eos: Any) -> Self:
-        """A copy with another equation of state."""
-        return dataclasses.replace(self, cosmology=dataclasses.replace(self.cosmology, eos=eos))
+        """A copy with another equation of state, which is not pulled."""
+        return dataclasses.replace(self, cosmology=dataclasses.replace(self.cosmology, eos=eos, eos_pull=None))
+
+    def log_hubble(self, log_rho: Scalar) -> Array:
+        """ln H from Friedmann's equation, H^2 = 8 pi rho/(3 M^2)."""
+        return (log_rho + jnp.log(8 * jnp.pi / 3)) / 2 - jnp.log(self.conventions.planck_mass)
 
     def log_standard_hubble(self, T: Scalar) -> Array:
-        """ln H_standard, with H_standard^2 = 8 pi rho/(3 M^2)."""
-        return (self.eos(T).log_rho + jnp.log(8 * jnp.pi / 3)) / 2 - jnp.log(self.conventions.planck_mass)
+        """ln H_standard, which is H for the plasma alone."""
+        return self.log_hubble(self.eos(T).log_rho)
 
-    def log_omega_h2(self, log_yield: Scalar) -> Array:
-        """ln omega_h2 for today's ln Y (the paper's Eq. 7)."""
-        return log_yield + jnp.log(self.conventions.omega_h2_per_mass_yield * self.mass)
+    def log_omega_h2(self, log_yield: Scalar, species: int = 0) -> Array:
+        """ln omega_h2 of one species, by default the dark matter, for today's ln Y (the paper's Eq. 7)."""
+        return log_yield + jnp.log(self.conventions.omega_h2_per_mass_yield * self.particles[species].mass)
+
+    def total_log_omega_h2(self, log_yields: Array) -> Array:
+        """ln omega_h2 of all the stable species together, for today's ln Y of every species."""
+        each = [self.log_omega_h2(log_yields[species], species) for species in self.wiring.stable]
+        return each[0] if len(each) == 1 else jax.nn.logsumexp(jnp.stack(each))
 
     def parts(self) -> Iterator[tuple[str, Component]]:
         """Each component, with the prefix of its parameters' names."""
         yield "", self.dark_matter
+        yield from ((f"{name}.", species) for name, species in self.species.items())
         if isinstance(self.production, dict):
             yield from ((f"{name}.", channel) for name, channel in self.production.items())
         else:
@@ -108,7 +122,13 @@ class Model(eqx.Module):
 
     def parameters(self) -> dict[str, Parameter]:
         """Every number that can be set, by name, whether or not it has a value now."""
-        return {prefix + name: facts for prefix, part in self.parts() for name, facts in part.parameters().items()}
+        return {
+            prefix + name: facts._replace(
+                label=_subscripted(facts.label, prefix) if part.role == "species" else facts.label
+            )
+            for prefix, part in self.parts()
+            for name, facts in part.own_parameters().items()
+        }
 
     def couplings(self) -> list[dict[str, Any]]:
         """For each channel, its couplings that have a value, and d ln(rate)/d(free coordinate) for each."""
@@ -116,7 +136,7 @@ class Model(eqx.Module):
         return [
             {
                 prefix + name: part.exponent(name)
-                for name, facts in part.parameters().items()
+                for name, facts in part.own_parameters().items()
                 if facts.power and prefix + name in given
             }
             for prefix, part in self.parts()
@@ -125,7 +145,9 @@ class Model(eqx.Module):
 
     def values(self) -> dict[str, Any]:
         """The parameters that have a value."""
-        fields = {prefix + name: getattr(part, name) for prefix, part in self.parts() for name in part.parameters()}
+        fields = {
+            prefix + name: part.parameter_value(name) for prefix, part in self.parts() for name in part.own_parameters()
+        }
         return {name: value for name, value in fields.items() if not isinstance(value, TabulatedEos | None)}
 
     def replace(self, values: Mapping[str, Any]) -> Self:
@@ -135,26 +157,52 @@ class Model(eqx.Module):
             raise unknown("parameter", name, known)
 
         def update(prefix: str, part: Any) -> Any:
-            new = {name: values[prefix + name] for name in part.parameters() if prefix + name in values}
+            new = {name: values[prefix + name] for name in part.own_parameters() if prefix + name in values}
             unset = dict.fromkeys(part.alternatives) if new.keys() & part.alternatives else {}
             return dataclasses.replace(part, **unset | new) if new else part
 
-        dark_matter, *channels, cosmology = (update(prefix, part) for prefix, part in self.parts())
-        return type(self)(dark_matter, self._as_production(channels), cosmology)
+        return self._from_parts([update(prefix, part) for prefix, part in self.parts()])
 
     def varying(self, names: Collection[str]) -> Self:
-        """The model to use when the named parameters vary. It raises InputError if a channel cannot serve that."""
-        channels = [channel.varying(names, self) for channel in self.channels]
-        return dataclasses.replace(self, production=self._as_production(channels))
+        """The model to use when the named parameters vary. It raises InputError if the parts do not fit together."""
+        _ = self.wiring
 
-    def _as_production(self, channels: list[Production]) -> Production | dict[str, Production]:
-        """Other channels under the names of its own."""
-        return dict(zip(self.production, channels, strict=True)) if isinstance(self.production, dict) else channels[0]
+        def update(part: Component) -> Component:
+            if not isinstance(part, Production):
+                return part
+            return part.varying(self._names_seen_by(part, names), self.seen_by(part))
+
+        return self._from_parts([update(part) for _, part in self.parts()])
+
+    def _names_seen_by(self, channel: Production, names: Collection[str]) -> Collection[str]:
+        """The names with `mass` and `dof` standing for those of the species that the channel makes."""
+        if channel.makes in (None, DARK_MATTER):
+            return names
+        return [name.removeprefix(f"{channel.makes}.") for name in names if name not in Species.parameters()]
+
+    def _from_parts(self, parts: list[Any]) -> Self:
+        """A model of other components, which come in the order of `parts` and take the same names."""
+        dark_matter, *middle, cosmology = parts
+        species = dict(zip(self.species, middle, strict=False))
+        channels = middle[len(species) :]
+        if isinstance(self.production, dict):
+            return type(self)(dark_matter, dict(zip(self.production, channels, strict=True)), cosmology, species)
+        return type(self)(dark_matter, channels[0], cosmology, species)
 
     def requirements(self) -> list[Requirement]:
         """What must hold between the parameters for the model to make sense."""
-        return [requirement for _, part in self.parts() for requirement in part.requirements(self)]
+        return [requirement for _, part in self.parts() for requirement in part.requirements(self.seen_by(part))]
 
     def derived(self) -> dict[str, Scalar]:
         """Quantities that follow from the parameters, such as `sigma_v` from `C`."""
-        return {prefix + name: value for prefix, part in self.parts() for name, value in part.derived(self).items()}
+        return {
+            prefix + name: value
+            for prefix, part in self.parts()
+            for name, value in part.derived(self.seen_by(part)).items()
+        }
+
+
+def _subscripted(label: str, prefix: str) -> str:
+    """A species' symbol with its name below it. A name that LaTeX would misread gives none, so the key is shown."""
+    name = prefix.removesuffix(".")
+    return rf"{label}_\mathrm{{{name}}}" if name.isascii() and name.isalnum() else ""

@@ -1,11 +1,15 @@
-"""The dark matter's momentum distribution today, without back-reaction.
+"""A stable species' momentum distribution today, without back-reaction.
 
 The momentum is q = p/T_ref, and f(q) is the occupation of each of the `dof` states:
 
     n = dof T_ref^3/(2 pi^2) int q^2 f dq
 
-The `history` that resolves the yield resolves the spectrum too.
+Each particle only redshifts after its birth, so f sums the distributions at birth over the history. Those from the
+plasma are broad, and the points that resolve the yield resolve them too. A parent or a field that decays at rest
+gives a line instead. Each momentum today then comes from one moment, and gets points of its own around that.
 """
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -15,62 +19,85 @@ from numpy.typing import NDArray
 
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.background import Moment
 from bayes_freezein.physics.constants import ENTROPY_DENSITY_TODAY
-from bayes_freezein.physics.constraints import log_redshift, rms_velocity
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production.base import Line, Production
 
 TAIL = 1e-8
 """`momentum_grid` ends where number and kinetic energy per unit ln q fall to this share of their peaks."""
 _SEARCH = 41
+_LINE_POINTS = 600
+"""They are evenly spaced in asinh(distance from the line's moment over its width), up to 0.07 apart."""
 
 
-@jax.jit
-def reference_temperature(model: Model, history: History) -> Array:
+def log_redshift(moment: Moment, history: History) -> Array:
+    """ln(a/a_today) at some moments of a history."""
+    return (np.log(ENTROPY_DENSITY_TODAY) + moment.log_volume - history.last.log_entropy) / 3
+
+
+def rms_velocity(model: Model, history: History, species: int = 0) -> Array | None:
+    """The rms of p/m today. None if one of the species' channels defines no spectrum."""
+    moments, shares = history.terms.moment, history.budget(species).shares()
+    total = jnp.zeros(())
+    for index, share in shares.items():
+        p2 = jax.vmap(partial(_mean_square_momentum, model, model.channels[index]))(moments)
+        if p2 is None:
+            return None
+        total += jnp.sum(share * p2 * jnp.exp(2 * log_redshift(moments, history)))
+    return jnp.sqrt(total / sum(share.sum() for share in shares.values())) / model.particles[species].mass
+
+
+@partial(jax.jit, static_argnames="species")
+def reference_temperature(model: Model, history: History, species: int = 0) -> Array:
     """T_ref in GeV: the temperature at which a particle was made, redshifted to today, as a geometric mean.
 
     While g_s is constant and no entropy is injected, q is simply p/T at production.
     """
-    share = jnp.array(history.channel_shares()).sum(axis=0)
-    return jnp.exp(jnp.sum(share * (jnp.log(history.T) + log_redshift(model, history))) / share.sum())
+    share = jnp.array(list(history.budget(species).shares().values())).sum(axis=0)
+    log_T_today = jnp.log(history.T) + log_redshift(history.terms.moment, history)
+    return jnp.exp(jnp.sum(share * log_T_today) / share.sum())
 
 
-@jax.jit
-def distribution(model: Model, history: History, q: Array) -> Array:
+@partial(jax.jit, static_argnames="species")
+def distribution(model: Model, history: History, q: Array, species: int = 0) -> Array:
     """The share of the particles per unit ln q. It holds even where the yield underflows."""
-    p_per_q = reference_temperature(model, history) * jnp.exp(-log_redshift(model, history))
-    shares = history.channel_shares()
+    budget = history.budget(species)
+    shares = budget.shares()
 
-    def at(q: Array) -> Array:
-        total = jnp.zeros(())
-        for channel, share in zip(model.channels, shares, strict=True):
-            born = jax.vmap(channel.momentum_distribution, (0, 0, None))(q * p_per_q, history.T, model)
-            if born is None:
-                raise NoResultError(
-                    f"{type(channel).__name__} gives a number of particles but not their momenta, "
-                    "so it has no spectrum; use a decay or a cross section."
-                )
-            total += jnp.sum(share * born)
-        return total
+    def from_channel(index: int, log_source: Array, p_today: Array) -> Array:
+        channel = model.channels[index]
+        moments, share = history.terms.moment, shares[index]
+        if channel.makes_line:
+            line = spectral_lines(model, channel, moments)
+            moments, share = _around_line(history, line, log_source - budget.log_total(), p_today)
+        p = p_today * jnp.exp(-log_redshift(moments, history))
+        return jnp.sum(share * jax.vmap(partial(_at_birth, model, channel))(p, moments))
 
-    return jax.lax.map(at, q) / jnp.array(shares).sum()
+    def at(p_today: Array) -> Array:
+        sources = zip(budget.channels, budget.log_channel_sources, strict=True)
+        return jnp.array([from_channel(index, log_source, p_today) for index, log_source in sources]).sum()
 
-
-def spectrum(model: Model, history: History, q: Array | NDArray, log_yield: Scalar | None = None) -> Array:
-    """f(q), normalised to today's ln Y: by default the one without back-reaction."""
-    log_yield = history.log_free_yield() if log_yield is None else log_yield
-    states = model.dark_matter.dof * reference_temperature(model, history) ** 3 / (2 * np.pi**2)
-    return jnp.exp(log_yield) * ENTROPY_DENSITY_TODAY / states * distribution(model, history, q) / q**3
+    p_today = q * reference_temperature(model, history, species)
+    return jax.lax.map(at, p_today) / jnp.array(list(shares.values())).sum()
 
 
-def momentum_grid(model: Model, history: History, points: int = 256) -> NDArray:
+def spectrum(model: Model, history: History, q: Array | NDArray, log_yield: Scalar, species: int = 0) -> Array:
+    """f(q), normalised to the species' ln(n/s) today."""
+    states = model.particles[species].dof * reference_temperature(model, history, species) ** 3 / (2 * np.pi**2)
+    return jnp.exp(log_yield) * ENTROPY_DENSITY_TODAY / states * distribution(model, history, q, species) / q**3
+
+
+def momentum_grid(model: Model, history: History, points: int = 256, species: int = 0) -> NDArray:
     """Values of q, evenly spaced in ln q, that cover the spectrum however narrow it is. Not traceable."""
-    velocity = jax.jit(rms_velocity)(model, history)
-    centre = 0.0 if velocity is None else np.log(velocity * model.mass / reference_temperature(model, history))
+    velocity = jax.jit(rms_velocity, static_argnames="species")(model, history, species=species)
+    T_ref = reference_temperature(model, history, species)
+    centre = 0.0 if velocity is None else np.log(velocity * model.particles[species].mass / T_ref)
     low, high = centre - 30, centre + 30
     while True:
         log_q = np.linspace(low, high, _SEARCH)
-        number = np.asarray(distribution(model, history, np.exp(log_q)))
+        number = np.asarray(distribution(model, history, np.exp(log_q), species))
         if not number.max() > 0:
             raise NoResultError("the spectrum's lines are too narrow to find; pass your own values of q.")
         energy = number * np.exp(2 * (log_q - centre))
@@ -78,3 +105,43 @@ def momentum_grid(model: Model, history: History, points: int = 256) -> NDArray:
         low, high = log_q[max(filled[0] - 1, 0)], log_q[min(filled[-1] + 1, _SEARCH - 1)]
         if high - low > 0.7 * (log_q[-1] - log_q[0]):
             return np.exp(np.linspace(low, high, points))
+
+
+def spectral_lines(model: Model, channel: Production, moments: Moment) -> Line:
+    """A channel's line at each of some moments."""
+    return jax.vmap(lambda now: channel.spectral_line(now.T, model.seen_by(channel, now)))(moments)
+
+
+def _mean_square_momentum(model: Model, channel: Production, now: Moment) -> Array | None:
+    return channel.mean_square_momentum(now.T, model.seen_by(channel, now))
+
+
+def _at_birth(model: Model, channel: Production, p: Array, now: Moment) -> Array:
+    born = channel.momentum_distribution(p, now.T, model.seen_by(channel, now))
+    if born is None:
+        raise NoResultError(
+            f"{type(channel).__name__} gives a number of particles but not their momenta, "
+            "so it has no spectrum; use a decay or a cross section."
+        )
+    return born
+
+
+def _around_line(history: History, line: Line, log_share_rate: Array, p_today: Array) -> tuple[Moment, Array]:
+    """Moments that close in on the one whose line has this momentum today, and the share that is made at each.
+
+    `log_share_rate` is ln of the share made in a tick, at the history's points. The new points interpolate those.
+    """
+    moments = history.terms.moment
+    log_a = log_redshift(moments, history)
+    centre = jnp.interp(jnp.log(p_today), jnp.log(line.momentum) + log_a, log_a)
+    width = jnp.minimum(jnp.interp(centre, log_a, line.width), 1.0)
+    first, last = jnp.arcsinh((log_a[np.array([0, -1])] - centre) / width)
+    step = (last - first) / _LINE_POINTS
+    y = first + step * (np.arange(_LINE_POINTS) + 0.5)
+
+    def interpolated(column: Array) -> Array:
+        return jnp.interp(centre + width * jnp.sinh(y), log_a, column) if column.ndim == 1 else jnp.zeros(len(y))
+
+    share = jnp.exp(interpolated(log_share_rate - moments.log_e_folds)) * width * jnp.cosh(y) * step
+    between = jax.tree.map(interpolated, moments._replace(T=jnp.log(moments.T)))
+    return between._replace(T=jnp.exp(between.T)), share

@@ -1,75 +1,31 @@
-"""Whether a result can be taken at face value: its flags, and the reasons to refuse it."""
+"""The reasons to refuse a model, or its result."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from bayes_freezein.numerics.types import Scalar
-from bayes_freezein.physics import constraints
 from bayes_freezein.physics.component import Requirement
-from bayes_freezein.physics.constants import LOG_ZERO
-from bayes_freezein.physics.constraints import Limits
-from bayes_freezein.physics.history import History
-from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.constants import HBAR, LOG_ZERO, NOTABLE_SHARE
+from bayes_freezein.physics.prediction import Prediction
 
-FLAGS = {
-    "thermalised": "back-reaction changes the yield by more than 10%, so this is not pure freeze-in",
-    "uv_sensitive": "the yield depends on when the history starts: 1% or more per e-fold of T_reheat",
-    "bbn": "the cosmology conflicts with nucleosynthesis",
-    "lyman_alpha": "the dark matter is too warm for the Lyman-alpha forest",
-    "eos_range": "more than 1% of the yield is made beyond the table of the equation of state or of H(T)",
-    "eft_cutoff": "the plasma or the dark matter pair is above the effective operator's scale",
-    "second_solution": "another value also gives the observed density",
-    "prior_dominated": "the data leave a parameter's posterior close to its prior",
-}
-NOTABLE_SHARE = 0.01
+DOMINANT_SHARE = 0.1
+"""A parent that holds this share of the plasma's energy changes the expansion and the entropy too much to ignore."""
+LONGEST_LIFETIME = 1e12
+"""In seconds. A parent that lives until matter dominates the universe is itself dark matter for a while."""
 
 
-class Diagnosis(NamedTuple):
-    """What a history tells besides the yield."""
-
-    flags: dict[str, Array]
-    quantities: dict[str, Array]
-    """`delta_N_eff` and `dilution`, and where the kinds define a spectrum `rms_velocity` and `wdm_mass_keV`."""
-
-
-def diagnose(model: Model, history: History, log_yield: Scalar, limits: Limits) -> Diagnosis:
-    """The flags and quantities of a model whose solved yield, with back-reaction, is `log_yield`."""
-    share = sum(history.channel_shares())
-    thermalised = log_yield - history.log_free_yield() < np.log(0.9) - 1e-13 * jnp.abs(log_yield)
-    at_start = jnp.exp(jnp.maximum(history.start.log_source, history.start.W) - history.log_peak) / history.total()
-    known = jax.vmap(lambda T: model.eos.covers(T) & model.cosmology.covers(T))(history.T)
-    flags = {
-        "thermalised": thermalised,
-        "uv_sensitive": (at_start > NOTABLE_SHARE) & (log_yield - history.log_free_yield() > np.log(NOTABLE_SHARE)),
-        "bbn": jnp.any(constraints.bbn_ratios(model, history, limits) > 1),
-        "eos_range": jnp.sum(share * ~known) > NOTABLE_SHARE,
-    }
-    if cutoffs := [cutoff for channel in model.channels if (cutoff := channel.cutoff(model)) is not None]:
-        cutoff, T_reheat = jnp.min(jnp.array(cutoffs)), model.cosmology.T_reheat
-        too_hot = jnp.sum(share * (cutoff < history.T)) > NOTABLE_SHARE if T_reheat is None else T_reheat > cutoff
-        flags["eft_cutoff"] = too_hot | (2 * model.mass > cutoff)
-    quantities = {"delta_N_eff": constraints.delta_N_eff(history), "dilution": jnp.exp(history.log_dilution)}
-    if (velocity := constraints.rms_velocity(model, history)) is not None:
-        quantities |= {"rms_velocity": velocity, "wdm_mass_keV": jnp.asarray(constraints.wdm_mass_keV(velocity))}
-        flags["lyman_alpha"] = (constraints.warmth(velocity, model.log_omega_h2(log_yield), limits) > 1) & ~thermalised
-    return Diagnosis(flags, quantities)
-
-
-def input_requirements(model: Model, history: History) -> list[Requirement]:
+def input_requirements(prediction: Prediction) -> list[Requirement]:
     """What must hold for the model to define a yield at all."""
-    in_doubt: dict[str, Scalar] = defaultdict(float)
-    for channel, share in zip(model.channels, history.channel_shares(), strict=True):
-        for message, doubted in jax.vmap(channel.doubts, (0, None))(history.T, model).items():
-            in_doubt[message] += jnp.sum(share * doubted)
+    model, history, budgets = prediction.model, prediction.history, prediction.budgets
+    from_plasma = [reaction.parent is None for reaction in history.wiring.reactions]
+    rates = jnp.stack([log for log, counts in zip(history.terms.log_forward, from_plasma, strict=True) if counts])
     return [
         *model.requirements(),
         Requirement(
-            ~jnp.isnan(history.total()),
+            ~jnp.any(jnp.isnan(rates) | (rates == jnp.inf)),
             "the production or expansion rate is not a number at some temperature; "
             "check that it is positive and finite.",
         ),
@@ -77,25 +33,68 @@ def input_requirements(model: Model, history: History) -> list[Requirement]:
             history.start.converges,
             "the yield diverges as the history starts ever hotter; set T_reheat under [cosmology].",
         ),
-        Requirement(history.log_peak > LOG_ZERO / 2, "the production rate is zero throughout the history."),
-        *(Requirement(share < NOTABLE_SHARE, message) for message, share in in_doubt.items()),
         Requirement(
-            history.source()[-1] < 1e-6 * history.total(),
+            ~jnp.any(jnp.stack([budget.log_peak < LOG_ZERO / 2 for budget in budgets])),
+            "the production rate is zero throughout the history.",
+        ),
+        *(Requirement(~(share >= NOTABLE_SHARE), message) for message, share in _doubts(prediction).items()),
+        *(_decays_in_time(prediction, parent) for parent in history.wiring.unstable),
+        Requirement(
+            ~jnp.any(jnp.stack([budget.source()[-1] >= 1e-6 * budget.total() for budget in budgets])),
             "production never ends: the rate must fall faster than s H at low temperature.",
         ),
     ]
 
 
-def stays_feeble(model: Model, history: History) -> Requirement:
-    """A rate without an inverse process is only right if Y stays far below Y_eq while it is producing."""
-    shares = zip(model.channels, history.channel_shares(), strict=True)
-    one_way = [share for channel, share in shares if channel.inverse_order is None]
+def result_requirements(prediction: Prediction) -> list[Requirement]:
+    """What must hold for the solved yields to be those of the model."""
+    wiring = prediction.history.wiring
+    return [
+        *(_stays_feeble(prediction, species) for species in wiring.species),
+        *(_stays_subdominant(prediction, parent) for parent in wiring.unstable),
+    ]
+
+
+def _doubts(prediction: Prediction) -> dict[str, Scalar]:
+    """The share of a species that its rates' sources do not cover, under each message."""
+    model, moments = prediction.model, prediction.history.terms.moment
+    in_doubt: dict[str, Scalar] = defaultdict(float)
+    for index, channel in enumerate(model.channels):
+        doubts = jax.vmap(lambda now, channel=channel: channel.doubts(now.T, model.seen_by(channel, now)))(moments)
+        for message, doubted in doubts.items():
+            in_doubt[message] += jnp.sum(prediction.shares[index] * doubted)
+    return in_doubt
+
+
+def _decays_in_time(prediction: Prediction, parent: int) -> Requirement:
+    return Requirement(
+        prediction.width(parent) > HBAR / LONGEST_LIFETIME,
+        f"{prediction.history.wiring.names[parent]} lives longer than {LONGEST_LIFETIME:g} s, into the era of matter; "
+        f"raise its width above {HBAR / LONGEST_LIFETIME:.1e}, or remove the decay if it is meant to be stable.",
+    )
+
+
+def _stays_feeble(prediction: Prediction, species: int) -> Requirement:
+    """A rate that leaves out its inverse process is only right if Y stays far below Y_eq while it is producing."""
+    budget, channels = prediction.budgets[species], prediction.model.channels
+    one_way = [each for each in budget.channels if channels[each].neglects_inverse]
     holds = jnp.asarray(True)
-    if one_way and model.conventions.window is None:
-        log_Y = history.log_peak + jnp.log(history.total() * jnp.cumsum(sum(history.channel_shares())) + 1e-300)
-        holds = jnp.sum(sum(one_way) * (log_Y - history.terms.log_equilibrium > np.log(0.1))) < 0.1
+    if one_way:
+        made_so_far = jnp.cumsum(sum(prediction.shares[each] for each in budget.channels))
+        log_Y = budget.log_peak + jnp.log(budget.total() * made_so_far + 1e-300)
+        near_equilibrium = log_Y - budget.log_equilibrium > np.log(0.1)
+        holds = jnp.sum(sum(prediction.shares[each] for each in one_way) * near_equilibrium) < 0.1
     return Requirement(
         holds,
         "the yield nears equilibrium while production goes on, and this rate has no inverse process; "
         "weaken it, or give it as a cross section.",
+    )
+
+
+def _stays_subdominant(prediction: Prediction, parent: int) -> Requirement:
+    return Requirement(
+        ~(prediction.energy_share(parent) >= DOMINANT_SHARE),
+        f"{prediction.history.wiring.names[parent]} comes to hold over {DOMINANT_SHARE:.0%} of the plasma's energy "
+        "before it decays, and would change the expansion; raise its width, make less of it, or describe it as the "
+        "field of early_matter with a field_decay channel.",
     )

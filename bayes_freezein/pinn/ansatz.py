@@ -17,9 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import equation
 from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.perceptron import Weights, apply
 
@@ -59,7 +59,7 @@ class Interval(NamedTuple):
         t is linear in ln s, not in z. That absorbs the derivative of g_s, the roughest factor of every
         coefficient.
         """
-        first, now, last = (model.eos(boltzmann.temperature(model, self.left + self.width * f)) for f in (0, x, 1))
+        first, now, last = (model.eos(equation.temperature(model, self.left + self.width * f)) for f in (0, x, 1))
         wide = self.width > _NARROW  # otherwise the differences are mostly rounding
         fall = jnp.where(wide, first.log_s - last.log_s, 1.0)
         t, speed = (first.log_s - now.log_s) / fall, 3 * now.cooling * self.width / fall
@@ -69,10 +69,10 @@ class Interval(NamedTuple):
         """How far the background's state has moved since the left end."""
         return jnp.zeros(0) if weights is None else self.width * t * self.subnetwork(weights, t)
 
-    def anchors(self, model: Model, left_state: Array, right_state: Array) -> boltzmann.Terms:
+    def anchors(self, model: Model, left_state: Array, right_state: Array) -> equation.Terms:
         """The equation's coefficients at the two ends."""
         z, states = self.left + self.width * _ANCHORS, jnp.stack([left_state, right_state])
-        return jax.vmap(boltzmann.terms, (None, 0, 0))(model, z, states)
+        return jax.vmap(equation.terms, (None, 0, 0))(model, z, states)
 
 
 def ends(panel: Any, part: Any, edges: Any) -> Any:
@@ -110,7 +110,7 @@ class Envelope(NamedTuple):
         return self.log_unit + jnp.log(self.left + self.size * N)
 
 
-def envelope(anchors: boltzmann.Terms, W_left: Array, width: Array, t: Array) -> Envelope:
+def envelope(anchors: equation.Terms, W_left: Array, width: Array, t: Array) -> Envelope:
     """It starts from zero, rises as a rising source does, and levels off under a falling one."""
     first, last = anchors.log_source
     first = jnp.maximum(first, last - _LARGEST_RISE)
@@ -121,6 +121,6 @@ def envelope(anchors: boltzmann.Terms, W_left: Array, width: Array, t: Array) ->
     left, gain = jnp.exp(W_left - log_unit), duration * jnp.exp(first + rise * t - log_unit)
     # Back-reaction goes on after the source has died.
     sourceless = jax.tree.map(lambda pair: pair[0], anchors)._replace(log_source=jnp.asarray(LOG_ZERO))
-    loss = left * jnp.tanh(duration * jnp.minimum(-boltzmann.growth(sourceless, W_left), 1e30))
+    loss = left * jnp.tanh(duration * jnp.minimum(-equation.growth(sourceless, W_left), 1e30))
     ramp = -jnp.expm1(-pace * t)
     return Envelope(log_unit, left, gain * ramp + loss * t, gain * (rise * ramp + pace * (1 - ramp)) + loss)

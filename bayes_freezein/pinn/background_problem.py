@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import equation
 from bayes_freezein.pinn.ansatz import Interval, Piece, interval
 from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.collocation import Boundary, Grid
@@ -90,4 +90,4 @@ class BackgroundProblem(LeastSquares):
 
     def _flow(self, state: Array, point: Point) -> Array:
         model = self.box.place(self.model, point.u)
-        return model.cosmology.expansion(boltzmann.temperature(model, point.z), state, model).flow
+        return equation.moment(model, point.z, state).flow

@@ -14,9 +14,10 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError, unknown
-from bayes_freezein.physics import boltzmann
+from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import equation
 
 GENTLE_GAP = 0.7
 """In e-folds. The features of the paper's smooth transition are this far apart at beta = 5."""
@@ -39,6 +40,7 @@ class Box(eqx.Module):
     @classmethod
     def of(cls, model: Model, ranges: Mapping[str, tuple[float, float]]) -> Self:
         """The box of valid ranges."""
+        equation.require_supported(model)
         known = model.parameters()
         for name, (low, high) in ranges.items():
             if name not in known:
@@ -52,16 +54,16 @@ class Box(eqx.Module):
         inputs = tuple(i for i, name in enumerate(names) if not (linear and known[name].power))
         limits = np.array([ranges[name] for name in names], dtype=float).reshape(-1, 2)
         box = cls(names, tuple(known[name].positive for name in names), inputs, limits)
-        if inputs and model.cosmology.T_settled(model) is None:
+        if inputs and not equation.initial_state(model).size:
             return dataclasses.replace(box, gentle=float(_least_gap(box, uniform(model))) >= GENTLE_GAP)
         return box
 
     def edges(self, model: Model) -> Array:
         """The panels' edges. Any that pass each other within the box slow the training severalfold."""
         if not self.gentle:
-            return boltzmann.edges(model)
-        plain = Standard(T_reheat=model.cosmology.T_reheat, eos=model.cosmology.eos)
-        return boltzmann.edges(dataclasses.replace(model, cosmology=plain)).at[0].set(boltzmann.span(model)[0])
+            return equation.edges(model)
+        plain = Standard(**{key: getattr(model.cosmology, key) for key in ("T_reheat", "eos", "eos_pull")})
+        return equation.edges(dataclasses.replace(model, cosmology=plain)).at[0].set(equation.span(model)[0])
 
     def corners(self) -> NDArray:
         """The cube's corners."""
@@ -102,7 +104,7 @@ def _least_gap(box: Box, model: Model) -> Array:
 
     def gap(u: Array) -> Array:
         placed = box.place(model, u)
-        features = jnp.log(jnp.array(placed.cosmology.features(placed), dtype=float))
+        features = jnp.log(jnp.array(background_of(placed).features(), dtype=float))
         return jnp.diff(jnp.sort(features)).min() if len(features) > 1 else jnp.zeros(())
 
     return jax.vmap(gap)(jnp.asarray(box.corners())).min()

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import equation
 from bayes_freezein.pinn.ansatz import Interval, Piece, envelope, interval
 from bayes_freezein.pinn.box import Box
 
@@ -26,21 +26,21 @@ class Curve(NamedTuple):
     model: Model
     pieces: Piece
     intervals: Interval
-    anchors: boltzmann.Terms
+    anchors: equation.Terms
     W: Array
     states: Array
 
     @classmethod
     def of(cls, model: Model, box: Box, pieces: Piece) -> Self:
         """Join stacked pieces."""
-        start, one = boltzmann.initial(model), jnp.ones(())
+        start, one = equation.initial(model), jnp.ones(())
         intervals = jax.vmap(interval, (0, None, None, None))(pieces, box, box.locate(model), box.edges(model))
         changes = jax.vmap(Interval.state_change, (0, 0, None))(intervals, pieces.state_weights, one)
         states = start.state + jnp.cumsum(jnp.pad(changes, ((1, 0), (0, 0))), axis=0)
         anchors = jax.vmap(Interval.anchors, (0, None, 0, 0))(intervals, model, states[:-1], states[1:])
         outputs = jax.vmap(Interval.subnetwork, (0, 0, None))(intervals, pieces.weights, one)[:, 0]
 
-        def cross(W: Array, piece: tuple[boltzmann.Terms, Array, Array]) -> tuple[Array, Array]:
+        def cross(W: Array, piece: tuple[equation.Terms, Array, Array]) -> tuple[Array, Array]:
             anchors, width, N = piece
             return envelope(anchors, W, width, one).W(N), W
 
@@ -49,7 +49,7 @@ class Curve(NamedTuple):
 
     def log_yield(self) -> Array:
         """Today's ln Y."""
-        return boltzmann.log_yield_today(self.model, self.W[-1], self.states[-1])
+        return equation.log_yield_today(self.model, self.W[-1], self.states[-1])
 
     def at(self, z: Array) -> tuple[Array, Array]:
         """W and the state at one z. Beyond the history's ends, the end values hold."""

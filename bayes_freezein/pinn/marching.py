@@ -20,7 +20,7 @@ from bayes_freezein.pinn.programs import programs
 from bayes_freezein.pinn.training import begin
 from bayes_freezein.pinn.yield_problem import Goal
 from bayes_freezein.progress import progress
-from bayes_freezein.solvers.solution import ROUNDING
+from bayes_freezein.solvers.interface import ROUNDING
 
 OPTIMISER = levenberg_marquardt()
 SWEEPS = 5

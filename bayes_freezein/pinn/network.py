@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Collection, Mapping
 from math import isclose
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -32,12 +32,19 @@ from bayes_freezein.pinn.journal import open_journal
 from bayes_freezein.pinn.marching import Marcher
 from bayes_freezein.pinn.problems import check_settings
 from bayes_freezein.provenance import versions
-from bayes_freezein.solvers.solution import Solution, solution
+from bayes_freezein.solvers.interface import solution
 
 DESCRIPTION, WEIGHTS = "network.json", "weights.npz"
 _REMEDY = "train the network again"
 _SAME = 1e-12
 """A fixed value may differ by this share, as it does when it is converted from T_t to x_t."""
+
+
+class Estimate(NamedTuple):
+    """Today's ln Y, and the bound on its error."""
+
+    log_yield: Any
+    error: Any
 
 
 class Network(eqx.Module):
@@ -68,7 +75,7 @@ class Network(eqx.Module):
             f"A network for {ranges}: error at most {self.error:.1e} on ln omega_h2, trained in {self.seconds:.1f} s."
         )
 
-    def solution(self, model: Model) -> Solution:
+    def solution(self, model: Model) -> Estimate:
         """Today's yield, traceably.
 
         The error is infinite outside the ranges, and where a number that was fixed in training differs. Only `check`
@@ -78,7 +85,7 @@ class Network(eqx.Module):
         inside = [self.box.covers(name, values[name], jnp) for name in self.box.names]
         trusted = jnp.all(jnp.array([*inside, *self._fixed_numbers_agree(model)]))
         log_yield = curve.Curve.of(model, self.box, self.pieces).log_yield()
-        return solution(log_yield, jnp.where(trusted, self.error, jnp.inf))
+        return Estimate(log_yield, solution(log_yield[None], jnp.where(trusted, self.error, jnp.inf)).error)
 
     def _fixed_numbers_agree(self, model: Model) -> list[Any]:
         """For each number of the model that has no range, whether it is the one that the network was trained with."""

@@ -12,9 +12,8 @@ from jax import Array
 from jax.tree_util import Partial
 
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import perceptron, unknown
+from bayes_freezein.pinn import equation, perceptron, unknown
 from bayes_freezein.pinn.box import uniform
 from bayes_freezein.pinn.fit import Fit, Unknowns
 from bayes_freezein.pinn.perceptron import Weights
@@ -34,36 +33,39 @@ ACCURACY = 0.05
 
 def first_weights(model: Model, inputs: int, rng: np.random.Generator) -> Weights:
     """Glorot-uniform weights, for a model that the recipe can represent."""
-    if model.conventions.window is None:
+    if not equation.has_initial_yield(model):
         raise InputError("the paper preset needs the paper's fixed initial yield; use the fast preset for this model.")
     return jax.tree.map(np.float32, perceptron.glorot((inputs, *HIDDEN, 1), rng))
 
 
 def unknowns(model: Model, weights: Weights, extra: Array, z: Array) -> tuple[Array, Array]:
     """W = -W_0 W_n with W_n = -sigmoid(output) (Eq. 14), for the inputs z/z_f and any `extra` ones."""
-    inputs = jnp.append(z / boltzmann.span(model)[1], extra).astype(jnp.float32)
+    inputs = jnp.append(z / equation.span(model)[1], extra).astype(jnp.float32)
     output = perceptron.apply(weights, inputs, partial(jax.nn.gelu, approximate=False))[0]
-    return jax.nn.sigmoid(output).astype(float) * boltzmann.initial(model).W, jnp.zeros(0)
+    return jax.nn.sigmoid(output).astype(float) * equation.initial(model).W, jnp.zeros(0)
 
 
 def points(model: Model, count: int) -> Array:
     """Evenly spaced z. Where Y starts from nothing W' starts infinite, so they are the cells' middles."""
-    start, end = boltzmann.span(model)
-    x = np.linspace(0, 1, count) if model.conventions.window else (np.arange(count) + 0.5) / count
+    start, end = equation.span(model)
+    x = np.linspace(0, 1, count) if equation.has_initial_yield(model) else (np.arange(count) + 0.5) / count
     return start + (end - start) * x
 
 
 def equation_loss(model: Model, z: Array, value: tuple[Array, Array], slope: tuple[Array, Array]) -> Array:
     """One point's term of Eq. 20, with the background's residual if it has a state. Pairs are (W, state)."""
-    terms = boltzmann.terms(model, z, value[1])
-    return jnp.abs(residual(terms, value[0], slope[0])) + jnp.abs(slope[1] - terms.expansion.flow).sum()
+    terms = equation.terms(model, z, value[1])
+    return (
+        jnp.abs(residual(terms, value[0], slope[0]))
+        + jnp.abs(slope[1] - equation.moment(model, z, value[1]).flow).sum()
+    )
 
 
 def condition_loss(model: Model, first_W: Array, last: tuple[Array, Array], target: Array) -> Array:
     """The weighted Eqs. 21 and 23. A yield that starts from nothing has no initial W to meet."""
-    loss = jnp.abs(model.log_omega_h2(boltzmann.log_yield_today(model, *last)) - target)
-    if model.conventions.window:
-        loss += jnp.abs(first_W - boltzmann.initial(model).W)
+    loss = jnp.abs(model.log_omega_h2(equation.log_yield_today(model, *last)) - target)
+    if equation.has_initial_yield(model):
+        loss += jnp.abs(first_W - equation.initial(model).W)
     return CONDITION_WEIGHT * loss
 
 
@@ -74,8 +76,8 @@ def with_slopes(network: Unknowns, z: Array) -> tuple[tuple[Array, Array], tuple
 
 def inverse_loss(model: Model, z: Array, values: tuple[Array, Array], slopes: Any, target: Array) -> Array:
     """Eq. 22, for a network's values and slopes on `points`."""
-    equation = jax.vmap(equation_loss, (None, 0, 0, 0))(model, z, values, slopes).mean()
-    return equation + condition_loss(model, values[0][0], (values[0][-1], values[1][-1]), target)
+    residuals = jax.vmap(equation_loss, (None, 0, 0, 0))(model, z, values, slopes)
+    return residuals.mean() + condition_loss(model, values[0][0], (values[0][-1], values[1][-1]), target)
 
 
 class ForwardLoss(Objective):
@@ -90,7 +92,7 @@ class ForwardLoss(Objective):
             return equation_loss(self.model.replace({"C": C}), z, value, slope), value[0]
 
         losses, W = jax.vmap(point)(points(self.model, FORWARD_POINTS), self.C)
-        return losses.mean() + CONDITION_WEIGHT * jnp.abs(W[0] - boltzmann.initial(self.model).W)
+        return losses.mean() + CONDITION_WEIGHT * jnp.abs(W[0] - equation.initial(self.model).W)
 
 
 class InverseLoss(Objective):
@@ -155,7 +157,7 @@ def inverse(
 @jax.jit
 def judge(model: Model, network: Unknowns) -> tuple[Array, Array, Array]:
     """A network's ln Y and ln omega_h2 today, and its bound."""
-    log_yield = boltzmann.log_yield_today(model, *network(boltzmann.span(model)[1]))
+    log_yield = equation.log_yield_today(model, *network(equation.span(model)[1]))
     return log_yield, model.log_omega_h2(log_yield), bound(model, network)
 
 

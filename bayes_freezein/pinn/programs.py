@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import equation
 from bayes_freezein.pinn.background_problem import BackgroundProblem
 from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.collocation import Boundary
@@ -17,7 +17,7 @@ from bayes_freezein.pinn.perceptron import Weights
 from bayes_freezein.pinn.residual import MARGIN, log_bound
 from bayes_freezein.pinn.training import advance
 from bayes_freezein.pinn.yield_problem import YieldProblem
-from bayes_freezein.solvers.solution import ROUNDING
+from bayes_freezein.solvers.interface import ROUNDING
 
 
 class Programs(NamedTuple):
@@ -48,7 +48,7 @@ def _survey(model: Model, box: Box, u: Array) -> tuple[Array, Boundary, dict[str
 
     def case(u: Array) -> tuple[Array, Boundary, dict[str, Array]]:
         placed = box.place(model, u)
-        start = boltzmann.initial(placed)
+        start = equation.initial(placed)
         W = jnp.asarray(start.W, float)
         left = Boundary(W, start.state, jnp.zeros(()), jnp.zeros_like(start.state))
         requirements = {message: holds for holds, message in placed.requirements()}
@@ -63,7 +63,7 @@ def _today(model: Model, box: Box, u: Array, last: Boundary) -> Array:
 
     def case(u: Array, last: Boundary) -> Array:
         placed = box.place(model, u)
-        log_yield, pull = jax.value_and_grad(boltzmann.log_yield_today, 2)(placed, last.W, last.state)
+        log_yield, pull = jax.value_and_grad(equation.log_yield_today, 2)(placed, last.W, last.state)
         error = log_bound(last.error) + MARGIN * jnp.abs(pull) @ last.state_error + ROUNDING * jnp.abs(log_yield)
         return jnp.stack([log_yield, placed.log_omega_h2(log_yield), jnp.where(jnp.isnan(error), jnp.inf, error)])
 

@@ -15,16 +15,16 @@ from numpy.typing import NDArray
 
 from bayes_freezein.numerics import kronrod
 from bayes_freezein.numerics.types import Scalar
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import equation
 
 MARGIN = 1.25
 """A residual of one sign makes the bound exact, so it needs room for the error of its own integration."""
 
 
-def residual(terms: boltzmann.Terms, W: Scalar, slope: Scalar, dz: Scalar = 1.0) -> Array:
+def residual(terms: equation.Terms, W: Scalar, slope: Scalar, dz: Scalar = 1.0) -> Array:
     """The paper's Eq. 18, for the slope of W along a coordinate whose unit is `dz`."""
-    return slope - dz * boltzmann.growth(terms, W)
+    return slope - dz * equation.growth(terms, W)
 
 
 def fresh_nodes(parts: int) -> tuple[NDArray, NDArray]:
@@ -39,11 +39,11 @@ def log_bound(relative: Array) -> Array:
 
 def bound(model: Model, unknowns: Callable[[Array], tuple[Array, Array]]) -> Array:
     """The bound on the last W of any function from z to (W, state), taking its state as exact."""
-    edges, (x, dx) = boltzmann.edges(model), fresh_nodes(16)
+    edges, (x, dx) = equation.edges(model), fresh_nodes(16)
     widths = jnp.diff(edges)[:, None]
     z, dz = (edges[:-1, None] + widths * x).ravel(), (widths * dx).ravel()
     z, dz = jnp.concatenate([edges[:1], z, edges[-1:]]), jnp.pad(dz, 1)
     (W, state), (slope, _) = jax.jvp(jax.vmap(unknowns), (z,), (jnp.ones_like(z),))
-    terms = jax.vmap(boltzmann.terms, (None, 0, 0))(model, z, state)
-    at_start = jnp.abs(jnp.exp(W[0] - W[-1]) - jnp.exp(boltzmann.initial(model).W - W[-1]))
+    terms = jax.vmap(equation.terms, (None, 0, 0))(model, z, state)
+    at_start = jnp.abs(jnp.exp(W[0] - W[-1]) - jnp.exp(equation.initial(model).W - W[-1]))
     return log_bound(at_start + jnp.sum(dz * jnp.exp(W - W[-1]) * jnp.abs(residual(terms, W, slope))))

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import equation
 from bayes_freezein.pinn.ansatz import Envelope, Interval, Piece, envelope, interval
 from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.collocation import Boundary, Grid
@@ -35,7 +35,7 @@ class Point(NamedTuple):
     t: Array
     speed: Array
     envelope: Envelope
-    terms: boltzmann.Terms
+    terms: equation.Terms
     weight: Array
     inherited: Array
     """The defect that the background's error may hide."""
@@ -71,12 +71,11 @@ class YieldProblem(LeastSquares):
                 z, (t, speed) = here.left + here.width * x, here.clock(placed, x)
                 state = left.state + here.state_change(piece.state_weights, t)
                 size = envelope(anchors, left.W, here.width, t)
-                terms, inherited = boltzmann.terms(placed, z, state), jnp.zeros(())
+                terms, inherited = equation.terms(placed, z, state), jnp.zeros(())
                 if state.size:  # at Y equal to the local unit, which is where a loss term matters
-                    pull = jax.jacfwd(lambda s: boltzmann.growth(boltzmann.terms(placed, z, s), size.log_unit))
+                    pull = jax.jacfwd(lambda s: equation.growth(equation.terms(placed, z, s), size.log_unit))
                     inherited = here.width * jnp.abs(pull(state)) @ drift
                 weight = 1 / goal.local + jnp.exp(jnp.minimum(size.log_unit - W_final, 5.0)) / goal.final
-                terms = terms._replace(log_channel_sources=(), expansion=None)  # type: ignore[arg-type]
                 return Point(here, t, speed, size, terms, weight, inherited)
 
             return jax.vmap(point)(x, drift)

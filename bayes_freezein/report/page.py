@@ -25,14 +25,6 @@ from bayes_freezein.report import posterior_plots as plots
 from bayes_freezein.report.comparison_plots import plot_forest
 
 EXPORTS = ("csv", "latex", "getdist")
-_CONSTRAINTS = {
-    "lyman_alpha": "The rms velocity today is matched to a thermal warm relic's, and that relic's 95% mass limit of "
-    "{wdm_mass_keV:g} keV is read as a half-Gaussian in 1/mass. This approximates a fit to the forest itself. Runs "
-    "from version 0.2 on scale the limit by the species' share of the dark matter.",
-    "bbn": "Reheating or field decay above {T_min:g} GeV, and Delta N_eff below {delta_N_eff:g} as estimated from H at "
-    "1 MeV. Each 95% limit is read as a half-Gaussian; no abundances are computed. Runs from version 0.2 on take a "
-    "field to decay at T_end/sqrt(3), and spare one that adds little to the radiation.",
-}
 
 
 class _Picture(NamedTuple):
@@ -145,9 +137,7 @@ def _section(label: str, run: Run) -> dict[str, Any]:
             for name in best.summary.index
             if name != "omega_h2"
         ],
-        "constraints": [
-            (name, share, _CONSTRAINTS[name].format(**best.facts["data"][name])) for name, share in shares.items()
-        ],
+        "constraints": [(name, share, best.constraint_method(name)) for name, share in shares.items()],
         "pictures": pictures,
         "versions": json.loads(best.data.attrs["versions"]),
     }

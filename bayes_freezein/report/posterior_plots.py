@@ -1,14 +1,18 @@
 """The plots of one run, as Matplotlib figures. Each takes a run, and shows its best posterior unless told."""
 
+from itertools import cycle
+
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.results import Run
 from bayes_freezein.errors import InputError
 from bayes_freezein.report.quantities import Quantity
-from bayes_freezein.report.style import COLOURS, GREY, METHOD_COLOURS, axis_label, few_ticks, panels
+from bayes_freezein.report.style import COLOURS, GREY, METHOD_COLOURS, axis_label, few_ticks, literal, panels
 
 _MOST_POINTS, _MOST_CHAINS, _MOST_PAIRED = 2000, 8, 6
 
@@ -118,13 +122,21 @@ def plot_methods(run: Run) -> Figure:
 
 
 def plot_yield_band(run: Run, method: str | None = None) -> Figure:
-    """The yield's median and 95% band, as the density that it would give today, against the observed one."""
+    """The yield's median and 95% band, as the density that it would give today, against the observed one.
+
+    Below that come each species' own yield, if there are several, and the expansion rate, if it is not standard.
+    """
     posterior = _pick(run, method)[0]
-    band, colour = posterior.group("yield_band")["log_omega_h2"], METHOD_COLOURS[posterior.method]
+    bands, colour = posterior.group("yield_band"), METHOD_COLOURS[posterior.method]
     observed, error = (float(posterior.group("observed_data")[key]) for key in ("omega_h2", "error"))
-    x, (low, median, high) = np.exp(band["z"].values), np.exp(np.minimum(band.values, 600))
-    figure, grid = panels(2, 1, (6.4, 4.6), sharex=True, height_ratios=(2, 1))
-    for (axes,) in grid:
+    x, (low, median, high) = np.exp(bands["z"].values), np.exp(np.minimum(bands["log_omega_h2"].values, 600))
+    more = [_draw_species] * (bands.sizes.get("species", 1) > 1)
+    more += [_draw_expansion] * bool(np.any(np.abs(bands.get("log_hubble_ratio", 0.0)) > 0.01))
+    size, heights = (6.4, 4.6 + 1.7 * len(more)), (2, 1, *[1.4] * len(more))
+    figure, grid = panels(2 + len(more), 1, size, sharex=True, height_ratios=heights)
+    for draw, (axes,) in zip(more, grid[2:], strict=True):
+        draw(axes, x, bands)
+    for (axes,) in grid[:2]:
         axes.axhspan(
             observed - error, observed + error, color=GREY, alpha=0.35, linewidth=0, label=r"observed, $\pm 1\sigma$"
         )
@@ -133,11 +145,27 @@ def plot_yield_band(run: Run, method: str | None = None) -> Figure:
         axes.plot(x, median, color=colour, label="median")
     limits = (max(min(median[-1], observed) * 1e-5, 1e-300), 4 * max(high.max(), observed))
     grid[0, 0].set(xscale="log", yscale="log", ylim=limits, ylabel=r"$Y$, as today's $\Omega h^2$")
-    grid[1, 0].set(
-        xlabel="$m/T$", ylabel="close up", ylim=(max(observed - 5 * error, 0), observed + 5 * error), xlim=(x[0], x[-1])
-    )
+    grid[1, 0].set(ylabel="close up", ylim=(max(observed - 5 * error, 0), observed + 5 * error))
+    grid[-1, 0].set(xlabel="$m/T$", xlim=(x[0], x[-1]))
     _legend(figure, grid[0, 0])
     return figure
+
+
+def _draw_species(axes: Axes, x: NDArray, bands: xr.Dataset) -> None:
+    logs = bands["log_yield"].values / np.log(10)
+    for index, (name, colour) in enumerate(zip(bands["species"].values, cycle(COLOURS), strict=False)):
+        low, median, high = logs[..., index]
+        axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0)
+        axes.plot(x, median, color=colour, label=literal(str(name)))
+    axes.set(ylabel=r"$\log_{10} Y$", ylim=(logs[1].max(axis=0).min() - 4, logs.max() + 0.5))
+    axes.legend(frameon=False, fontsize="small", ncols=2)
+
+
+def _draw_expansion(axes: Axes, x: NDArray, bands: xr.Dataset) -> None:
+    low, median, high = bands["log_hubble_ratio"].values / np.log(10)
+    axes.fill_between(x, low, high, color=GREY, alpha=0.3, linewidth=0)
+    axes.plot(x, median, color="black")
+    axes.set_ylabel(r"$\log_{10}(H/H_\mathrm{standard})$")
 
 
 def plot_history(run: Run, method: str = "bayesian-pinn") -> Figure:
@@ -179,7 +207,7 @@ def plot_constraints(run: Run) -> Figure:
     """The posterior from the relic density alone, what each constraint removes from it, and what remains."""
     posterior, shares = run.best, constraint_shares(run)
     if not shares:
-        raise InputError("this run has no lyman_alpha or bbn term.")
+        raise InputError("this run has no constraint besides the relic density.")
     before = posterior.group("before_constraints")
     quantities = [
         Quantity.of(name, [posterior], ("posterior", "before_constraints")) for name in posterior.facts["free"]

@@ -1,27 +1,81 @@
-"""One model's yield through time."""
+"""One model's species and background through time."""
+
+from itertools import cycle
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
+from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.physics.model import Model
-from bayes_freezein.report.style import COLOURS, GREY, panels
-from bayes_freezein.solvers.curve import interesting, yield_curves
+from bayes_freezein.report.style import COLOURS, GREY, literal, panels
+from bayes_freezein.solvers.curve import Curve, yield_curves
+
+DECADE = np.log(10)
+DEPTH = 6.0
+"""The decades that are shown below the rarest stable species."""
 
 
 def plot_yield(model: Model, observed: float) -> Figure:
-    """Y against m/T, with its equilibrium value and the yield that gives the observed density."""
+    """Each species' Y with its equilibrium value, and below that the background.
+
+    Time is shown as m/T, or as the scale factor if the plasma first heats up.
+    """
     (curve,) = yield_curves(model, {})
-    first, last = interesting(curve)
-    wanted = (np.log(observed) - float(model.log_omega_h2(0.0))) / np.log(10)
-    x, made, equilibrium = np.array(curve) / np.log(10)
-    figure, ((axes,),) = panels()
-    axes.plot(x, made, color=COLOURS[0], linewidth=2, label="yield")
-    axes.axhline(wanted, color="black", linestyle=":", label=rf"$\Omega h^2 = {observed:g}$")
-    top = max(made[curve.z >= first].max(), wanted) + 1
-    if top > equilibrium.max() - 4:
-        axes.plot(x, equilibrium, color=GREY, linestyle="--", label="equilibrium")
-        top = max(top, equilibrium[curve.z >= first].max() + 0.5)
-    axes.set(xlabel=r"$\log_{10}(m/T)$", ylabel=r"$\log_{10} Y$", ylim=(min(made[-1] - 6, wanted - 1), top))
-    axes.set_xlim(np.array([first, max(last, first + 1e-3)]) / np.log(10))
-    axes.legend(frameon=False, loc="lower right")
+    only_cools = background_of(model).only_cools
+    x = (curve.z if only_cools else curve.log_a) / DECADE
+    first, settled = x[list(curve.interesting(model.wiring.stable))]
+    left = first if only_cools else -0.02 * settled
+    right = max(settled + (settled - left) / 4, left + 1e-3)
+    shown = slice(max(np.searchsorted(x, left) - 1, 0), np.searchsorted(x, right) + 1)
+
+    background = [_draw_expansion] if only_cools else [_draw_temperature]
+    background += [_draw_densities] * bool(curve.log_rho_field.max() > curve.log_rho.min())
+    size, heights = (6.4, 3.6 + 1.4 * len(background)), (5, *[2] * len(background))
+    figure, grid = panels(1 + len(background), 1, size, sharex=True, height_ratios=heights)
+    _draw_species(grid[0, 0], x, curve, shown, model, observed)
+    for draw, (axes,) in zip(background, grid[1:], strict=True):
+        draw(axes, x[shown], Curve(*(column[shown] for column in curve)), model)
+    time = r"$\log_{10}(m/T)$" if only_cools else r"$\log_{10}(a/a_\mathrm{start})$"
+    grid[-1, 0].set(xlabel=time, xlim=(left, right))
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure
+
+
+def _draw_species(axes: Axes, x: NDArray, curve: Curve, shown: slice, model: Model, observed: float) -> None:
+    wiring, yields, equilibrium = model.wiring, curve.log_yields / DECADE, curve.log_equilibrium / DECADE
+    wanted = (np.log(observed) - float(model.log_omega_h2(0.0))) / DECADE
+    labels = wiring.names if len(wiring.names) > 1 else ["yield"]
+    top = max(yields[shown].max(), wanted) + 1
+    near_equilibrium = top > equilibrium.max() - 4
+    for species, label, colour in zip(wiring.species, labels, cycle(COLOURS), strict=False):
+        axes.plot(x, yields[:, species], color=colour, linewidth=2, label=literal(label))
+        if near_equilibrium:
+            axes.plot(x, equilibrium[:, species], color=colour, linewidth=1, linestyle="--")
+    if near_equilibrium:
+        axes.plot([], [], color=GREY, linewidth=1, linestyle="--", label="equilibrium")
+        top = max(top, equilibrium[shown].max() + 0.5)
+    if len(wiring.stable) == 1:
+        axes.axhline(wanted, color="black", linestyle=":", label=rf"$\Omega h^2 = {observed:g}$")
+    axes.set(ylabel=r"$\log_{10} Y$", ylim=(min(yields[-1, wiring.stable].min() - DEPTH, wanted - 1), top))
+
+
+def _draw_expansion(axes: Axes, x: NDArray, curve: Curve, model: Model) -> None:
+    axes.plot(x, curve.log_hubble_ratio / DECADE, color="black")
+    axes.set_ylabel(r"$\log_{10}(H/H_\mathrm{std})$")
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, -0.5), max(high, 0.5))
+
+
+def _draw_temperature(axes: Axes, x: NDArray, curve: Curve, model: Model) -> None:
+    axes.plot(x, (np.log(model.mass) - curve.z) / DECADE, color="black")
+    axes.set_ylabel(r"$\log_{10}(T/\mathrm{GeV})$")
+
+
+def _draw_densities(axes: Axes, x: NDArray, curve: Curve, model: Model) -> None:
+    plasma, field = curve.log_rho / DECADE, curve.log_rho_field / DECADE
+    axes.plot(x, plasma, color="black", label="plasma")
+    axes.plot(x, field, color=GREY, linestyle="-.", label="field")
+    axes.set(ylabel=r"$\log_{10}(\rho/\mathrm{GeV}^4)$", ylim=(plasma.min() - 2, max(plasma.max(), field.max()) + 2))
+    axes.legend(frameon=False, ncols=2, loc="upper right")

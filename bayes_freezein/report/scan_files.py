@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from bayes_freezein.cards import Card
 from bayes_freezein.io.files import atomic
-from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.provenance import versions
 
 if TYPE_CHECKING:
@@ -22,18 +21,17 @@ FORMAT_VERSION = 1
 SUFFIXES = (".csv", ".nc")
 RESERVED = ("omega_h2", "error", "flags", "log_omega_h2", "reason", "point", "flags_length", "reason_length")
 """The table's own columns and netCDF dimensions, whose names no parameter's column may take."""
-_FLAG_LISTS = np.array(
-    [";".join(f for bit, f in enumerate(FLAGS) if bits >> bit & 1) for bits in range(1 << len(FLAGS))]
-)
 
 
 class Chunk(NamedTuple):
-    """Consecutive points of a scan. `flags` holds bits, and `reason` indices into `reasons`."""
+    """Consecutive points of a scan. `flags` holds indices into `flag_lists`, and `reason` into `reasons`."""
 
     parameters: dict[str, NDArray]
+    results: dict[str, NDArray]
     log_omega_h2: NDArray
     error: NDArray
     flags: NDArray
+    flag_lists: NDArray
     reason: NDArray
     reasons: NDArray
 
@@ -43,8 +41,9 @@ class Chunk(NamedTuple):
             **self.parameters,
             "omega_h2": np.exp(self.log_omega_h2),
             "error": self.error,
-            "flags": (_FLAG_LISTS, self.flags),
+            "flags": (self.flag_lists, self.flags),
             "log_omega_h2": self.log_omega_h2,
+            **self.results,
             "reason": (self.reasons, self.reason),
         }
 

@@ -1,5 +1,6 @@
 """A scan as a curve or a map, with the flagged and the failed regions."""
 
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from bayes_freezein.cards import Card
-from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.physics.constraints.built_in import in_order
 from bayes_freezein.report.style import COLOURS, GREY, axis_label, panels
 
 if TYPE_CHECKING:
@@ -35,9 +36,11 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
         log10 = facts[solved_for].positive
         height = np.log10(rows[solved_for]) if log10 else rows[solved_for]
         title = axis_label(solved_for, facts[solved_for].label, facts[solved_for].unit, log10)
-    regions = {flag: rows["flags"].str.contains(flag) for flag in FLAGS} | {"failed": rows["reason"] != ""}
+    flags = in_order({flag for joined in rows["flags"].unique() for flag in joined.split(";") if flag})
+    delimited = ";" + rows["flags"] + ";"
+    regions = {flag: delimited.str.contains(f";{flag};") for flag in flags} | {"failed": rows["reason"] != ""}
     masks = {name: where.to_numpy(bool).reshape(shape) for name, where in regions.items() if where.any()}
-    everywhere = [flag for flag in FLAGS if (regions[flag] | regions["failed"]).all()]
+    everywhere = [flag for flag in flags if (regions[flag] | regions["failed"]).all()]
     masks = {name: mask for name, mask in masks.items() if name not in everywhere}
 
     figure, ((axes,),) = panels(size=(6.4, 4.6))
@@ -55,7 +58,8 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
         [] if solved_for else [Line2D([], [], color="black", label=rf"$\Omega h^2 = {observed:g}$")]
     )
     handles += [
-        Patch(fill=False, hatch=hatch, edgecolor=GREY, label=name) for name, hatch in zip(masks, _HATCHES, strict=False)
+        Patch(fill=False, hatch=hatch, edgecolor=GREY, label=name)
+        for name, hatch in zip(masks, cycle(_HATCHES), strict=False)
     ]
     handles += [Patch(visible=False, label=f"everywhere: {flag}") for flag in everywhere]
     if handles:
@@ -74,7 +78,7 @@ def _curve(
         axes.set_ylim(bottom=max(axes.get_ylim()[0], min(level, np.nanmax(height)) - 30))
     middles = np.sqrt(x[1:] * x[:-1]) if axes.get_xscale() == "log" else (x[1:] + x[:-1]) / 2
     cells = np.repeat(np.concatenate([x[:1], middles, x[-1:]]), 2)[1:-1]
-    for mask, hatch in zip(masks.values(), _HATCHES, strict=False):
+    for mask, hatch in zip(masks.values(), cycle(_HATCHES), strict=False):
         style = {"facecolor": "none", "edgecolor": "#bbbbbb", "hatch": hatch, "linewidth": 0}
         axes.fill_between(cells, 0, 1, np.repeat(mask, 2), transform=axes.get_xaxis_transform(), **style)  # type: ignore[arg-type]
 
@@ -92,5 +96,5 @@ def _map(
     axes.figure.colorbar(mesh, label=title)
     if level is not None and low < level < high:
         axes.contour(x, y, height.T, [level], colors="black", linestyles="solid")
-    for mask, hatch in zip(masks.values(), _HATCHES, strict=False):
+    for mask, hatch in zip(masks.values(), cycle(_HATCHES), strict=False):
         axes.contourf(x, y, mask.T, [0.5, 1.5], colors="none", hatches=[hatch]).set(edgecolor=GREY, linewidth=0.6)

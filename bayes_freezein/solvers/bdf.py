@@ -1,6 +1,7 @@
 """SciPy's BDF, the paper's "FEM": slow, and independent of the other solvers' numerics."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,53 +10,100 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
-from scipy.integrate import solve_ivp
 
-from bayes_freezein.physics import boltzmann
+from bayes_freezein.numerics.batching import count, take
+from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers import system
-from bayes_freezein.solvers.mapping import Values, count, take
-from bayes_freezein.solvers.solution import Solution, solution
+from bayes_freezein.solvers.interface import Solution, Solver, solution
+from bayes_freezein.solvers.mapping import Values, each_model
+from bayes_freezein.solvers.ode import default_solver
 
 STEP_TOLERANCE = 1e-3
 """The error allowed in one step, as a share of the tolerance on the result."""
+LONE_SOLVE = 30.0
+"""A solve that is compared with no second one needs no room for that, and may take this many times looser steps."""
 MAX_EVALUATIONS = 100_000
 
 
-def bdf(model: Model, tolerance: float) -> Solution:
-    """Today's yield. The error is the change from a solve that is ten times looser."""
-    loose, tight = (log_yield(model, factor * tolerance) for factor in (1.0, 0.1))
-    return solution(tight, abs(tight - loose) + 10 * STEP_TOLERANCE * tolerance)
+class Bdf(Solver):
+    """Compiled code reaches it through a callback, and gets gradients from the sensitivity equations."""
 
+    tolerance: float = 1e-4
+    """That of a solve in compiled code."""
 
-def log_yield(model: Model, tolerance: float) -> float:
-    """Today's ln Y, or NaN on failure."""
-    return float(log_yields(model, {}, tolerance)[0, 0])
+    name = "bdf"
+    lanes = 16
+    compiled = False
+
+    def sample(self, model: Model) -> History:
+        return default_solver(model).sample(model)
+
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        """One solve. Its error is the tolerance asked for, not a measurement."""
+
+        def on_host(names: tuple[str, ...], bound: Any, vector: Any) -> NDArray:
+            *batch, size = vector.shape
+            model, tolerance = jax.tree.map(lambda leaf: np.asarray(leaf)[(0,) * len(batch)], bound)
+            points = dict(zip(values, np.asarray(vector).reshape(math.prod(batch), size).T, strict=True))
+            rows = log_yields(model, points, LONE_SOLVE * float(tolerance), names)
+            return rows.reshape(*batch, *rows.shape[1:])
+
+        def call(names: tuple[str, ...], bound: Any, vector: Array) -> Array:
+            shape = jax.ShapeDtypeStruct((1 + len(names), len(model.particles)), jnp.float64)
+            return jax.pure_callback(partial(on_host, names), shape, bound, vector, vmap_method="expand_dims")
+
+        @jax.custom_jvp
+        def solved(bound: Any, vector: Array) -> Array:
+            return call((), bound, vector)[0]
+
+        @solved.defjvp
+        def derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
+            """The gradient is computed on the way forward, so that reverse mode works too."""
+            rows = call(tuple(values), *primals)
+            return rows[0], tangents[1] @ rows[1:]
+
+        vector = jnp.array(list(values.values()), dtype=float)
+        return solution(solved((model, self.tolerance), vector), self.tolerance / 2)
+
+    def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
+        """The error is the change from a solve that is ten times looser."""
+        rows = []
+        for point in each_model(model, values):
+            loose, tight = (log_yields(point, {}, factor * tolerance)[0, 0] for factor in (1.0, 0.1))
+            rows.append(solution(tight, np.abs(tight - loose).max() + 10 * STEP_TOLERANCE * tolerance))
+        return Solution(*map(np.array, zip(*rows, strict=True)))
 
 
 def log_yields(model: Model, values: Values, tolerance: float, names: tuple[str, ...] = ()) -> NDArray:
-    """For each point: today's ln Y, then its derivatives by the named parameters from the sensitivity equations.
+    """For each point: a row of the species' ln Y today, then a row of derivatives for each named parameter.
 
-    The points are solved as one system, since SciPy's cost is per step. A row is NaN on failure.
+    The points are solved as one system, since SciPy's cost is per step. A point's rows are NaN on failure.
     """
+    shape = (count(values), 1 + len(names), len(model.particles))
     if (result := _integrate(model, values, tolerance, names)) is not None:
         return np.asarray(_today(model, values, names, result.y[:, -1].reshape(count(values), -1)))
     if count(values) == 1:
-        return np.full((1, 1 + len(names)), np.nan)
+        return np.full(shape, np.nan)
     return np.concatenate([log_yields(model, take(values, [i]), tolerance, names) for i in range(count(values))])
 
 
-def curve(model: Model, tolerance: float) -> tuple[NDArray, NDArray] | None:
-    """z and ln(n/s) at each step, or None on failure."""
+def curve(model: Model, tolerance: float, species: int) -> tuple[NDArray, NDArray] | None:
+    """z = ln(m/T) and a species' ln(n/s) at each step, or None on failure."""
     if (result := _integrate(model, {}, tolerance, ())) is None:
         return None
-    start, end = boltzmann.span(model)
-    z = start + result.t * (end - start)
-    log_entropy = jax.vmap(boltzmann.terms, (None, 0, 1))(model, z, result.y[1:]).expansion.log_entropy
-    return np.asarray(z), np.asarray(result.y[0] - log_entropy)
+
+    def at_step(time: Array, vector: Array) -> tuple[Array, Array]:
+        unknowns = system.Unknowns.of(vector, model)
+        moment = unknowns.moment(time, model)
+        return jnp.log(model.mass / moment.T), unknowns.W[species] - moment.log_entropy
+
+    return jax.device_get(jax.vmap(at_step)(result.t, result.y.T))
 
 
 def _integrate(model: Model, values: Values, tolerance: float, names: tuple[str, ...]) -> Any:
+    from scipy.integrate import solve_ivp  # it takes a while to load
+
     # SciPy makes thousands of calls, so the model is flattened and sent to the device once.
     leaves, structure = jax.tree.flatten(jax.device_put((model, dict(values))))
     points, budget = count(values), iter(range(MAX_EVALUATIONS))
@@ -116,7 +164,8 @@ def _each(function: Callable[[Model, Array], Any], model: Model, values: Values,
 @partial(jax.jit, static_argnames="names")
 def _start(model: Model, values: Values, names: tuple[str, ...], nothing: Array) -> tuple[Array, tuple[Array, Array]]:
     def point(model: Model, row: Array) -> tuple[Array, tuple[Array, Array]]:
-        return _with_sensitivities(lambda _, model: system.first(model), model, names, row), system.steps(model)
+        first = _with_sensitivities(lambda _, model: system.first(model), model, names, row)
+        return first, system.steps(first.reshape(1 + len(names), -1)[0], model)
 
     return _each(point, model, values, nothing)
 
@@ -136,6 +185,6 @@ def _today(model: Model, values: Values, names: tuple[str, ...], rows: Array) ->
     def point(model: Model, row: Array) -> Array:
         given, facts = model.values(), model.parameters()
         units = jnp.array([1.0, *(given[name] if facts[name].positive else 1.0 for name in names)])
-        return _with_sensitivities(system.today, model, names, row) / units
+        return _with_sensitivities(system.today, model, names, row).reshape(len(units), -1) / units[:, None]
 
     return _each(point, model, values, rows)

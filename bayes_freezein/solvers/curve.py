@@ -1,6 +1,6 @@
-"""The yield through time, to plotting accuracy."""
+"""The yields and the background through time, to plotting accuracy."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,56 +9,117 @@ from jax import Array
 from jax.tree_util import Partial
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics.batching import take
+from bayes_freezein.physics.history import Budget
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import quadrature
+from bayes_freezein.solvers.interface import Solver
 from bayes_freezein.solvers.mapping import Values, map_points
+from bayes_freezein.solvers.ode import Ode, default_solver
 from bayes_freezein.solvers.points import quick_points
+
+QUANTILES = (0.025, 0.5, 0.975)
+VISIBLE = 0.02
+"""A change of ln Y that a plot shows."""
+_DEPTH = 14.0
+"""A species' story starts when its yield is this many e-folds below its last, or for a parent its highest."""
 
 
 class Curve(NamedTuple):
-    """ln(n/s) and its equilibrium value against z = ln(m/T)."""
+    """One model through time. Arrays have a row for each moment, and those of species a column for each."""
+
+    z: Any
+    """ln(m/T), with the dark matter's mass. It falls while the plasma heats up."""
+    log_a: Any
+    """ln(a/a_start)."""
+    log_yields: Any
+    """ln(n/s)."""
+    log_equilibrium: Any
+    log_omega_h2: Any
+    """That which the stable species would have today, if their n/s stayed as it is."""
+    log_hubble_ratio: Any
+    log_rho: Any
+    log_rho_field: Any
+
+    def cooling(self) -> "Curve":
+        """The part from the hottest moment on."""
+        return Curve(*(column[np.argmin(self.z) :] for column in self))
+
+    def interesting(self, stable: list[int]) -> tuple[int, int]:
+        """The rows from the first species' first particles until the last has settled or decayed."""
+        is_stable = np.isin(np.arange(self.log_yields.shape[1]), stable)
+        change = self.log_yields - np.where(is_stable, self.log_yields[-1], self.log_yields.max(axis=0))
+        present = change > -_DEPTH
+        busy = (np.abs(change) > VISIBLE)[:, is_stable].any(axis=1)
+        return int(np.argmax(present.any(axis=1))), len(busy) - 1 - int(np.argmax(busy[::-1]))
+
+
+class Band(NamedTuple):
+    """Quantiles over many models, along the first axis, against z while the plasma cools, along the second."""
 
     z: NDArray
-    log_yield: NDArray
-    log_equilibrium: NDArray
-
-
-def _free_curve(model: Model) -> tuple[Array, Array, Array]:
-    history = quadrature.sample(model, 1)
-    terms = history.terms
-    made = terms.log_source + jnp.log(jnp.maximum(history.dz, 1e-300))
-    by_end = jnp.logaddexp(jax.lax.cumlogsumexp(made), history.start.W)
-    W = jnp.logaddexp(by_end, jnp.append(history.start.W, by_end[:-1])) - np.log(2)  # half of each point's share
-    return history.z, W - terms.expansion.log_entropy, terms.log_equilibrium - terms.expansion.log_entropy
+    log_omega_h2: NDArray
+    log_yields: NDArray
+    log_hubble_ratio: NDArray
 
 
 def yield_curves(model: Model, values: Values) -> list[Curve]:
-    """One curve per point: by quadrature where back-reaction is too small to see, else by BDF."""
-    curves = [Curve(*arrays) for arrays in zip(*map_points(Partial(_free_curve), model, values), strict=True)]
+    """One curve per point: by the fastest solver where back-reaction is too small to see, else by the ODE solver."""
+    curves = _curves(default_solver(model, level=1), model, values)
     points = quick_points(model, values)
-    for index in np.flatnonzero(~(np.abs(points.log_omega_h2 - points.log_free_omega_h2) + points.error < 0.02)):
-        from bayes_freezein.solvers import bdf
-
-        if (steps := bdf.curve(model.replace({k: float(v[index]) for k, v in values.items()}), 1e-2)) is not None:
-            curves[index] = curves[index]._replace(log_yield=np.interp(curves[index].z, *steps))
+    stable = model.wiring.stable
+    free = np.array([curve.log_yields[-1, stable] for curve in curves])
+    seen = ~(np.abs(points.log_yields[:, stable] - free).max(axis=1) + points.error < VISIBLE)
+    if len(redo := np.flatnonzero(seen)) and not model.wiring.coupled:
+        for index, curve in zip(redo, _curves(Ode(level=1), model, take(values, redo)), strict=True):
+            curves[index] = curve
     return curves
 
 
-def yield_band(model: Model, values: Values) -> tuple[NDArray, NDArray]:
-    """Over some points: z, and the 2.5%, 50% and 97.5% quantiles of the ln omega_h2 that the yield then would give."""
-    curves, points = yield_curves(model, values), quick_points(model, values)
-    first, last = np.array([interesting(curve) for curve in curves]).T
-    z = np.linspace(np.quantile(first, 0.1), np.quantile(last, 0.9), 200)
-    logs = np.array([np.interp(z, curve.z, curve.log_yield, left=-1e3) for curve in curves])
-    logs += (points.log_omega_h2 - points.log_yield)[:, None]
-    return z, np.quantile(logs[~points.failed], [0.025, 0.5, 0.975], axis=0)
+def yield_band(model: Model, values: Values) -> Band:
+    """The `QUANTILES` over some points."""
+    solved = ~quick_points(model, values).failed
+    curves = [curve.cooling() for curve, good in zip(yield_curves(model, values), solved, strict=True) if good]
+    first, settled = np.array([curve.z[list(curve.interesting(model.wiring.stable))] for curve in curves]).T
+    z = np.linspace(np.quantile(first, 0.1), np.quantile(settled + (settled - first) / 4, 0.9), 200)
 
+    def band(columns: list[NDArray], before: float | None) -> NDArray:
+        rows = [np.interp(z, curve.z, column, left=before) for curve, column in zip(curves, columns, strict=True)]
+        return np.quantile(rows, QUANTILES, axis=0)
 
-def interesting(curve: Curve) -> tuple[float, float]:
-    """The range of z from a yield a millionth of the final one until well after it has settled."""
-    change = curve.log_yield - curve.log_yield[-1]
-    first, settled = (
-        curve.z[np.argmax(change > -14)],
-        curve.z[len(change) - 1 - np.argmax(np.abs(change[::-1]) > 0.02)],
+    species = [band([curve.log_yields[:, each] for curve in curves], -1e3) for each in model.wiring.species]
+    return Band(
+        z,
+        band([curve.log_omega_h2 for curve in curves], -1e3),
+        np.stack(species, axis=-1),
+        band([curve.log_hubble_ratio for curve in curves], None),
     )
-    return first, settled + 0.25 * (settled - first)
+
+
+def _curves(solver: Solver, model: Model, values: Values) -> list[Curve]:
+    columns = map_points(Partial(_curve, solver), model, values, lanes=1)
+    return [Curve(*arrays) for arrays in zip(*columns, strict=True)]
+
+
+def _curve(solver: Solver, model: Model) -> Curve:
+    history = solver.sample(model)
+    moments, W = history.terms.moment, history.log_yields
+    if W is None:
+        W = jnp.stack([_without_back_reaction(history.budget(each)) for each in history.wiring.species], axis=1)
+    log_entropy = jnp.asarray(moments.log_entropy)[:, None]
+    return Curve(
+        z=jnp.log(model.mass) - jnp.log(moments.T),
+        log_a=(moments.log_volume - moments.log_volume[0]) / 3,
+        log_yields=W - log_entropy,
+        log_equilibrium=jnp.stack(history.terms.log_equilibrium, axis=1) - log_entropy,
+        log_omega_h2=jax.vmap(model.total_log_omega_h2)(W - log_entropy),
+        log_hubble_ratio=moments.log_hubble_ratio,
+        log_rho=moments.plasma.log_rho,
+        log_rho_field=moments.log_rho_field,
+    )
+
+
+def _without_back_reaction(budget: Budget) -> Array:
+    """ln Y at each point, which counts half of that point's own share."""
+    made = budget.log_source + jnp.log(jnp.maximum(budget.weights, 1e-300))
+    by_end = jnp.logaddexp(jax.lax.cumlogsumexp(made), budget.W_start)
+    return jnp.logaddexp(by_end, jnp.append(budget.W_start, by_end[:-1])) - np.log(2)

@@ -1,27 +1,45 @@
-"""A quick estimate of the yield at any coupling, to steer searches through regions that need no accuracy."""
+"""A quick estimate of the density at any coupling, to steer searches through regions that need no accuracy."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
+from numpy.typing import NDArray
 
 from bayes_freezein.physics.constants import LOG_ZERO
-from bayes_freezein.physics.history import History
+from bayes_freezein.physics.history import Budget
+from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers.mapping import Values, map_points
+from bayes_freezein.solvers.points import quick_points
+from bayes_freezein.solvers.quadrature import Quadrature
 
 
-def rough_log_yield(history: History) -> Array:
-    """Today's ln Y from sudden decoupling, low by a factor of up to a few.
+def rough_log_omega_h2(model: Model, values: Values) -> NDArray:
+    """ln omega_h2 at each point, low by up to 2, for the price of the fastest solver."""
+    if not Quadrature().takes(model):  # then that solver follows freeze-out itself
+        return quick_points(model, values).log_omega_h2
+    return map_points(Partial(_rough), model, values)
+
+
+def _rough(model: Model) -> Array:
+    history = Quadrature().sample(model)
+    W = jnp.stack([_sudden_decoupling(history.budget(species)) for species in history.wiring.species])
+    return model.total_log_omega_h2(history.today(W))
+
+
+def _sudden_decoupling(budget: Budget) -> Array:
+    """A species' last ln Y, low by a factor of up to a few.
 
     Take what is made up to some moment, but no more than Y_eq, let only the losses act from then on, and choose
     the moment that leaves the most.
     """
-    terms = history.terms
-    if terms.log_single is None and terms.log_pair is None:
-        return history.log_free_yield()
+    if budget.log_single is None and budget.log_pair is None:
+        return budget.log_total()
 
     def accumulate(log: Array | None, reverse: bool) -> Array | float:
-        log_dz = jnp.log(jnp.maximum(history.dz, 1e-300))
-        return LOG_ZERO if log is None else jax.lax.cumlogsumexp(log + log_dz, reverse=reverse)
+        log_weights = jnp.log(jnp.maximum(budget.weights, 1e-300))
+        return LOG_ZERO if log is None else jax.lax.cumlogsumexp(log + log_weights, reverse=reverse)
 
-    W = jnp.minimum(accumulate(terms.log_source, False), terms.log_equilibrium)
-    depth = jnp.exp(jnp.minimum(accumulate(terms.log_single, True), 100.0))
-    return jnp.max(W - depth - jax.nn.softplus(W + accumulate(terms.log_pair, True))) - history.log_dilution
+    W = jnp.minimum(accumulate(budget.log_source, False), budget.log_equilibrium)
+    depth = jnp.exp(jnp.minimum(accumulate(budget.log_single, True), 100.0))
+    return jnp.max(W - depth - jax.nn.softplus(W + accumulate(budget.log_pair, True)))

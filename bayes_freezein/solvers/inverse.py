@@ -17,8 +17,10 @@ from bayes_freezein.numerics.batching import count, take
 from bayes_freezein.numerics.roots import Search, newton, search
 from bayes_freezein.physics.component import Parameter
 from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers.freeze_out import rough_log_omega_h2
+from bayes_freezein.solvers.interface import HOPELESS
 from bayes_freezein.solvers.mapping import Values
-from bayes_freezein.solvers.points import AUTO, HOPELESS, Solver, quick_points, rough_log_omega_h2
+from bayes_freezein.solvers.points import AUTO, QUADRATURE, Ladder, quick_points
 
 STRONGEST = 70.0
 """A thermal solution is sought up to a rate this many e-folds above the feeble one."""
@@ -74,7 +76,7 @@ class RootProblem:
             miss[unsure] = self.exact_miss(AUTO, free[unsure], index[unsure])
         return miss
 
-    def exact_miss(self, solver: Solver, free: NDArray, index: NDArray) -> NDArray:
+    def exact_miss(self, solver: Ladder, free: NDArray, index: NDArray) -> NDArray:
         """ln(omega_h2/target) by a given solver, NaN where it fails."""
         points = solver(self.model, self.at(free, index), self.tolerance)
         return np.where(points.failed, np.nan, points.log_omega_h2 - self.log_omega_h2)
@@ -104,10 +106,10 @@ class RootProblem:
         second = self._search(start, start, np.zeros(1, int)).second
         return float(self.facts.value(second[0]))
 
-    def polish(self, solver: Solver, value: NDArray) -> NDArray:
+    def polish(self, solver: Ladder, value: NDArray) -> NDArray:
         """Move roots to those of another solver, by Newton steps with the quadrature's slope."""
         index = np.flatnonzero(~np.isnan(value))
-        if solver.method is None or solver.only_as_fallback or not len(index):
+        if solver is AUTO or solver is QUADRATURE or not len(index):
             return value
         free = np.array(self.facts.free(value))
         rise = self.miss(free[index] + _SLOPE_STEP, index) - self.miss(free[index] - _SLOPE_STEP, index)

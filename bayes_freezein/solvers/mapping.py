@@ -1,6 +1,6 @@
 """Evaluate a traced function of a model at many values of its parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import jax
@@ -8,16 +8,14 @@ import numpy as np
 from jax.tree_util import Partial
 from numpy.typing import NDArray
 
-from bayes_freezein.numerics.batching import count, map_in_blocks, take
+from bayes_freezein.numerics.batching import count, map_in_blocks
 from bayes_freezein.physics.model import Model
-
-__all__ = ["Values", "count", "derived_at", "map_points", "take"]
 
 Values: TypeAlias = Mapping[str, NDArray]
 """Parameter values by name, one entry per point. With no names there is one point: the model itself."""
 
 
-def map_points(function: Any, model: Model, values: Values, *columns: NDArray, lanes: int | None = None) -> Any:
+def map_points(function: Any, model: Model, values: Values, *columns: Any, lanes: int | None = None) -> Any:
     """`function(model_at_point, *column_entries)` at each point, as a pytree of NumPy arrays.
 
     `function` is a `jax.tree_util.Partial`, so that what it binds is traced. `values` replace the model's own,
@@ -37,6 +35,12 @@ def map_points(function: Any, model: Model, values: Values, *columns: NDArray, l
 def _at_point(function: Any, model: Model, point: Any) -> Any:
     values, entries = point
     return function(model.replace(values), *entries)
+
+
+def each_model(model: Model, values: Values) -> Iterator[Model]:
+    """The model at each point, for work on the host."""
+    for index in range(count(values)):
+        yield model.replace({name: float(column[index]) for name, column in values.items()})
 
 
 def derived_at(model: Model, values: Values) -> dict[str, NDArray]:

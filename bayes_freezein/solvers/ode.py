@@ -1,51 +1,153 @@
-"""The full equation by an adaptive Runge-Kutta method: differentiable, and right through to freeze-out."""
+"""The whole Boltzmann system by Radau collocation: right through freeze-out and late decays, and differentiable.
 
-from functools import partial
-from typing import Any
+A coarse history places the steps. The system is then solved twice on them, by methods of two orders, and the
+difference is the error. The unknowns are the yields themselves, in which the system is a polynomial, so a parent can
+vanish and the particles that it leaves are counted exactly.
+"""
 
-import diffrax
+import dataclasses
+from collections.abc import Mapping
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.numerics import kronrod, radau
+from bayes_freezein.physics.boltzmann import Terms, slowed
+from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import system
-from bayes_freezein.solvers.solution import Solution, solution
+from bayes_freezein.physics.wiring import Wiring
+from bayes_freezein.solvers import quadrature
+from bayes_freezein.solvers.interface import Solution, Solver, solution
+from bayes_freezein.solvers.steps import log_decline, step_edges
 
-STEP_TOLERANCE = 1e-4
-"""The error allowed in one step, as a share of the tolerance on the result."""
-
-
-class _Chord(diffrax.VeryChord):
-    """Stops once its step is small. The stock rule takes rounding noise, in equilibrium, for divergence."""
-
-    def terminate(self, fn: Any, y: Any, args: Any, options: Any, state: Any, tags: Any) -> tuple[Any, Any]:
-        return state.diffsize < 1, state.result
-
-
-@partial(jax.jit, static_argnames="stiff")
-def ode(model: Model, tolerance: Scalar, stiff: bool = False) -> Solution:
-    """Today's yield. The error is the change from a solve that is ten times looser."""
-    loose, tight = jax.lax.map(lambda factor: log_yield(model, factor * tolerance, stiff), jnp.array([10.0, 1.0]))
-    return solution(tight, jnp.abs(tight - loose) + 100 * STEP_TOLERANCE * tolerance)
+METHOD = radau.rule(8)
+CHECK = radau.rule(6)
+TIGHT_COUPLING = 1e10
+"""The fastest two-way rate per tick. Newton's method keeps six digits at that."""
+_LOG_LARGEST = 200.0
+_NOTHING = 1e-290
+"""In a species' unit: what counts as no yield at all."""
 
 
-def log_yield(model: Model, tolerance: Scalar, stiff: bool) -> Array:
-    """Today's ln Y, or NaN on failure. It differentiates in forward mode. Near equilibrium it needs `stiff`."""
-    first_step, longest = jax.lax.stop_gradient(system.steps(model))
-    atol = jnp.maximum(STEP_TOLERANCE * tolerance, 1e-14)
-    result = diffrax.diffeqsolve(
-        diffrax.ODETerm(system.slope),  # type: ignore[arg-type]
-        diffrax.Kvaerno5(root_finder=_Chord(rtol=1e-8, atol=1e-6)) if stiff else diffrax.Tsit5(),
-        t0=0.0,
-        t1=1.0,
-        dt0=first_step,
-        y0=system.first(model),
-        args=model,
-        stepsize_controller=diffrax.PIDController(system.RELATIVE_TOLERANCE, atol, dtmax=longest),
-        adjoint=diffrax.ForwardMode(),
-        max_steps=20_000,
-        throw=False,
-    )
-    return jnp.where(result.result == diffrax.RESULTS.successful, system.today(result.ys[-1], model), jnp.nan)
+class Ode(Solver):
+    """Each level halves the steps."""
+
+    level: int = eqx.field(static=True, default=0)
+
+    name = "ode"
+    lanes = 1  # points take unequal work
+
+    def sample(self, model: Model) -> History:
+        return self._follow(model, quadrature.sample(model, self.level, kronrod.GAUSS))
+
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        if history.log_yields is None:
+            history = self._follow(model.replace(values), history)
+        assert history.log_yields is not None
+        return solution(history.today(history.log_yields[-1]), history.yield_error + history.background_error)
+
+    def worth_trying(self, error: Any) -> Any:
+        return self.level <= 1 or np.isfinite(error)
+
+    def _follow(self, model: Model, coarse: History) -> History:
+        """The history on the method's own points, with the yields there."""
+        background = coarse.background(model)
+        edges = step_edges(coarse, background)
+        clock, weights = quadrature.spread(edges, self.level, (METHOD.nodes, METHOD.weights))
+        check_clock, check_weights = quadrature.spread(edges, self.level, (CHECK.nodes, CHECK.weights))
+        # One history holds the points of both methods, so that the rates are compiled once.
+        both = History.of(model, background, edges, jnp.append(clock, check_clock), weights)
+        all_terms = slowed(both.terms, both.wiring, TIGHT_COUPLING)
+        terms = jax.tree.map(lambda column: column[: len(clock)], all_terms)
+        check_terms = jax.tree.map(lambda column: column[len(clock) :], all_terms)
+        history = dataclasses.replace(both, clock=clock, terms=terms)
+
+        log_units = _log_units(jax.lax.stop_gradient(history))
+        yields, log_unit = _march(METHOD, history, log_units, weights, terms)
+        check, _ = _march(CHECK, history, log_units, check_weights, check_terms)
+        error = _difference(yields[-1], check[-1], history.wiring)
+        return dataclasses.replace(
+            history, log_yields=log_unit + jnp.log(jnp.maximum(yields, _NOTHING)), yield_error=error
+        )
+
+
+def default_solver(model: Model, level: int = 0) -> Solver:
+    """The fastest solver that takes the model."""
+    fastest = quadrature.Quadrature(level)
+    return fastest if fastest.takes(model) else Ode(level)
+
+
+class _Rates(NamedTuple):
+    """The system's coefficients for yields in their units."""
+
+    forward: list[Array]
+    backward: list[Array | None]
+    unit_decline: Array
+    """-dln unit/d clock for each species."""
+
+
+def _log_units(history: History) -> Array:
+    """ln of a unit for each species' yield, with a row for the start and for each step's end.
+
+    Species that exchange particles share a constant unit, so that none is lost between them. One that is alone has a
+    unit that falls as it freezes out (Lawson's method), since a polynomial cannot follow a long exponential fall.
+    """
+    wiring, columns = history.wiring, []
+    for species in wiring.species:
+        family = wiring.family_of(species)
+        channels = [each for member in family for each in wiring.makers_of(member)]
+        peaks = [history.terms.log_forward[each].max() for each in channels if wiring.reactions[each].parent is None]
+        log_peak = reduce(jnp.maximum, [*peaks, *(history.start.W[member] for member in family)])
+        decline = log_decline(history, species) if len(family) == 1 else jnp.zeros_like(history.clock)
+        columns.append(log_peak + jnp.append(0.0, decline.reshape(-1, len(METHOD.nodes))[:, -1]))
+    return jnp.stack(columns, axis=1)
+
+
+def _march(method: radau.Rule, history: History, log_units: Array, weights: Array, terms: Terms) -> tuple[Array, Array]:
+    """The yields in their units, and ln of those units, with a row for each of the method's points."""
+    wiring, nodes = history.wiring, len(method.nodes)
+    widths = weights[::nodes] / method.weights[0]
+    change = jnp.diff(log_units, axis=0)[:, None]
+    log_unit = log_units[:-1, None] + change * method.nodes[:, None]
+    unit_decline = -change / jnp.where(widths > 0, widths, 1.0)[:, None, None]
+
+    def coefficient(log: Array, log_factor: Array | float) -> Array:
+        return jnp.exp(jnp.minimum(log.reshape(-1, nodes) + log_factor, _LOG_LARGEST))
+
+    rates = _Rates([], [], jnp.broadcast_to(unit_decline, log_unit.shape))
+    for (product, parent, order), forward, backward in zip(
+        wiring.reactions, terms.log_forward, terms.log_backward, strict=True
+    ):
+        own_unit = log_unit[..., product]
+        rates.forward.append(coefficient(forward, -own_unit if parent is None else 0.0))
+        rates.backward.append(None if backward is None else coefficient(backward, own_unit if order == 2 else 0.0))
+    first = jnp.exp(history.start.W - log_units[0])
+    yields = radau.march(method, partial(_slope, wiring), first, widths, rates)
+    return yields.reshape(len(weights), -1), log_unit.reshape(len(weights), -1)
+
+
+def _slope(wiring: Wiring, rates: _Rates, Y: Array) -> Array:
+    """dY/d clock. A pair's Y^2 keeps the sign of Y, so that a step's equations have no second, negative root."""
+    slopes = list(rates.unit_decline * Y)
+    for (product, parent, order), forward, backward in zip(
+        wiring.reactions, rates.forward, rates.backward, strict=True
+    ):
+        made = forward if parent is None else forward * Y[parent]
+        if backward is not None:
+            made -= backward * (Y[product] if order == 1 else Y[product] * jnp.abs(Y[product]))
+        slopes[product] += made
+        if parent is not None:
+            slopes[parent] -= made / (order or 1)
+    return jnp.stack(slopes)
+
+
+def _difference(last: Array, check: Array, wiring: Wiring) -> Array:
+    """The largest relative difference among the stable species. It is infinite if none of them is left to compare."""
+    last, check = last[np.array(wiring.stable)], check[np.array(wiring.stable)]
+    relative = jnp.abs(last - check) / jnp.maximum(last, _NOTHING) + jnp.maximum(-last, 0) / _NOTHING
+    return jnp.where(last.max() > _NOTHING, relative.max(), jnp.inf)

@@ -1,9 +1,8 @@
-"""Solve a model at many points to a tolerance: choose the solver, refine, flag, and record what failed."""
+"""Solve a model at many points to a tolerance: climb a ladder of solvers, flag, and record what failed."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,41 +12,60 @@ from jax.tree_util import Partial
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import FreezeInError, InputError, NoResultError
+from bayes_freezein.numerics.batching import count, take
 from bayes_freezein.physics import validity
-from bayes_freezein.physics.constraints import Limits
+from bayes_freezein.physics.component import Requirement
+from bayes_freezein.physics.constraints.base import Constraint, Flag
+from bayes_freezein.physics.constraints.built_in import FLAGS
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import quadrature
-from bayes_freezein.solvers.freeze_out import rough_log_yield
-from bayes_freezein.solvers.mapping import Values, count, map_points, take
-from bayes_freezein.solvers.solution import Solution
-
-HOPELESS = 0.05
-"""An error of the refined quadrature beyond this means that the species is deep in equilibrium."""
+from bayes_freezein.physics.prediction import Prediction
+from bayes_freezein.solvers.bdf import Bdf
+from bayes_freezein.solvers.interface import LEVELS, Solution, Solver
+from bayes_freezein.solvers.mapping import Values, map_points
+from bayes_freezein.solvers.ode import Ode, default_solver
+from bayes_freezein.solvers.quadrature import Quadrature
 
 
 class _Assessment(NamedTuple):
     solution: Solution
     log_omega_h2: Array
     log_free_omega_h2: Array
-    diagnosis: validity.Diagnosis
-    requirements: dict[tuple[int, str], Array]
-    """By rank and message. The last one concerns the result; the others, the input."""
+    flags: dict[str, Array]
+    quantities: dict[str, Array]
+    results: dict[str, Array]
+    input_requirements: dict[tuple[int, str], Array]
+    """Whether each holds, by rank and message."""
+    result_requirements: dict[tuple[int, str], Array]
+    unjudged: dict[tuple[str, str], Array]
 
 
 @dataclass
 class Points:
     """Results with one entry per point. Where a point failed, its numbers mean nothing."""
 
-    log_yield: NDArray
+    log_yields: NDArray
+    """With a column for each species."""
     log_omega_h2: NDArray
     log_free_omega_h2: NDArray
-    """Without back-reaction."""
+    """Without back-reaction on the stable species."""
     error: NDArray
     flags: dict[str, NDArray]
     quantities: dict[str, NDArray]
-    by_quadrature: NDArray
+    """`dilution`, and those of the flags."""
+    results: dict[str, NDArray]
+    """Where they apply, `T_max` and each stable species' `NAME.omega_h2`."""
+    unjudged: dict[tuple[str, str], NDArray]
+    """Where a constraint's ratio cannot be trusted, by its name and the reason."""
+    solvers: list[str]
+    rung: NDArray
+    """The index into `solvers` of the one that gave the result."""
     failures: list[tuple[NDArray, FreezeInError]] = field(default_factory=list)
     """Each cause with the points it applies to, the most basic first."""
+
+    @property
+    def log_yield(self) -> NDArray:
+        """The dark matter's."""
+        return self.log_yields[:, 0]
 
     @property
     def failed(self) -> NDArray:
@@ -66,158 +84,108 @@ class Points:
             self.failures.append((where, error))
 
 
-PointSolver: TypeAlias = Callable[[Model, Values, float], Solution]
-"""Solves a model at points to a tolerance, as well as it can."""
-
-
 @dataclass(frozen=True)
-class Solver:
-    """A way to solve. Quadrature always runs, since the flags come from its history."""
+class Ladder:
+    """What `--solver` selects: solvers in the order in which they are tried, each on the points that are left."""
 
     name: str
-    method: PointSolver | None = None
-    """What gives the yield, if not the quadrature."""
-    only_as_fallback: bool = False
+    solvers: tuple[Solver, ...]
+    advice: str = "use --solver auto, or loosen --tolerance"
+    """What to tell the user if none of them meets the tolerance."""
 
-    def __call__(
-        self, model: Model, values: Values, tolerance: float, limits: Limits | None = None, level: int = 0
-    ) -> Points:
-        """The results at each point, starting from the quadrature's given level."""
-        limits, everywhere = limits or Limits(), np.ones(count(values), bool)
-        result = _assess_points(model, values, limits, level)
-        *inputs, feeble = result.requirements
-        valid = np.all([result.requirements[key] for key in inputs], axis=0)
-
-        def update(where: NDArray, level: int, given: Solution | None = None) -> None:
-            new = _assess_points(model, take(values, where), limits, level, given)
-            for old_leaf, new_leaf in zip(jax.tree.leaves(result), jax.tree.leaves(new), strict=True):
-                old_leaf[where] = new_leaf
-
-        quadrature_counts = self.method is None or self.only_as_fallback
-        for finer in (each for each in quadrature.LEVELS if each > level and quadrature_counts):
-            hopeful = everywhere if finer == 1 else result.solution.error < HOPELESS
-            if (unfinished := valid & ~result.solution.meets(tolerance) & hopeful).any():
-                update(unfinished, finer)
-        by_quadrature = result.solution.meets(tolerance) & quadrature_counts
-        if self.method is not None and (unfinished := valid & ~by_quadrature).any():
-            update(unfinished, level, self.method(model, take(values, unfinished), tolerance))
+    def __call__(self, model: Model, values: Values, tolerance: float, flags: Mapping[str, Flag] = FLAGS) -> Points:
+        """The results at each point. Raises NoResultError if no solver takes this kind of model."""
+        if not (solvers := [solver for solver in self.solvers if solver.takes(model)]):
+            raise NoResultError(f"the {self.name} solver cannot follow a parent's decays; use --solver auto.")
+        result = _assess_points(solvers[0], flags, model, values, tolerance)
+        valid = np.all(list(result.input_requirements.values()), axis=0)
+        rung = np.zeros(len(valid), int)
+        for index, solver in enumerate(solvers[1:], start=1):
+            left = valid & ~result.solution.meets(tolerance) & solver.worth_trying(result.solution.error)
+            if left.any():
+                better = _assess_points(solver, flags, model, take(values, left), tolerance)
+                for old_leaf, new_leaf in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
+                    old_leaf[left] = new_leaf
+                rung[left] = index
 
         points = Points(
-            result.solution.log_yield,
+            result.solution.log_yields,
             result.log_omega_h2,
             result.log_free_omega_h2,
             result.solution.error,
-            result.diagnosis.flags,
-            result.diagnosis.quantities,
-            by_quadrature,
+            result.flags,
+            result.quantities,
+            result.results,
+            result.unjudged,
+            [solver.name for solver in solvers],
+            rung,
         )
-        for key in inputs:
-            points.fail(~result.requirements[key], InputError(key[1]))
-        points.fail(~result.requirements[feeble], NoResultError(feeble[1]))
-        points.fail(~result.solution.meets(tolerance), NoResultError(self._advice(tolerance)))
+        for (_, message), holds in result.input_requirements.items():
+            points.fail(~holds, InputError(message))
+        for (_, message), holds in result.result_requirements.items():
+            points.fail(~holds, NoResultError(message))
+        missed = f"the {self.name} solver did not reach the tolerance of {tolerance:g}; {self.advice}."
+        points.fail(~result.solution.meets(tolerance), NoResultError(missed))
         return points
 
-    def one(self, model: Model, tolerance: float, limits: Limits | None = None) -> Points:
+    def one(self, model: Model, tolerance: float, flags: Mapping[str, Flag] = FLAGS) -> Points:
         """A single point, which can afford a finer quadrature if the coarsest leaves little margin."""
-        point = self(model, {}, tolerance, limits)
-        close = point.by_quadrature[0] and point.error[0] > tolerance / 30
-        return self(model, {}, tolerance, limits, level=1) if close else point
-
-    def _advice(self, tolerance: float) -> str:
-        missed = f"the {self.name} solver did not reach the tolerance of {tolerance:g}"
-        if self.only_as_fallback:
-            return f"{missed}; loosen --tolerance, and check that the rates are smooth."
-        if self.method is None:
-            return f"{missed}, as happens when the species thermalises; use --solver auto."
-        return f"{missed}; use --solver auto, or loosen --tolerance."
+        point = self(model, {}, tolerance, flags)
+        by_coarsest = point.rung[0] == 0 and point.solvers[0] == Quadrature.name
+        if by_coarsest and not point.failures and point.error[0] > tolerance / 30:
+            return Ladder(self.name, self.solvers[1:], self.advice)(model, {}, tolerance, flags)
+        return point
 
 
-def _assess(model: Model, given: Array, limits: Limits, level: int) -> _Assessment:
-    history = quadrature.sample(model, level)
-    own = quadrature.integrate(history, level)
-    solution = Solution(*jnp.where(jnp.isnan(given[1]), jnp.stack(own), given))
-    thin = quadrature.thinned(history)
-    requirements = [*validity.input_requirements(model, thin), validity.stays_feeble(model, thin)]
+_QUADRATURES = tuple(map(Quadrature, LEVELS))
+_ODES = tuple(map(Ode, LEVELS))
+AUTO = Ladder("auto", (*_QUADRATURES, *_ODES, Bdf()), "loosen --tolerance, and check that the rates are smooth")
+QUADRATURE = Ladder("quadrature", _QUADRATURES, "that happens when a species thermalises, so use --solver auto")
+ODE = Ladder("ode", _ODES)
+CLASSICAL = {ladder.name: ladder for ladder in (AUTO, QUADRATURE, ODE, Ladder("bdf", (Bdf(),)))}
+
+
+def quick_points(model: Model, values: Values, flags: Mapping[str, Flag] = FLAGS) -> Points:
+    """The results of the fastest solver, whatever their error."""
+    solver = default_solver(model)
+    return Ladder(solver.name, (solver,))(model, values, np.inf, flags)
+
+
+def _assess(solver: Solver, flags: dict[str, Flag], model: Model, given: Solution) -> _Assessment:
+    history = solver.sample(model)
+    own = solver.solve(model, {}, history)
+    solution = jax.tree.map(lambda mine, other: jnp.where(jnp.isnan(given.error), mine, other), own, given)
+    prediction = Prediction(model, solver.for_flags(history), solution.log_yields)
+
+    quantities = {"dilution": jnp.exp(history.last.log_entropy - history.hottest.moment.log_entropy)}
+    for flag in flags.values():
+        quantities |= flag.quantities(prediction)
+    raised = {name: flag.raised(prediction) for name, flag in flags.items()}
+    raised = {name: where for name, where in raised.items() if where is not None}
+    applies = {name: flag.applies(prediction) for name, flag in flags.items() if isinstance(flag, Constraint)}
     return _Assessment(
         solution,
-        model.log_omega_h2(solution.log_yield),
-        model.log_omega_h2(history.log_free_yield()),
-        validity.diagnose(model, thin, solution.log_yield, limits),
-        {(rank, message): jnp.asarray(holds) for rank, (holds, message) in enumerate(requirements)},
+        prediction.log_omega_h2,
+        model.total_log_omega_h2(history.log_free_yields()),
+        raised,  # type: ignore[arg-type]
+        quantities,
+        prediction.results,
+        _ranked(validity.input_requirements(prediction)),
+        _ranked(validity.result_requirements(prediction)),
+        {(name, each.message): ~jnp.asarray(each.holds) for name, each in applies.items()},
     )
 
 
-@cache
-def _assessor(level: int) -> Callable[..., _Assessment]:
-    return lambda limits, model, given: _assess(model, given, limits, level)
+def _ranked(requirements: list[Requirement]) -> dict[tuple[int, str], Array]:
+    return {(rank, message): jnp.asarray(holds) for rank, (holds, message) in enumerate(requirements)}
 
 
-def _assess_points(model: Model, values: Values, limits: Limits, level: int, given: Solution | None = None) -> Any:
-    """The quadrature's results, or those that follow from another solver's `given` solution."""
-    column = np.full((count(values), 2), np.nan) if given is None else np.stack(given, axis=1)
-    return map_points(Partial(_assessor(level), limits), model, values, column, lanes=None if level < 3 else 1)
-
-
-def _rough(model: Model) -> Array:
-    return model.log_omega_h2(rough_log_yield(quadrature.sample(model)))
-
-
-def rough_log_omega_h2(model: Model, values: Values) -> NDArray:
-    """ln omega_h2 at any coupling, low by up to 2, for the price of one quadrature."""
-    return map_points(Partial(_rough), model, values)
-
-
-def quick_points(model: Model, values: Values) -> Points:
-    """The coarsest quadrature's results, whatever their error."""
-    return QUADRATURE(model, values, np.inf)
-
-
-def one_by_one(solve: Callable[[Model, float], Solution]) -> PointSolver:
-    """A point solver from one that runs on the host, a model at a time. A refusal is an infinite error."""
-
-    def solver(model: Model, values: Values, tolerance: float) -> Solution:
-        rows = []
-        for index in range(count(values)):
-            try:
-                rows.append(solve(model.replace({k: float(v[index]) for k, v in values.items()}), tolerance))
-            except NoResultError:
-                if not values:  # a lone model, rather than a point of a scan
-                    raise
-                rows.append(Solution(jnp.asarray(np.nan), jnp.asarray(np.inf)))
-        return Solution(*np.array(rows, dtype=float).T)
-
-    return solver
-
-
-def fixed(log_yield: float, error: float) -> PointSolver:
-    """A point solver that hands over one solution found earlier."""
-    return lambda *_: Solution(*np.array([[log_yield], [error]], dtype=float))
-
-
-@cache
-def _ode_at(stiff: bool) -> Callable[[float, Model], Solution]:
-    from bayes_freezein.solvers.ode import ode
-
-    return lambda tolerance, model: ode(model, tolerance, stiff)
-
-
-def _ode(model: Model, values: Values, tolerance: float) -> Solution:
-    """The explicit method where quadrature shows the back-reaction to be mild, else the implicit one."""
-    mild = quick_points(model, values).error < HOPELESS
-    solution: Any = Solution(*np.full((2, len(mild)), np.inf))
-    for stiff in (False, True):
-        if (where := ~solution.meets(tolerance) & (mild | stiff)).any():
-            solve = partial(map_points, Partial(_ode_at(stiff), tolerance), lanes=1)
-            solution.log_yield[where], solution.error[where] = solve(model, take(values, where))
-    return solution
-
-
-def _bdf(model: Model, tolerance: float) -> Solution:
-    from bayes_freezein.solvers.bdf import bdf
-
-    return bdf(model, tolerance)
-
-
-AUTO = Solver("auto", _ode, only_as_fallback=True)
-QUADRATURE = Solver("quadrature")
-CLASSICAL = {solver.name: solver for solver in (AUTO, QUADRATURE, Solver("ode", _ode), Solver("bdf", one_by_one(_bdf)))}
+def _assess_points(solver: Solver, flags: Mapping[str, Flag], model: Model, values: Values, tolerance: float) -> Any:
+    """A solver that works apart hands its solutions to the default solver's program, which saves a compilation."""
+    given = solver.at_points(model, values, tolerance)
+    if given is None:
+        given = Solution(np.zeros((count(values), len(model.particles))), np.full(count(values), np.nan))
+    else:
+        solver = default_solver(model)
+    lanes = 1 if getattr(solver, "level", 0) >= 3 else solver.lanes
+    return map_points(Partial(_assess, solver, dict(flags)), model, values, given, lanes=lanes)

@@ -1,8 +1,10 @@
-"""The yield as integrals over Gauss-Kronrod panels: fast, and differentiable in both modes."""
+"""Yields as integrals over Gauss-Kronrod panels: the fastest solver, for species that do not decay to each other."""
 
-from functools import partial
-from operator import itemgetter
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,79 +13,95 @@ from numpy.typing import NDArray
 
 from bayes_freezein.numerics import kronrod
 from bayes_freezein.physics import boltzmann
-from bayes_freezein.physics.history import BBN_TEMPERATURE, History, peak
+from bayes_freezein.physics.history import Budget, History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers.background import background
-from bayes_freezein.solvers.solution import Solution, solution
-
-LEVELS = (0, 1, 3, 5)
-"""How often the panels are halved. Each level compiles anew, so past the one that smooth rates need, they leap."""
+from bayes_freezein.solvers.interface import HOPELESS, Solution, Solver, solution
 
 
-@partial(jax.jit, static_argnames="level")
-def quadrature(model: Model, level: int = 0) -> Solution:
-    """Today's yield. The error is large where back-reaction is too strong for this method."""
-    return integrate(sample(model, level), level)
+class Quadrature(Solver):
+    """The error is the difference from the 7-point rule. It is large where back-reaction is too strong."""
+
+    level: int = eqx.field(static=True, default=0)
+
+    name = "quadrature"
+
+    def sample(self, model: Model) -> History:
+        return sample(model, self.level, kronrod.KRONROD)
+
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        solved = [_integrate(history.budget(species), self.level) for species in history.wiring.species]
+        W, errors = jnp.array(solved).T
+        return solution(history.today(W), errors.max() + history.background_error)
+
+    def takes(self, model: Model) -> bool:
+        return not model.wiring.coupled
+
+    def worth_trying(self, error: Any) -> Any:
+        return self.level <= 1 or error < HOPELESS
+
+    def for_flags(self, history: History) -> History:
+        """Only the Gauss points. The reported error is theirs, so they suffice."""
+        size = len(kronrod.NODES)
+
+        def gauss(column: Array) -> Array:
+            panels, rest = len(column) // size, column.shape[1:]
+            return column.reshape(panels, size, *rest)[:, 1::2].reshape(panels * (size // 2), *rest)
+
+        clock, terms = jax.tree.map(gauss, (history.clock, history.terms))
+        weights = history.weights[::size, None] / kronrod.WEIGHTS[0] * kronrod.GAUSS[1]
+        return dataclasses.replace(history, clock=clock, weights=weights.ravel(), terms=terms)
 
 
-def sample(model: Model, level: int = 0, rule: tuple[NDArray, NDArray] = kronrod.KRONROD) -> History:
-    """The model's history on the quadrature's points, which ascend in z."""
-    edges, parts, (nodes, weights) = boltzmann.edges(model), 1 << level, rule
-    widths = jnp.diff(edges)[:, None]
-    z = (edges[:-1, None] + widths * ((np.arange(parts)[:, None] + nodes) / parts).ravel()).ravel()
-    dz = (widths * np.tile(weights / parts, parts)).ravel()
-    # A few more points ride along, since every separate call would compile the rate again.
-    everywhere = jnp.append(z, jnp.stack([edges[0], edges[0] + 1, edges[-1], boltzmann.clock(model, BBN_TEMPERATURE)]))
-    states, background_error = background(model, everywhere, level)
-    evaluated = jax.vmap(boltzmann.terms, (None, 0, 0))(model, everywhere, states)
-    terms, first, last, at_bbn = (
-        jax.tree.map(itemgetter(part), evaluated) for part in (slice(-4), slice(-4, -2), -2, -1)
-    )
-    start = boltzmann.initial(model, first)
-    return History(
-        z=z,
-        T=boltzmann.temperature(model, z),
-        dz=dz,
-        terms=terms,
-        start=start,
-        log_peak=peak(terms, start),
-        log_dilution=last.expansion.log_entropy,
-        log_hubble_ratio_at_bbn=at_bbn.expansion.log_hubble_ratio,
-        background_error=background_error,
-    )
+class Gauss(Quadrature):
+    """Only the Gauss rule within the quadrature, with no back-reaction and no error estimate.
+
+    The full quadrature's error estimate is this rule's error, so it tells where this, at a third of the cost, will do.
+    """
+
+    def sample(self, model: Model) -> History:
+        return sample(model, self.level, kronrod.GAUSS)
+
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        return solution(history.log_free_yields(), 0.0)
+
+    def for_flags(self, history: History) -> History:
+        return history
 
 
-def thinned(history: History) -> History:
-    """Only the Gauss points of a Kronrod history. The reported error is theirs, so they suffice for diagnostics."""
-    size = len(kronrod.NODES)
-
-    def gauss(column: Array) -> Array:
-        panels = len(column) // size
-        return column.reshape(panels, size, *column.shape[1:])[:, 1::2].reshape(panels * (size // 2), *column.shape[1:])
-
-    z, T, terms = jax.tree.map(gauss, (history.z, history.T, history.terms))
-    dz = history.dz[::size, None] / kronrod.WEIGHTS[0] * kronrod.GAUSS[1]
-    return history._replace(z=z, T=T, dz=dz.ravel(), terms=terms)
+def sample(model: Model, level: int, rule: tuple[NDArray, NDArray]) -> History:
+    """The model's history on a rule's nodes in each panel. Each level halves the panels."""
+    background = boltzmann.background_of(model).solved(level)
+    edges = boltzmann.edges(model, background)
+    return History.of(model, background, edges, *spread(edges, level, rule))
 
 
-def integrate(history: History, level: int = 0) -> Solution:
-    """The yield of a sampled history, with back-reaction.
+def spread(edges: Array, level: int, rule: tuple[NDArray, NDArray]) -> tuple[Array, Array]:
+    """The nodes and weights of a rule for [0, 1] on 2^level equal parts of each panel."""
+    nodes, weights = rule
+    parts, widths = 1 << level, jnp.diff(edges)[:, None]
+    fractions = ((np.arange(parts)[:, None] + nodes) / parts).ravel()
+    return (edges[:-1, None] + widths * fractions).ravel(), (widths * np.tile(weights / parts, parts)).ravel()
 
-    Y = p/q turns dY/dz = source - single Y - pair Y^2 into the linear system p' = source q and
+
+def _integrate(budget: Budget, level: int) -> tuple[Array, Array]:
+    """A species' last ln Y, with back-reaction, and its error.
+
+    Y = p/q turns dY/d clock = source - single Y - pair Y^2 into the linear system p' = source q and
     q' = single q + pair p. Iterating its integrals sums a series of positive terms, which converges like
     that of exp(optical depth): at once for freeze-in, and too slowly to use deep in equilibrium.
     """
-    terms, shape = history.terms, (-1, len(kronrod.NODES))
-    widths = history.dz.reshape(shape)[:, :1] / kronrod.WEIGHTS[0]
-    source = widths * history.source().reshape(shape)
-    if terms.log_single is None and terms.log_pair is None:
-        return solution(history.log_free_yield(), _error(source) / history.total() + history.background_error)
+    shape = (-1, len(kronrod.NODES))
+    widths = budget.weights.reshape(shape)[:, :1] / kronrod.WEIGHTS[0]
+    source = widths * budget.source().reshape(shape)
+    if budget.log_single is None and budget.log_pair is None:
+        return budget.log_total(), _error(source) / budget.total()
 
     def coefficient(log: Array | None, log_unit: Array | float) -> Array | float:
         return 0.0 if log is None else widths * jnp.exp(jnp.minimum(log + log_unit, 50.0)).reshape(shape)
 
-    single, pair = coefficient(terms.log_single, 0.0), coefficient(terms.log_pair, history.log_peak)
-    p_start = jnp.exp(history.start.W - history.log_peak)
+    single = coefficient(budget.log_single, 0.0)
+    pair = coefficient(budget.log_pair, budget.log_peak)
+    p_start = jnp.exp(budget.W_start - budget.log_peak)
 
     def iterate(q: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
         p, p_end = _running(source * q, p_start)
@@ -93,8 +111,7 @@ def integrate(history: History, level: int = 0) -> Solution:
 
     _, (ends, errors) = jax.lax.scan(iterate, jnp.ones_like(source), length=3 << level)
     log_p, log_q = jnp.log(ends[-1])
-    error = errors[-1] + jnp.abs(jnp.log(ends[-1] / ends[-2])).sum() + history.background_error
-    return solution(history.log_peak + log_p - log_q - history.log_dilution, error)
+    return budget.log_peak + log_p - log_q, errors[-1] + jnp.abs(jnp.log(ends[-1] / ends[-2])).sum()
 
 
 def _running(integrand: Array, start: Array | float) -> tuple[Array, Array]:

@@ -13,8 +13,12 @@ from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import validity
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.prediction import Prediction
+from bayes_freezein.solvers.bdf import Bdf
+from bayes_freezein.solvers.interface import Solver
+from bayes_freezein.solvers.ode import Ode, default_solver
 from bayes_freezein.solvers.points import Points
-from bayes_freezein.solvers.traced import BdfEngine, Engine, NetworkEngine, OdeEngine, QuadratureEngine
+from bayes_freezein.solvers.quadrature import Quadrature
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
 
@@ -34,13 +38,14 @@ def relic_density(
     """A compiled function from parameters, given by keyword, to ln omega_h2.
 
     `jit`, `vmap` and `grad` work through it. Compiled code cannot raise, so it returns NaN where the model is
-    invalid or the tolerance is missed. Each `level` doubles the quadrature's points; a species that
-    thermalises needs `solver="ode"`. "auto" is the `network` if there is one, and else the quadrature.
+    invalid or the tolerance is missed. Each `level` doubles the solver's points; a species that
+    thermalises needs `solver="ode"`. "auto" is the `network` if there is one, and else the quadrature, or the ODE
+    solver for a model with a parent.
     """
     card = load_card(card, set)
     stored = options.open_network(network, solver, card.model)
     accuracy = options.check_tolerance(tolerance, card.model, stored)
-    engine = _engine(card.model, solver, stored, accuracy, level)
+    method = _traced_solver(card.model, solver, stored, accuracy, level)
 
     @jax.jit
     def log_omega_h2(**values: Scalar) -> Array:
@@ -52,31 +57,36 @@ def relic_density(
         if stored is not None:
             with jax.ensure_compile_time_eval():
                 stored.check(model, free=values)
-        history = engine.sample(point)
-        solution = engine(model, arrays, history)
-        requirements = [*validity.input_requirements(point, history), validity.stays_feeble(point, history)]
+        history = method.sample(point)
+        solution = method.solve(model, arrays, history)
+        prediction = Prediction(point, history, solution.log_yields)
+        requirements = [*validity.input_requirements(prediction), *validity.result_requirements(prediction)]
         trusted = [solution.meets(accuracy), *(holds for holds, _ in requirements)]
         trusted += [model.parameters()[name].allows(value) for name, value in arrays.items()]
-        return jnp.where(jnp.all(jnp.array(trusted)), point.log_omega_h2(solution.log_yield), jnp.nan)
+        return jnp.where(jnp.all(jnp.array(trusted)), prediction.log_omega_h2, jnp.nan)
 
     return log_omega_h2
 
 
-def _engine(model: Model, solver: str, network: "Network | None", tolerance: float, level: int) -> Engine:
+def _traced_solver(model: Model, name: str, network: "Network | None", tolerance: float, level: int) -> Solver:
     if network is not None:
+        from bayes_freezein.pinn.solver import Stored
+
         network.check(model, free=network.ranges)
-        return NetworkEngine(network)
-    if solver == "pinn":
+        return Stored(network)
+    if name == "pinn":
         raise InputError("compiled code cannot train a PINN; train one with `train`, and pass it as `network`.")
-    engines: dict[str, Engine] = {
-        "auto": QuadratureEngine(level),
-        "quadrature": QuadratureEngine(level),
-        "ode": OdeEngine(tolerance, stiff=model.reversible),
-        "bdf": BdfEngine(tolerance),
+    solvers = {
+        "auto": default_solver(model, level),
+        "quadrature": Quadrature(level),
+        "ode": Ode(level),
+        "bdf": Bdf(tolerance),
     }
-    if solver not in engines:
-        raise unknown("solver", solver, [*engines, "pinn"])
-    return engines[solver]
+    if name not in solvers:
+        raise unknown("solver", name, [*solvers, "pinn"])
+    if not solvers[name].takes(model):
+        raise InputError(f'the {name} solver cannot follow a parent\'s decays; use solver="auto".')
+    return solvers[name]
 
 
 def relic_points(
@@ -89,11 +99,11 @@ def relic_points(
 ) -> Points:
     """`relic` at many points that need not form a grid, given as equally long arrays by name.
 
-    The result has the arrays `log_omega_h2`, `error` and `failed`, and `flags` by name.
+    The result has the arrays `log_omega_h2`, `error` and `failed`, and `flags` and `results` by name.
     """
     card = load_card(card, {**(set or {}), **points})
     card.require_fixed("relic_points", grids=False)
     if len({len(column) for column in card.grids.values()}) != 1:
         raise InputError("the points must be one-dimensional arrays of equal length.")
     accuracy = options.check_tolerance(tolerance, card.model)
-    return options.choose_solver(solver, None, 0)(card.model, card.grids, accuracy, card.data.limits)
+    return options.choose_solver(solver, None)(card.model, card.grids, accuracy, card.data.flags)

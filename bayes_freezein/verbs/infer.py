@@ -80,10 +80,14 @@ def prepare(
             'mass = { prior = "log_uniform", low = 1, high = 1000 }.'
         )
     data, papers_method = card.data, "bayesian-pinn" in card.inference.methods
-    if papers_method and (data.omega_h2.upper_limit or data.lyman_alpha or data.bbn or likelihood):
+    if papers_method and (data.omega_h2.upper_limit or data.constraints or likelihood):
         raise InputError(
             "bayesian-pinn fits the observed density alone, and would ignore the other data; use svi or nuts."
         )
+    if papers_method or card.inference.solver == "pinn":
+        from bayes_freezein.pinn.equation import require_supported
+
+        require_supported(card.model)
     if (stored := options.open_network(network, card.inference.solver, card.model)) is not None:
         stored.check(card.model, free=card.priors)
     if tolerance is not None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from bayes_freezein.bayes import folders
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.bayes.likelihood import ExtraTerm, everything
+from bayes_freezein.bayes.likelihood import ExtraTerm
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.priors import draw
 from bayes_freezein.bayes.results import Run, comparison_index, write_runs
@@ -27,6 +27,7 @@ from bayes_freezein.io.job import Job, open_job
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.progress import progress
 from bayes_freezein.report.page import write_held_report
+from bayes_freezein.solvers.points import quick_points
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.cluster import run_tasks
 
@@ -200,8 +201,11 @@ def identity(analysis: Analysis) -> dict[str, Any]:
 def _term_identity(card: Card, term: ExtraTerm) -> str:
     """A user's likelihood is known by its values at some draws from the priors."""
 
+    results = {name: column[0] for name, column in quick_points(card.model, {}).results.items()}
+
     def at(values: dict[str, Any]) -> Any:
-        return jnp.sum(term(everything(card.model.replace(values), card.log_observed)))
+        model = card.model.replace(values)
+        return jnp.sum(term(model.values() | model.derived() | results | {"omega_h2": card.data.omega_h2.value}))
 
     rng = np.random.default_rng(0)
     logs = jax.jit(jax.vmap(at))({name: draw(prior, 64, rng) for name, prior in card.priors.items()})

@@ -7,18 +7,13 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
-import numpy as np
-from jax.tree_util import Partial
-
 from bayes_freezein.cards import Card, CardLike, load_card
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.io.files import PathLike, atomic
 from bayes_freezein.io.lock import hold_file
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers.mapping import Values, map_points
-from bayes_freezein.solvers.points import CLASSICAL, Solver, one_by_one
-from bayes_freezein.solvers.solution import Solution
+from bayes_freezein.solvers.points import CLASSICAL, Ladder
 from bayes_freezein.verbs.init import starter
 
 if TYPE_CHECKING:
@@ -95,27 +90,12 @@ def save_figure(figure: "Figure", path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=200)
 
 
-def choose_solver(name: str, network: "Network | None", seed: int, preset: str = "fast") -> Solver:
-    """The solver for `--solver` and `--network`."""
-    if network is not None:
-        return Solver("pinn", Partial(_by_network, network))
-    if name == "pinn":
-        return Solver("pinn", one_by_one(Partial(_by_training, seed, preset)))
+def choose_solver(name: str, network: "Network | None", seed: int = 0) -> Ladder:
+    """The solvers for `--solver` and `--network`."""
+    if network is not None or name == "pinn":
+        from bayes_freezein.pinn.solver import Stored, Training
+
+        return Ladder("pinn", (Training(seed) if network is None else Stored(network),))
     if name not in CLASSICAL:
         raise unknown("solver", name, [*CLASSICAL, "pinn"])
     return CLASSICAL[name]
-
-
-def _network_solution(network: "Network", model: Model) -> Solution:
-    return network.solution(model)
-
-
-def _by_network(network: "Network", model: Model, values: Values, tolerance: float) -> Solution:
-    return map_points(Partial(_network_solution, network), model, values)
-
-
-def _by_training(seed: int, preset: str, model: Model, tolerance: float) -> Solution:
-    from bayes_freezein import pinn
-
-    fit = pinn.forward(model, tolerance=tolerance, seed=seed, preset=preset)
-    return Solution(*np.array([fit.log_yield, fit.error]))

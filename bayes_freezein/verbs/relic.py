@@ -11,10 +11,10 @@ from bayes_freezein.cards import Card, CardLike
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.formatting import from_log
 from bayes_freezein.io.files import PathLike, together
+from bayes_freezein.physics.constraints.built_in import in_order
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.validity import FLAGS
 from bayes_freezein.solvers.inverse import RootProblem
-from bayes_freezein.solvers.points import AUTO, Solver, fixed, quick_points
+from bayes_freezein.solvers.points import Ladder, quick_points
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
 from bayes_freezein.verbs.relic_result import Relic
@@ -159,6 +159,10 @@ class _Job:
         self.card, self.seed = card, options.check_seed(seed)
         self.network = options.open_network(network, solver, card.model)
         self.trains = solver == "pinn" and self.network is None
+        if self.trains:
+            from bayes_freezein.pinn.equation import require_supported
+
+            require_supported(card.model)
         self.preset = options.check_preset(preset, self.trains)
         self.tolerance = options.check_tolerance(tolerance, card.model, self.network)
         self.solver = options.choose_solver(solver, self.network, self.seed)
@@ -175,23 +179,26 @@ class _Job:
     def finish(self, model: Model, fit: "Fit | None" = None) -> Relic:
         """Solve the model, unless a PINN already has, and gather the result."""
         self.check_network(model)
-        solver: Solver = self.solver if fit is None else Solver("pinn", fixed(fit.log_yield, fit.error))
-        tolerance = self.tolerance if fit is None else np.inf  # training has judged it
-        point = solver.one(model, tolerance, self.card.data.limits).checked()
+        solver, tolerance = self.solver, self.tolerance
+        if fit is not None:
+            from bayes_freezein.pinn.solver import Trained
+
+            solver, tolerance = Ladder("pinn", (Trained(fit.log_yield, fit.error),)), np.inf  # training has judged it
+        point = solver.one(model, tolerance, self.card.data.flags).checked()
         if point.log_omega_h2[0] > 700:
             raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")
-        flags = tuple(flag for flag in FLAGS if flag in point.flags and point.flags[flag][0])
-        spectrum = point.quantities if "thermalised" not in flags else {}
+        quantities = {name: float(column[0]) for name, column in point.quantities.items() if not np.isnan(column[0])}
         return Relic(
             log_omega_h2=float(point.log_omega_h2[0]),
-            log_yield=float(point.log_yield[0]),
+            log_yields=dict(zip(model.wiring.names, point.log_yields[0].tolist(), strict=True)),
             error=float(point.error[0]),
-            solver=("quadrature" if point.by_quadrature[0] else "ode") if solver is AUTO else solver.name,
-            flags=flags,
-            delta_N_eff=float(point.quantities["delta_N_eff"][0]),
-            dilution=float(point.quantities["dilution"][0]),
-            wdm_mass_keV=float(spectrum["wdm_mass_keV"][0]) if "wdm_mass_keV" in spectrum else None,
-            rms_velocity=float(spectrum["rms_velocity"][0]) if "rms_velocity" in spectrum else None,
+            solver=point.solvers[point.rung[0]],
+            flags=in_order(flag for flag, raised in point.flags.items() if raised[0]),
+            delta_N_eff=quantities["delta_N_eff"],
+            dilution=quantities["dilution"],
+            wdm_mass_keV=quantities.get("wdm_mass_keV"),
+            rms_velocity=quantities.get("rms_velocity"),
+            T_max=float(point.results["T_max"][0]) if "T_max" in point.results else None,
             model=model,
             card=self.card,
             fit=fit,

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.cards import Card
-from bayes_freezein.errors import NoResultError
+from bayes_freezein.errors import NoResultError, unknown
 from bayes_freezein.formatting import Printable, aligned, from_log
+from bayes_freezein.physics.constraints.built_in import meanings
 from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.physics.wiring import DARK_MATTER
 from bayes_freezein.provenance import versions
+from bayes_freezein.solvers import bdf
 from bayes_freezein.solvers.mapping import derived_at
 from bayes_freezein.solvers.points import AUTO
 from bayes_freezein.verbs.spectrum import Spectrum
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 
 _PRINTED = ["omega_h2", "log_omega_h2", "log_yield", "error", "solver", "parameters", "eos_shift", "dilution"]
-_PRINTED += ["delta_N_eff", "wdm_mass_keV", "rms_velocity"]
+_PRINTED += ["delta_N_eff", "wdm_mass_keV", "rms_velocity", "T_max", "species"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +35,9 @@ class Relic(Printable):
     """A relic density with its error and validity flags. From `solve`, also the value that was found."""
 
     log_omega_h2: float
-    log_yield: float
+    """Of all the stable species together."""
+    log_yields: dict[str, float]
+    """Each species' ln(n/s) today, by name."""
     error: float
     """On ln omega_h2."""
     solver: str
@@ -43,6 +47,8 @@ class Relic(Printable):
     wdm_mass_keV: float | None
     rms_velocity: float | None
     """Today, in units of c. Like `wdm_mass_keV`, None where the model defines no spectrum."""
+    T_max: float | None
+    """The highest temperature in GeV, for a cosmology in which that is a result."""
     model: Model
     card: Card
     fit: "Fit | None" = None
@@ -56,9 +62,23 @@ class Relic(Printable):
         return math.exp(self.log_omega_h2)
 
     @property
+    def log_yield(self) -> float:
+        """The dark matter's ln(n/s) today."""
+        return self.log_yields[DARK_MATTER]
+
+    @property
     def yield_(self) -> float:
-        """n/s today."""
+        """The dark matter's n/s today."""
         return math.exp(self.log_yield)
+
+    @property
+    def species(self) -> dict[str, dict[str, float]]:
+        """Each species' `yield` and `omega_h2` today. Both are zero for one that has decayed."""
+        per_mass = self.model.conventions.omega_h2_per_mass_yield
+        return {
+            name: {"yield": math.exp(log_yield), "omega_h2": per_mass * float(particle.mass) * math.exp(log_yield)}
+            for (name, log_yield), particle in zip(self.log_yields.items(), self.model.particles, strict=True)
+        }
 
     @cached_property
     def parameters(self) -> dict[str, float]:
@@ -68,7 +88,7 @@ class Relic(Printable):
     @cached_property
     def eos_shift(self) -> float | None:
         """ln omega_h2 with Borsanyi's table less that with Saikawa and Shirai's; None at constant g."""
-        if not isinstance(self.model.eos, TabulatedEos):
+        if not isinstance(self.model.unpulled_eos, TabulatedEos):
             return None
         default, other = (AUTO.one(self.model.with_eos(name), self.model.conventions.tolerance) for name in BUILT_IN)
         return None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])
@@ -90,22 +110,25 @@ class Relic(Printable):
         return solved | shown | training | {"versions": versions()}
 
     def plot(self) -> "Figure":
-        """The yield against m/T."""
+        """Each species' yield through time, and the background."""
         from bayes_freezein.report.relic_plots import plot_yield
 
         return plot_yield(self.model, self.card.data.omega_h2.value)
 
-    def curve(self, tolerance: float = 1e-5) -> tuple[NDArray, NDArray]:
-        """z = ln(m/T) and ln(n/s) at each step of a BDF solve."""
-        from bayes_freezein.solvers import bdf
-
-        if (steps := bdf.curve(self.model, tolerance)) is None:
+    def curve(self, tolerance: float = 1e-5, species: str = DARK_MATTER) -> tuple[NDArray, NDArray]:
+        """z = ln(m/T) and a species' ln(n/s) at each step of a BDF solve."""
+        if (steps := bdf.curve(self.model, tolerance, self._index(species))) is None:
             raise NoResultError("BDF cannot follow this model's yield; loosen the tolerance.")
         return steps
 
-    def spectrum(self, q: ArrayLike | None = None) -> Spectrum:
-        """The momentum distribution today, at the given q or on a grid that covers it."""
-        return Spectrum.of(self.model, self.log_yield, "thermalised" in self.flags, q)
+    def spectrum(self, q: ArrayLike | None = None, species: str = DARK_MATTER) -> Spectrum:
+        """A stable species' momentum distribution today, at the given q or on a grid that covers it."""
+        return Spectrum.of(self.model, list(self.log_yields.values()), self._index(species), q)
+
+    def _index(self, species: str) -> int:
+        if species not in self.log_yields:
+            raise unknown("species", species, self.log_yields)
+        return list(self.log_yields).index(species)
 
     def __str__(self) -> str:
         facts, given = self.model.parameters(), self.model.values()
@@ -116,16 +139,27 @@ class Relic(Printable):
             rows.insert(1, ("or", f"{self.second_value:.6g}, the second solution"))
         rows += [
             ("omega_h2", from_log(self.log_omega_h2)),
-            ("yield", from_log(self.log_yield)),
+            *self._yield_rows(),
             ("error", f"{self.error:.1e} on ln omega_h2, by {self.solver}"),
         ]
         if self.fit:
             rows.append(("training", f"{self.fit.steps} steps; {self.fit.stopped}"))
         if self.eos_shift is not None:
             rows.append(("eos shift", f"{self.eos_shift:+.3f} on ln omega_h2, from saikawa_shirai to borsanyi"))
+        if self.T_max is not None:
+            rows.append(("T_max", f"{self.T_max:.6g} GeV"))
         if self.dilution != 1:
             rows.append(("dilution", f"{self.dilution:.6g}"))
         if self.wdm_mass_keV is not None:
             rows.append(("warmth", f"that of a {self.wdm_mass_keV:.4g} keV thermal relic"))
-        rows += [("flag", f"{flag}: {FLAGS[flag]}") for flag in self.flags]
+        rows += [("flag", f"{flag}: {meanings(self.card.data.constraints)[flag]}") for flag in self.flags]
         return aligned(rows)
+
+    def _yield_rows(self) -> list[tuple[str, str]]:
+        if len(self.log_yields) == 1:
+            return [("yield", from_log(self.log_yield))]
+        stable, rows = self.model.wiring.stable, []
+        for index, (name, today) in enumerate(self.species.items()):
+            amounts = f"yield {from_log(self.log_yields[name])}, omega_h2 {today['omega_h2']:.7g}"
+            rows.append((name, amounts if index in stable else "has decayed"))
+        return rows

@@ -1,6 +1,7 @@
 """`scan`: `relic` or `solve` over a card's grids, in chunks that bound the memory and survive an interruption."""
 
 import math
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -16,10 +17,11 @@ from bayes_freezein.formatting import Printable
 from bayes_freezein.io.files import PathLike, together
 from bayes_freezein.io.job import Job, open_job
 from bayes_freezein.io.lock import hold_file
-from bayes_freezein.physics.validity import FLAGS
+from bayes_freezein.physics.constraints.built_in import in_order
 from bayes_freezein.progress import progress
 from bayes_freezein.report import scan_files
 from bayes_freezein.solvers.inverse import RootProblem
+from bayes_freezein.solvers.points import Points
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.cluster import run_tasks
 from bayes_freezein.verbs.options import NetworkLike, Settings
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 MAX_POINTS = 100_000_000
 MAX_PLOTTED = 10_000_000
 MAX_CHUNK = 65_536
+_RESULT = "result of "
+"""In a saved chunk, this precedes the names of the columns that only some models have."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,14 +115,14 @@ def scan(
     if stored is not None:
         stored.check(card.model, free=[*card.grids, for_] if for_ else card.grids)
     tolerance = options.check_tolerance(tolerance, card.model, stored)
-    options.choose_solver(solver, stored, seed)
+    options.choose_solver(solver, stored)
     work = _Work(card, for_, solver, stored, tolerance, options.check_seed(seed), points, -(-points // chunk))
 
     lock = nullcontext() if out is None else hold_file(out, overwrite)
     figure_lock = options.hold_figure(plot, overwrite)
     with figure_lock as figure_file, open_job(lock, ".resume", work.identity(), overwrite) as (file, job):
-        _compute(work, job, scheduler)
-        failed, table = _write(work, job, file, figure_file)
+        failed = _compute(work, job, scheduler)
+        table = _write(work, job, file, figure_file, failed)
     if out is None:
         return Scan(points, failed, None, card, for_, table)
     return Scan(points, failed, Path(out), card, for_)
@@ -155,7 +159,7 @@ class _Work:
         return {name: grid[index] for (name, grid), index in zip(self.card.grids.items(), indices, strict=True)}
 
     def __call__(self, chunk: int) -> dict[str, NDArray]:
-        """One chunk's results, with the flags as bits and each failure as an index into `reasons`.
+        """One chunk's results, with each point's flags and failure as indices into `flag_lists` and `reasons`.
 
         `bad_input` is the message of the InputError that every point fails with, or empty if there is none.
         """
@@ -166,7 +170,7 @@ class _Work:
             roots = problem.roots()
             found = problem.polish(solver, roots.value)
             values[name] = np.where(np.isnan(found), card.model.values()[name], found)
-        points = solver(card.model, values, self.tolerance, card.data.limits)
+        points = solver(card.model, values, self.tolerance, card.data.flags)
         if name:
             missed = np.isnan(found) | ~(np.abs(points.log_omega_h2 - card.log_observed) <= self.tolerance)
             unreachable = NoResultError(f"no value of {name} gives omega_h2 = {card.data.omega_h2.value:g}.")
@@ -180,36 +184,57 @@ class _Work:
         errors = [error for _, error in points.failures]
         shared = errors[reason[0] - 1] if reason[0] and np.all(reason == reason[0]) else None
         numbers = {"log_omega_h2": points.log_omega_h2, "error": points.error} | ({"value": found} if name else {})
-        bits = sum(points.flags[flag].astype(np.uint8) << bit for bit, flag in enumerate(FLAGS) if flag in points.flags)
+        numbers |= {_RESULT + key: column for key, column in points.results.items()}
+        flag_lists, flags = _flag_lists(points)
         return {key: np.where(reason, np.nan, column) for key, column in numbers.items()} | {
-            "flags": np.where(reason, 0, bits).astype(np.uint8),
+            "flags": flags,
+            "flag_lists": flag_lists,
             "reason": reason,
             "reasons": np.array(["", *map(str, errors)]),
             "bad_input": np.array(str(shared) if isinstance(shared, InputError) else ""),
         }
 
 
-def _compute(work: _Work, checkpoint: Job, scheduler: str | None) -> None:
-    """Save the chunks that are missing, and refuse a scan whose points all fail for the same bad input."""
-    missing = [chunk for chunk in range(work.chunks) if not checkpoint.has(str(chunk))]
-    with progress("scanning", work.chunks) as advance:
-        advance(work.chunks - len(missing))
+def _flag_lists(points: Points) -> tuple[NDArray, NDArray]:
+    """Each combination of flags that occurs, joined by semicolons, and each point's index into them."""
+    lists, index, solved = [""], np.zeros(len(points.error), np.int32), ~points.failed
+    for flag in in_order(points.flags):
+        if (raised := points.flags[flag] & solved).any():
+            before, which = np.unique(index[raised], return_inverse=True)
+            index[raised] = len(lists) + which
+            lists += [f"{lists[each]};{flag}".lstrip(";") for each in before]
+    return np.array(lists), index
+
+
+def _compute(work: _Work, job: Job, scheduler: str | None) -> int:
+    """Save the chunks that are missing, and return the number of failed points.
+
+    A scan whose points all fail for the same bad input is refused.
+    """
+    failed, bad_inputs = 0, set()
+    saved = [chunk for chunk in range(work.chunks) if job.has(str(chunk))]
+    missing = sorted(set(range(work.chunks)) - set(saved))
+
+    def chunks() -> Iterator[dict[str, NDArray]]:
+        yield from (job.load(str(chunk)) for chunk in saved)
         for chunk, arrays in run_tasks(work, missing, scheduler):
-            checkpoint.save(str(chunk), arrays)
+            job.save(str(chunk), arrays)
+            yield arrays
+
+    with progress("scanning", work.chunks) as advance:
+        for arrays in chunks():
+            failed += int(np.count_nonzero(arrays["reason"]))
+            bad_inputs.add(str(arrays["bad_input"]))
             advance(1)
-    messages = (str(checkpoint.load(str(chunk))["bad_input"]) for chunk in range(work.chunks))
-    first = next(messages)
-    if first and all(message == first for message in messages):
-        checkpoint.remove()
-        raise InputError(first)
+    if len(bad_inputs) == 1 and (message := bad_inputs.pop()):
+        job.remove()
+        raise InputError(message)
+    return failed
 
 
-def _write(
-    work: _Work, checkpoint: Job, file: Path | None, figure_file: Path | None
-) -> tuple[int, "pd.DataFrame | None"]:
-    """Write the table and the plot, where named. Returns the number of failed points, and the table if it was built."""
-    load = partial(_load_chunk, work, checkpoint)
-    failed = sum(int(np.count_nonzero(load(chunk).reason)) for chunk in range(work.chunks))
+def _write(work: _Work, job: Job, file: Path | None, figure_file: Path | None, failed: int) -> "pd.DataFrame | None":
+    """Write the table and the plot, where named. Returns the table if it was built."""
+    load = partial(_load_chunk, work, job)
     table = scan_files.table(map(load, range(work.chunks))) if figure_file or not file else None
     # An earlier plot would pass for this table's, even if there is nothing to draw.
     with together(replacing=[figure_file] if figure_file else []):
@@ -219,14 +244,15 @@ def _write(
             options.save_figure(plot_scan(table, work.card, work.solve_for), figure_file)
         if file:
             scan_files.write(file, load, work.chunks, work.points, work.card)
-    return failed, table
+    return table
 
 
-def _load_chunk(work: _Work, checkpoint: Job, chunk: int) -> scan_files.Chunk:
-    arrays = checkpoint.load(str(chunk))
+def _load_chunk(work: _Work, job: Job, chunk: int) -> scan_files.Chunk:
+    arrays = job.load(str(chunk))
     del arrays["bad_input"]
     solved = {work.solve_for: arrays.pop("value")} if work.solve_for else {}
-    return scan_files.Chunk(work.values(chunk) | solved, **arrays)
+    results = {key.removeprefix(_RESULT): arrays.pop(key) for key in list(arrays) if key.startswith(_RESULT)}
+    return scan_files.Chunk(work.values(chunk) | solved, results, **arrays)
 
 
 def _check_plottable(card: Card) -> None:

@@ -1,23 +1,29 @@
 """A relic's momentum distribution today."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import jax
 import numpy as np
+from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.io.files import PathLike, together, write_text
 from bayes_freezein.io.lock import hold_file
 from bayes_freezein.physics import spectrum as spectra
+from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers import quadrature
+from bayes_freezein.physics.prediction import Prediction
+from bayes_freezein.solvers.ode import default_solver
 
-_sample = jax.jit(quadrature.sample, static_argnames="level")
+LEVEL = 1
+LINE_LEVEL = 4
+"""A line's shape is interpolated from the history, which takes many more points than its integral does."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +37,21 @@ class Spectrum:
     dof: float
 
     @classmethod
-    def of(cls, model: Model, log_yield: float, thermalised: bool, q: ArrayLike | None) -> Self:
-        """The shape without back-reaction, rescaled to the solved yield."""
+    def of(cls, model: Model, log_yields: Sequence[float], species: int, q: ArrayLike | None) -> Self:
+        """A species' shape without back-reaction, rescaled to its solved yield."""
+        if species in model.wiring.unstable:
+            raise InputError(f"{model.wiring.names[species]} has decayed, so it has no spectrum today.")
+        history, thermalised = _sample(model, np.array(log_yields), species)
         if thermalised:
             raise NoResultError("this species thermalises, so freeze-in does not define its spectrum.")
-        history = _sample(model, level=1)
-        q = spectra.momentum_grid(model, history) if q is None else np.atleast_1d(np.asarray(q, dtype=float))
+        if q is None:
+            q = spectra.momentum_grid(model, history, species=species)
+        q = np.atleast_1d(np.asarray(q, dtype=float))
         if q.ndim != 1 or not np.all((q > 0) & np.isfinite(q)):
             raise InputError("q must be a list of positive numbers.")
-        f, T_ref = (spectra.spectrum(model, history, q, log_yield), spectra.reference_temperature(model, history))
-        return cls(q, np.asarray(f), float(T_ref), float(model.mass), float(model.dark_matter.dof))
+        f = spectra.spectrum(model, history, q, log_yields[species], species)
+        T_ref, particle = spectra.reference_temperature(model, history, species), model.particles[species]
+        return cls(q, np.asarray(f), float(T_ref), float(particle.mass), float(particle.dof))
 
     def to_class(self, path: PathLike, overwrite: bool = False) -> Path:
         """Write CLASS's phase-space file, and beside it the parameter lines, whose path is returned."""
@@ -53,6 +64,14 @@ class Spectrum:
         from bayes_freezein.report.class_export import export_class  # SciPy's splines take half a second to load
 
         write_text(parameters, export_class(table, self.q, self.f, self.T_ref, self.mass, self.dof))
+
+
+@partial(jax.jit, static_argnames="species")
+def _sample(model: Model, log_yields: Array, species: int) -> tuple[History, Array]:
+    """A history that resolves the spectrum, and whether the species has thermalised."""
+    has_lines = any(channel.makes_line for channel in model.channels)
+    history = default_solver(model, LINE_LEVEL if has_lines else LEVEL).sample(model)
+    return history, Prediction(model, history, log_yields).thermalised(species)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from examples import C_PRIOR, paper
 
 import bayes_freezein as bf
 from bayes_freezein.bayes import analysis, chains
-from bayes_freezein.solvers.traced import LeanEngine
+from bayes_freezein.solvers.quadrature import Gauss
 
 
 def test_divergences_are_counted_also_in_the_chains_that_were_given_up(monkeypatch):
@@ -28,18 +28,18 @@ def test_divergences_are_counted_also_in_the_chains_that_were_given_up(monkeypat
 
 @pytest.mark.slow
 def test_the_cross_check_sees_an_error_of_bdf(monkeypatch):
-    class Biased(LeanEngine):
+    class Biased(Gauss):
         """It stands in for SciPy, which would take 20 minutes."""
 
         bias: float
         compiled = False
 
-        def __call__(self, *arguments):
-            solution = super().__call__(*arguments)
-            return solution._replace(log_yield=solution.log_yield + self.bias)
+        def solve(self, *arguments):
+            solution = super().solve(*arguments)
+            return solution._replace(log_yields=solution.log_yields + self.bias)
 
-    monkeypatch.setattr(analysis, "BdfEngine", lambda tolerance: Biased(0, 2e-4))
+    monkeypatch.setattr(analysis, "Bdf", lambda tolerance: Biased(0, 2e-4))
     assert bf.infer(paper(C_PRIOR), solver="bdf")["nuts"].diagnostics["bdf_difference"] == approx(2e-4, rel=1e-3)
-    monkeypatch.setattr(analysis, "BdfEngine", lambda tolerance: Biased(0, 5e-3))
+    monkeypatch.setattr(analysis, "Bdf", lambda tolerance: Biased(0, 5e-3))
     with pytest.raises(bf.NoResultError, match=r"off by 5\.0e-03"):
         bf.infer(paper(C_PRIOR), solver="bdf")

@@ -90,7 +90,7 @@ def test_set_reaches_every_table_and_switches_between_alternatives():
     card = bf.load_card(original, settings)
     assert card.model.values() == {"mass": 100, "dof": 1, "sigma_v": 1e-27, "gamma": 2, "T_t": 5}
     assert (card.data.omega_h2.value, card.data.omega_h2.error, card.data.omega_h2.theory_error) == (0.1, 0.001, 0.1)
-    assert (card.data.bbn.T_min, card.inference.chains) == (5.96e-3, 8)
+    assert (card.data.constraints["bbn"].T_min, card.inference.chains) == (5.96e-3, 8)
     assert original == paper()
     assert bf.load_card(paper(), {"kind": "randall_sundrum", "T_t": 3}).model.cosmology == bf.RandallSundrum(3.0)
 
@@ -215,8 +215,8 @@ def test_a_bare_name_is_the_models_own_parameter_first():
 
     card = bf.load_card(own, {"bbn.T_min": 4e-3, "data.error": 0.01, "inference.draws": 70})
     assert card.model.production == Threshold()
-    assert (card.data.bbn.T_min, card.data.omega_h2.error, card.inference.draws) == (4e-3, 0.01, 70)
-    assert bf.load_card(decay(), {"T_min": 4e-3}).data.bbn.T_min == 4e-3
+    assert (card.data.constraints["bbn"].T_min, card.data.omega_h2.error, card.inference.draws) == (4e-3, 0.01, 70)
+    assert bf.load_card(decay(), {"T_min": 4e-3}).data.constraints["bbn"].T_min == 4e-3
 
 
 def test_a_name_under_the_wrong_table_is_refused():

@@ -10,8 +10,9 @@ from scipy import stats
 
 import bayes_freezein as bf
 from bayes_freezein.bayes.likelihood import Likelihood
-from bayes_freezein.physics.constraints import Limits
-from bayes_freezein.solvers.quadrature import sample
+from bayes_freezein.physics.constraints.built_in import CONSTRAINTS
+from bayes_freezein.physics.prediction import Prediction
+from bayes_freezein.solvers.quadrature import Quadrature
 
 CONSTANT_G = {"eos": 100.0}
 EARLY_MATTER = {"kind": "early_matter", "T_reheat": 1e5, "T_end": 1.0, "density_ratio": 0.01}
@@ -96,8 +97,13 @@ def test_the_lyman_alpha_likelihood_of_a_tenth_of_the_dark_matter():
 
 def test_each_likelihood_is_a_half_gaussian_whose_95_percent_point_is_the_limit():
     def terms(card, share=1.0):
-        likelihood = Likelihood(0.12, 0.001, Limits(), 1.0, False, ("lyman_alpha", "bbn"), None)
-        evaluate = jax.jit(lambda model: likelihood.constraint_terms(model, sample(model), np.log(0.12 * share), 1.0))
+        likelihood = Likelihood(0.12, 0.001, CONSTRAINTS, 1.0, False, None)
+
+        @jax.jit
+        def evaluate(model):
+            log_yield = np.log(0.12 * share) - model.log_omega_h2(0.0)
+            return likelihood.constraint_terms(Prediction(model, Quadrature().sample(model), log_yield[None]), 1.0)
+
         return {name: float(exact) for name, (exact, _) in evaluate(bf.load_card(card).model).items()}
 
     at_limit = stats.norm.logpdf(stats.norm.ppf(0.975)) - stats.norm.logpdf(0)

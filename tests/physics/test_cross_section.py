@@ -8,17 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from comparing import approx
+from examples import quadrature
 from scipy.integrate import quad
 from scipy.special import k1e
 
 from bayes_freezein.errors import InputError
 from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.fingerprint import fingerprint
-from bayes_freezein.physics.model import DarkMatter, Model
+from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.scattering import velocity
 from bayes_freezein.physics.production.user_cross_section import CrossSection
-from bayes_freezein.solvers.quadrature import quadrature
+from bayes_freezein.physics.species import DarkMatter
 
 MASS, POLE, OPENING = 100.0, 1000.0, 800.0
 TEMPERATURES = np.array([10.0, 50.0, 300.0, 1e4])

@@ -4,12 +4,11 @@ import jax
 import numpy as np
 import pytest
 from comparing import approx
-from examples import shared_table
+from examples import quadrature, shared_table
 from scipy.special import k1e, zeta
 
 import bayes_freezein as bf
 from bayes_freezein.physics.production.higgs_width import published_width
-from bayes_freezein.solvers.quadrature import quadrature
 
 INPUTS = {"m_h": 125.0, "Gamma_h": 0.0030739, "m_Z": 91.187, "m_W": 79.945, "v": 246.3, "m_t": 173.5}
 DEFAULT = bf.HiggsPortal(1.0)

@@ -5,16 +5,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from comparing import approx
+from examples import quadrature
 
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import positive
 from bayes_freezein.physics.cosmology.base import Standard
-from bayes_freezein.physics.model import DarkMatter, Model
+from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.scattering import velocity
 from bayes_freezein.physics.production.user_cross_section import CrossSection
 from bayes_freezein.physics.production.uv import UV
-from bayes_freezein.solvers.quadrature import quadrature
+from bayes_freezein.physics.species import DarkMatter
 
 
 class Mediator(CrossSection):

@@ -7,24 +7,30 @@ from comparing import approx
 from scipy.integrate import quad, solve_ivp
 
 from bayes_freezein.errors import NoResultError
-from bayes_freezein.physics import constraints
+from bayes_freezein.physics import spectrum as spectra
 from bayes_freezein.physics.constants import ENTROPY_DENSITY_TODAY, PLANCK_MASS
+from bayes_freezein.physics.constraints.lyman_alpha import wdm_mass_keV
 from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.cosmology.early_matter import EarlyMatter
 from bayes_freezein.physics.cosmology.fast_expansion import FastExpansion
-from bayes_freezein.physics.model import DarkMatter, Model
+from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.constant_sigma_v import ConstantSigmaV
 from bayes_freezein.physics.production.decay import Decay
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.paper import Paper
 from bayes_freezein.physics.production.user_cross_section import CrossSection
 from bayes_freezein.physics.production.uv import UV
-from bayes_freezein.physics.spectrum import distribution, momentum_grid, reference_temperature, spectrum
-from bayes_freezein.solvers import quadrature
+from bayes_freezein.physics.species import DarkMatter
+from bayes_freezein.physics.spectrum import distribution, momentum_grid, reference_temperature
+from bayes_freezein.solvers.quadrature import Quadrature
 
-sample, rms_velocity = jax.jit(quadrature.sample), jax.jit(constraints.rms_velocity)
+sample, rms_velocity = jax.jit(Quadrature().sample), jax.jit(spectra.rms_velocity)
 G, PARENT, WIDTH = 106.75, 1e3, 1e-19
 Q = np.geomspace(0.02, 15, 41)
+
+
+def spectrum(model, history, q, log_factor=0.0):
+    return spectra.spectrum(model, history, q, history.log_free_yields()[0] + log_factor)
 
 
 def hubble(T):
@@ -47,7 +53,7 @@ def assert_moments(model, tolerance, points=41):
     q, T_ref = momentum_grid(model, history, points), reference_temperature(model, history)
     density = model.dark_matter.dof * T_ref**3 / (2 * np.pi**2) * q**3 * spectrum(model, history, q)
     number, second = (np.trapezoid(density * q**n, np.log(q)) for n in (0, 2))
-    assert np.log(number / ENTROPY_DENSITY_TODAY) == approx(float(history.log_free_yield()), abs=tolerance)
+    assert np.log(number / ENTROPY_DENSITY_TODAY) == approx(float(history.log_free_yields()[0]), abs=tolerance)
     velocity = np.sqrt(second / number) * T_ref / model.mass
     assert velocity / rms_velocity(model, history) == approx(1, abs=tolerance)
 
@@ -59,13 +65,13 @@ def test_a_decay_at_constant_g():
     assert spectrum(model, history, Q) == approx(exact, rel=1e-6, abs=0)
     q = momentum_grid(model, history, len(Q))
     assert np.sqrt(np.trapezoid(q**2 * distribution(model, history, q), np.log(q))) == approx(2.958, abs=1e-4)
-    assert constraints.wdm_mass_keV(rms_velocity(model, history)) == approx(5.3, rel=0.01)
+    assert wdm_mass_keV(rms_velocity(model, history)) == approx(5.3, rel=0.01)
 
 
 def test_the_spectrum_is_rescaled_to_a_solved_yield():
     model = Model(DarkMatter(1e-5), Decay(PARENT, WIDTH, "boltzmann"), Standard(eos=G))
     history = sample(model)
-    halved = spectrum(model, history, Q, history.log_free_yield() - np.log(2))
+    halved = spectrum(model, history, Q, -np.log(2))
     assert halved / spectrum(model, history, Q) == approx(0.5)
 
 
@@ -137,7 +143,7 @@ def test_moments_of_several_channels():
         "operator": UV(3e14),
     }
     model = Model(DarkMatter(50.0, 2.0), channels, Standard(T_reheat=1e4))
-    assert min(share.sum() for share in sample(model).channel_shares()) > 1e-4
+    assert min(share.sum() for share in sample(model).budget(0).shares().values()) > 1e-4
     assert_moments(model, 1e-6)
 
 

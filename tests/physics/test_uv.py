@@ -4,14 +4,15 @@ import jax
 import numpy as np
 import pytest
 from comparing import approx
+from examples import quadrature
 from scipy.integrate import quad
 from scipy.special import gamma, k1e
 
 from bayes_freezein.physics.constants import PLANCK_MASS
 from bayes_freezein.physics.cosmology.base import Standard
-from bayes_freezein.physics.model import DarkMatter, Model
+from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.uv import UV
-from bayes_freezein.solvers.quadrature import quadrature
+from bayes_freezein.physics.species import DarkMatter
 
 log_rate = jax.jit(lambda model, T: model.production.log_rate(T, model))
 

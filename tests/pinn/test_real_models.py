@@ -7,10 +7,14 @@ from pinn_examples import TARGET
 
 import bayes_freezein as bf
 from bayes_freezein import pinn
-from bayes_freezein.solvers.bdf import log_yield
+from bayes_freezein.solvers.bdf import log_yields
 
 DECAY = bf.Decay(parent_mass=125.0, width=1.25e-20, statistics="boltzmann")
 EARLY_MATTER = bf.EarlyMatter(T_end=1.0, density_ratio=0.01, T_reheat=1e5)
+
+
+def log_yield(model, tolerance):
+    return log_yields(model, {}, tolerance).item()
 
 
 def light_relic(width):

@@ -177,7 +177,7 @@ def test_hdf5_survives_a_real_failure_to_write(tmp_path, size):
     posterior = bf.load_run(STORED / "run_format_1")["nuts"]
     card = bf.load_card(GRID)
     codes = np.arange(3000, dtype=np.uint8) % 2
-    chunk = scan_files.Chunk({}, *np.ones((2, 3000)), codes, codes, np.array(["", "why"]))
+    chunk = scan_files.Chunk({}, {}, *np.ones((2, 3000)), codes, np.array(["", "bbn"]), codes, np.array(["", "why"]))
     with size_limit(size):
         with pytest.raises(bf.InputError, match="File too large"):
             posterior.save(tmp_path / "nuts.nc")

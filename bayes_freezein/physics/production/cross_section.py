@@ -11,6 +11,7 @@ from jax import Array
 from bayes_freezein.numerics import panels
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann
+from bayes_freezein.physics.background import HOT_E_FOLDS
 from bayes_freezein.physics.component import Requirement, positive
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
@@ -84,7 +85,9 @@ class CrossSectionRate(Scattering):
         coarse, (fine, rough, defined) = integrate(1)[0], integrate(_PIECES)
         resolved = jnp.diff(edges) > 1e-5 * (start + edges[1:])  # in narrower panels, rounding is rough
         error = jnp.where(rough & resolved, fine, jnp.abs(coarse - fine))
-        T_start, threshold = boltzmann.temperature(model, boltzmann.span(model)[0]), self.threshold(model)
+        threshold, T_start = self.threshold(model), boltzmann.background_of(model).T_hottest()
+        if T_start is None:
+            T_start = jnp.max(jnp.array(self.scales(model))) * np.exp(HOT_E_FOLDS)
         T = jnp.geomspace(threshold / 1e3, jnp.maximum(T_start, threshold / 1e3), 48)[:, None]
         suppression = jnp.exp(-jnp.maximum(start - threshold + edges[:-1], 0) / T)
         return [

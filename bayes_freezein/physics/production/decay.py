@@ -1,19 +1,74 @@
-"""Two-body decays of a parent that is in equilibrium with the plasma."""
+"""Two-body decays, of a parent that is in equilibrium with the plasma or of one that has a yield of its own."""
 
+from abc import abstractmethod
+
+import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from bayes_freezein.numerics.bessel import k1e, k2e
 from bayes_freezein.numerics.types import Scalar
-from bayes_freezein.physics.component import Requirement, choice, positive, real
+from bayes_freezein.physics.background import Moment
+from bayes_freezein.physics.component import Requirement, choice, positive, real, species_name
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production.base import Line
 from bayes_freezein.physics.production.parents import FromParents, Parents
 from bayes_freezein.physics.thermal import STATISTICS, Equilibrium
 
+WEAK_SIGMA_V = 2e-9
+"""In GeV^-2: what a parent is taken to annihilate with, up to `WEAK_SCALE`. Above that it falls as 1/mass^2."""
+WEAK_SCALE = 1e3
+LIFETIMES = 1e9
+"""A parent is followed for this many lifetimes of a standard history, which leaves room for any other."""
 
-class Decay(FromParents):
+
+class TwoBodyDecay(FromParents):
+    """The kinematics that both kinds of decay share."""
+
+    width: eqx.AbstractVar[Scalar]  # type: ignore[misc]
+    multiplicity: eqx.AbstractVar[int]  # type: ignore[misc]
+    daughter_mass: eqx.AbstractVar[Scalar | None]  # type: ignore[misc]
+
+    @abstractmethod
+    def closed(self) -> str:
+        """What to tell the user if the parent is too light. Its mass is the channel's `threshold`."""
+
+    @property
+    def inverse_order(self) -> int:
+        return self.multiplicity
+
+    def other_mass(self, model: Model) -> Scalar:
+        """The other daughter's mass: by default zero, or the product's when a decay makes two."""
+        return (self.multiplicity - 1) * model.mass if self.daughter_mass is None else self.daughter_mass
+
+    def momentum(self, model: Model) -> Array:
+        """The daughters' momentum in the parent's rest frame."""
+        M, m, other = self.threshold(model), model.mass, self.other_mass(model)
+        return jnp.sqrt((M - m - other) * (M + m + other) * (M - m + other) * (M + m - other)) / (2 * M)
+
+    def decaying(self, statistics: str, dof: Scalar, model: Model) -> list[Parents]:
+        """The parents, had they their equilibrium density."""
+        M = jnp.asarray(self.threshold(model))
+        strength = self.multiplicity * dof * M / (2 * jnp.pi**2)
+        return [Parents(Equilibrium(statistics), M, self.momentum(model), strength, jnp.log(self.width))]
+
+    def requirements(self, model: Model) -> list[Requirement]:
+        other = self.other_mass(model)
+        return [
+            Requirement(self.threshold(model) > model.mass + other, self.closed()),
+            Requirement(
+                self.multiplicity == 1 or other == model.mass,
+                "with multiplicity = 2 both daughters are the species that is made; leave daughter_mass out.",
+            ),
+        ]
+
+
+class Decay(TwoBodyDecay):
     """R = multiplicity g_B m_B^2 Gamma T K1(m_B/T)/(2 pi^2), with K1 generalised to the parent's statistics.
 
-    `width` is the partial width into dark matter, of which each decay makes `multiplicity` particles.
+    `width` is the partial width into dark matter, of which each decay makes `multiplicity` particles. The parent
+    stays in equilibrium, which in the end takes other decays.
     """
 
     parent_mass: Scalar = positive(unit="GeV", label="m_B", typical=1e3)
@@ -23,32 +78,64 @@ class Decay(FromParents):
     multiplicity: int = choice(1, 2, default=1)
     daughter_mass: Scalar | None = real(None, low=0.0, closed=True, unit="GeV", label="m_D")
 
-    @property
-    def inverse_order(self) -> int:
-        return self.multiplicity
-
-    def other_mass(self, model: Model) -> Scalar:
-        """The other daughter's mass: by default zero, or the dark matter's when a decay makes two."""
-        return (self.multiplicity - 1) * model.mass if self.daughter_mass is None else self.daughter_mass
-
     def parents(self, T: Array, model: Model) -> list[Parents]:
-        M, m, other = jnp.asarray(self.parent_mass), model.mass, self.other_mass(model)
-        momentum = jnp.sqrt((M - m - other) * (M + m + other) * (M - m + other) * (M + m - other)) / (2 * M)
-        strength = self.multiplicity * self.parent_dof * M / (2 * jnp.pi**2)
-        return [Parents(Equilibrium(self.statistics), M, momentum, strength, jnp.log(self.width))]
+        return self.decaying(self.statistics, self.parent_dof, model)
 
     def threshold(self, model: Model) -> Scalar:
         return self.parent_mass
 
-    def requirements(self, model: Model) -> list[Requirement]:
-        other = self.other_mass(model)
-        return [
-            Requirement(
-                self.parent_mass > model.mass + other,
-                "the decay is closed: parent_mass must exceed the sum of the two daughters' masses.",
-            ),
-            Requirement(
-                self.multiplicity == 1 or other == model.mass,
-                "with multiplicity = 2 both daughters are dark matter; leave daughter_mass out.",
-            ),
-        ]
+    def closed(self) -> str:
+        return "the decay is closed: parent_mass must exceed the sum of the two daughters' masses."
+
+    def log_late_yield(self, moments: Moment, model: Model) -> Array:
+        """Freeze-out leaves n = H/sigma_v, when n_eq falls through that, less what has decayed by then."""
+        M, T = self.parent_mass, moments.T
+        log_sigma_v = np.log(WEAK_SIGMA_V) - 2 * jnp.log(jnp.maximum(M / WEAK_SCALE, 1))
+        log_equilibrium = jnp.log(self.parent_dof) + 1.5 * jnp.log((M + T) * T / (2 * np.pi)) - M / T
+        log_left = jnp.minimum(log_equilibrium, moments.log_H - log_sigma_v) + moments.log_volume
+        frozen = jnp.argmax(log_left)
+        return np.log(self.multiplicity) + log_left[frozen] - self.width / (2 * moments.H[frozen])
+
+
+class SpeciesDecay(TwoBodyDecay):
+    """Each particle of the species `parent` decays at the rate width K1(m_B/T)/K2(m_B/T).
+
+    That is its time dilation if it has the plasma's temperature, with Boltzmann statistics. While it has its
+    equilibrium density too, the rate is that of `Decay`.
+    """
+
+    parent: str = species_name()
+    width: Scalar = positive(unit="GeV", label=r"\Gamma", typical=1e-22, power=1.0)
+    multiplicity: int = choice(1, 2, default=1)
+    daughter_mass: Scalar | None = real(None, low=0.0, closed=True, unit="GeV", label="m_D")
+
+    makes_line = True
+
+    @property
+    def parent_species(self) -> str:
+        return self.parent
+
+    def parent_width(self) -> Scalar:
+        return self.width
+
+    def log_rate(self, T: Array, model: Model) -> Array:
+        x = self.threshold(model) / T
+        return jnp.log(self.multiplicity * self.width * k1e(x) / k2e(x))
+
+    def parents(self, T: Array, model: Model) -> list[Parents]:
+        return self.decaying("boltzmann", model.species[self.parent].dof, model)
+
+    def threshold(self, model: Model) -> Scalar:
+        return model.species[self.parent].mass
+
+    def T_last(self, model: Model) -> Scalar:
+        T_lifetime = jnp.sqrt(self.width * model.conventions.planck_mass / LIFETIMES)
+        return jnp.minimum(super().T_last(model), T_lifetime)
+
+    def closed(self) -> str:
+        return f"the decay is closed: {self.parent}.mass must exceed the sum of the two daughters' masses."
+
+    def spectral_line(self, T: Array, model: Model) -> Line:
+        """The parent's thermal velocity v spreads the momentum by v E/p."""
+        momentum = self.momentum(model)
+        return Line(momentum, jnp.sqrt(T / self.threshold(model)) * jnp.hypot(momentum, model.mass) / momentum)

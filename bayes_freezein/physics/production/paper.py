@@ -1,20 +1,28 @@
 """The paper's rate: a constant cross section, with the x >> 3 form of Y_eq used at every x."""
 
+from collections.abc import Collection, Sequence
+from typing import Self
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayes_freezein.errors import InputError
 from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.background import Adiabatic, Heating, InitialYield, Steepness
 from bayes_freezein.physics.component import positive, real
+from bayes_freezein.physics.cosmology.base import Cosmology
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.production.base import Conventions, Production, Window
+from bayes_freezein.physics.production.base import Conventions, Production
 
 G_STAR = 100.0
+X_START = 1e-14
+X_END = 100.0
+INITIAL_YIELD = 1e-25
 PAPER = Conventions(
     planck_mass=1.22e19,
     omega_h2_per_mass_yield=2.89e3 / 1.05e-5,
     eos=G_STAR,
-    window=Window(x_start=1e-14, x_end=100.0, initial_yield=1e-25),
     tolerance=1e-6,
 )
 
@@ -22,6 +30,27 @@ PAPER = Conventions(
 def log_C_per_sigma_v(mass: Scalar) -> Array:
     """C - ln <sigma v> (Eq. 15)."""
     return jnp.log(np.sqrt(np.pi * G_STAR / 45) * PAPER.planck_mass * mass)
+
+
+class Window(Adiabatic):
+    """The paper's history: a fixed range of x = m/T, with a fixed yield at its start."""
+
+    gives_initial_yield = True
+
+    def first_clock(self, T_scale: Scalar) -> Array:
+        return self.clock(self.model.mass) + np.log(X_START)
+
+    def last_clock(self, first: Array, T_last: Scalar) -> Array:
+        return self.clock(self.model.mass) + np.log(X_END)
+
+    def edges(self, first: Array, last: Array, steepnesses: Sequence[Steepness]) -> list[Array]:
+        return self.feature_edges()
+
+    def initial_yield(self, log_sources: Array, log_steepness: Array, log_equilibrium: Array) -> InitialYield:
+        return InitialYield(jnp.log(INITIAL_YIELD), converges=jnp.asarray(True))
+
+    def heatings(self) -> list[Heating]:
+        return []
 
 
 class Paper(Production):
@@ -32,6 +61,25 @@ class Paper(Production):
 
     conventions = PAPER
     alternatives = ("C", "sigma_v")
+
+    @property
+    def neglects_inverse(self) -> bool:
+        """Its equation has no back-reaction by definition."""
+        return False
+
+    def background(self, model: Model) -> Window:
+        return Window(model)
+
+    def varying(self, names: Collection[str], model: Model) -> Self:
+        cosmology = model.cosmology
+        own_history = not isinstance(cosmology, Cosmology) or cosmology.T_reheat is not None
+        own_plasma = cosmology.eos is not None or cosmology.eos_pull is not None
+        if own_history or own_plasma or len(model.channels) > 1:
+            raise InputError(
+                'the "paper" rate fixes g_* = 100 and its own range of x, so it takes no eos, T_reheat, '
+                'decaying field or second channel; use kind = "constant_sigma_v" for those.'
+            )
+        return self
 
     def log_sigma_v(self, model: Model) -> Array:
         """ln <sigma v>, whichever way it was given."""

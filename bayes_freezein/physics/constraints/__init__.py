@@ -1,0 +1,1 @@
+"""Flags and constraints, one kind to a file. `built_in` lists those that every result is checked against."""

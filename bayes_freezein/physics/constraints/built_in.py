@@ -1,0 +1,40 @@
+"""The flags and constraints that every result is checked against, in the order in which results show them."""
+
+from collections.abc import Iterable, Mapping
+
+from bayes_freezein.physics.constraints.base import Constraint, Flag
+from bayes_freezein.physics.constraints.lyman_alpha import LymanAlpha
+from bayes_freezein.physics.constraints.nucleosynthesis import Nucleosynthesis
+from bayes_freezein.physics.constraints.parents import BoostedParent, LateDecays, ParentEnergy
+from bayes_freezein.physics.constraints.regime import EftCutoff, EosRange, Thermalised, UvSensitive
+
+FLAGS: dict[str, Flag] = {
+    "thermalised": Thermalised(),
+    "uv_sensitive": UvSensitive(),
+    "bbn": Nucleosynthesis(),
+    "lyman_alpha": LymanAlpha(),
+    "eos_range": EosRange(),
+    "eft_cutoff": EftCutoff(),
+    "late_decays": LateDecays(),
+    "parent_energy": ParentEnergy(),
+    "boosted_parent": BoostedParent(),
+}
+CONSTRAINTS: dict[str, Constraint] = {name: flag for name, flag in FLAGS.items() if isinstance(flag, Constraint)}
+"""Those that a card's [data] can turn on, with their default limits."""
+
+MEANINGS = {name: flag.meaning for name, flag in FLAGS.items()} | {
+    "second_solution": "another value also gives the observed density",
+    "prior_dominated": "the data leave a parameter's posterior close to its prior",
+}
+"""Of those, and of the flags that belong to a search or a posterior rather than to one model."""
+
+
+def in_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Flags as results show them: the built-in ones, and then the user's own by name."""
+    rank = {name: index for index, name in enumerate(MEANINGS)}
+    return tuple(sorted(names, key=lambda name: (rank.get(name, len(rank)), name)))
+
+
+def meanings(flags: Mapping[str, Flag]) -> dict[str, str]:
+    """What each flag tells the user, among them the given ones."""
+    return MEANINGS | {name: flag.meaning for name, flag in flags.items()}

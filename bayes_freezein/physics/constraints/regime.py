@@ -1,0 +1,65 @@
+"""Flags for a result that is right as computed, but is not plain freeze-in or rests on what is poorly known."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.physics.constants import NOTABLE_SHARE
+from bayes_freezein.physics.constraints.base import Flag
+from bayes_freezein.physics.prediction import Prediction
+
+
+class Thermalised(Flag):
+    """It concerns the stable species only: a parent is often meant to freeze out."""
+
+    meaning = "back-reaction changes the yield by more than 10%, so this is not pure freeze-in"
+
+    def raised(self, prediction: Prediction) -> Array:
+        return jnp.stack([prediction.thermalised(species) for species in prediction.history.wiring.stable]).any()
+
+
+class UvSensitive(Flag):
+    """A species is still being made in earnest at the hottest moment, and back-reaction has not erased that."""
+
+    meaning = "the yield depends on when the history starts: 1% or more is made in its hottest e-fold"
+
+    def raised(self, prediction: Prediction) -> Array:
+        history, raised = prediction.history, jnp.asarray(False)
+        for channel, reaction in enumerate(history.wiring.reactions):
+            if reaction.parent is None:
+                budget = prediction.budgets[reaction.product]
+                log_early = jnp.maximum(history.hottest.log_forward[channel], budget.W_start) - budget.log_total()
+                remembered = prediction.log_surviving(reaction.product) > np.log(NOTABLE_SHARE)
+                raised |= (log_early > np.log(NOTABLE_SHARE)) & remembered
+        return raised
+
+
+class EosRange(Flag):
+    """Beyond a table its end values hold, which may be wrong."""
+
+    meaning = "more than 1% of the yield is made beyond the table of the equation of state or of H(T)"
+
+    def raised(self, prediction: Prediction) -> Array:
+        model = prediction.model
+        known = jax.vmap(lambda T: model.eos.covers(T) & model.cosmology.covers(T))(prediction.history.T)
+        return sum(jnp.sum(share * ~known) for share in prediction.shares.values()) > jnp.asarray(NOTABLE_SHARE)
+
+
+class EftCutoff(Flag):
+    """An effective operator is used at energies for which it is not made."""
+
+    meaning = "the plasma or the dark matter pair is above the effective operator's scale"
+
+    def raised(self, prediction: Prediction) -> Array | None:
+        T_hottest, raised = prediction.background.T_hottest(), []
+        for index, channel in enumerate(prediction.model.channels):
+            model = prediction.model.seen_by(channel)
+            if (cutoff := channel.cutoff(model)) is None:
+                continue
+            if T_hottest is None:
+                too_hot = jnp.sum(prediction.shares[index] * (cutoff < prediction.history.T)) > NOTABLE_SHARE
+            else:
+                too_hot = jnp.asarray(T_hottest > cutoff)
+            raised.append(too_hot | (2 * model.mass > cutoff))
+        return jnp.stack(raised).any() if raised else None

@@ -1,0 +1,78 @@
+"""The paper's power law with a slope of its own in each of several ranges of temperature."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.errors import InputError
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Parameter, Requirement, positive, real, setting
+from bayes_freezein.physics.cosmology.base import Cosmology
+from bayes_freezein.physics.model import Model
+
+MAX_SEGMENTS = 64
+
+
+class Piecewise(Cosmology):
+    """H = H_standard below T_low. Above it dln(H/H_standard)/dln T is gamma_i in the i-th segment.
+
+    The segments are equal steps of ln T up to T_high, and the last slope continues beyond that. `gamma_1` is the
+    coldest. `gamma` serves every segment that is not given by name.
+    """
+
+    T_low: Scalar = positive(unit="GeV", label=r"T_\mathrm{low}", typical=1.0)
+    T_high: Scalar = positive(unit="GeV", label=r"T_\mathrm{high}", typical=1e4)
+    segments: int = setting()
+    gamma: Scalar | None = real(None, label=r"\gamma", typical=0.0)
+    slopes: dict[str, Scalar] = eqx.field(default_factory=dict, metadata={"holds_parameters": True})
+    """The slopes that are given by name."""
+
+    def __init__(self, T_low: Scalar, T_high: Scalar, segments: int, gamma: Scalar | None = None, **keys: Any) -> None:
+        """`keys` are any of `gamma_1` to `gamma_N`, and those of every cosmology."""
+        names = _slope_names(segments)
+        given = keys.pop("slopes", {}) | {name: keys.pop(name) for name in names if name in keys}
+        if gamma is None and (missing := [name for name in names if name not in given]):
+            raise InputError(f"[cosmology] needs {missing[0]}, or gamma for all the segments that are not given.")
+        super().__init__(**keys)
+        self.T_low = T_low
+        self.T_high = T_high
+        self.segments = int(segments)
+        self.gamma = gamma
+        self.slopes = given
+
+    @classmethod
+    def parameters(cls, keys: Mapping[str, Any] | None = None) -> dict[str, Parameter]:
+        common = super().parameters()
+        names = _slope_names(keys["segments"]) if keys and "segments" in keys else []
+        return common | {name: common["gamma"]._replace(label=rf"\gamma_{{{name[6:]}}}") for name in names}
+
+    @classmethod
+    def stands_for(cls, name: str, keys: Mapping[str, Any]) -> list[str]:
+        return _slope_names(keys.get("segments")) if name == "gamma" else []
+
+    def parameter_value(self, name: str) -> Any:
+        return getattr(self, name) if hasattr(self, name) else self.slopes.get(name)
+
+    def log_hubble_ratio(self, T: Array, model: Model) -> Array:
+        gammas = jnp.array([self.slopes.get(name, self.gamma) for name in _slope_names(self.segments)])
+        step = jnp.log(self.T_high / self.T_low) / self.segments
+        steps_above = jnp.log(T / self.T_low) / step - np.arange(self.segments)
+        most_steps = np.append(np.ones(self.segments - 1), np.inf)
+        return step * jnp.sum(gammas * jnp.clip(steps_above, 0, most_steps))
+
+    def features(self, model: Model) -> tuple[Scalar, ...]:
+        return tuple(self.T_low * (self.T_high / self.T_low) ** (jnp.arange(self.segments) / self.segments))
+
+    def requirements(self, model: Model) -> list[Requirement]:
+        return [*super().requirements(model), Requirement(self.T_low < self.T_high, "T_low must lie below T_high.")]
+
+
+def _slope_names(segments: Any) -> list[str]:
+    if isinstance(segments, bool) or not isinstance(segments, Integral) or not 1 <= int(segments) <= MAX_SEGMENTS:
+        raise InputError(f"segments must be a whole number from 1 to {MAX_SEGMENTS}, not {segments!r:.60}.")
+    return [f"gamma_{index + 1}" for index in range(segments)]

@@ -1,0 +1,138 @@
+"""Reheating after inflation: the inflaton's decays fill an empty plasma, which first heats up and then cools."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.background import Steepness
+from bayes_freezein.physics.component import Requirement, positive, real
+from bayes_freezein.physics.cosmology.field import SETTLED, DecayingField, FieldCosmology, FieldStart
+from bayes_freezein.physics.model import Model
+
+HEAD_START = 1e-7
+"""An empty plasma has no ln T, so the history starts at this share of the time that it takes to fill."""
+TAIL_E_FOLDS = 14.0
+"""A field whose width falls dies away as a power of time. It is followed until its share has fallen by this much."""
+SLOWEST_TAIL = 0.15
+"""The least power of time with which its share of the energy may fall."""
+
+_AROUND_PEAK = np.array([-8.0, -3.5, 0.0, 3.5, 9.0, 22.0])
+"""Panel edges around T_max, in ticks times the square root of the source's steepness."""
+_PEAK_STEEPNESS = 4.0
+"""What the powers of T in a rate add to its steepness there."""
+_LOG_TAU = np.array([-10.0, -4.0, -1.0, 1.0, 2.2, 3.3, 7.0])
+"""Panel edges around the field's decay, which happens at tau = 1."""
+_ERA_FRACTIONS = np.array([0.2, 0.4, 0.6, 0.8, 1.0])
+"""Panel edges between T_max and the end of the track. The radiation may take over anywhere between them."""
+
+
+class Reheating(FieldCosmology):
+    """The plasma starts empty, with H = H_start.
+
+    The field has the equation of state w, and the width H_standard(T_end) (rho_phi/rho(T_end))^width_power.
+    """
+
+    H_start: Scalar = positive(kw_only=True, unit="GeV", label=r"H_\mathrm{start}", typical=1e8)
+    w: Scalar = real(0.0, kw_only=True, low=-1 / 3, high=3.0, label="w", typical=0.0)
+    width_power: Scalar = real(0.0, kw_only=True, low=-1.0, high=2.0, label="k", typical=0.0)
+
+    def background(self, model: Model) -> "InflatonEra":
+        log_H_end = model.log_standard_hubble(self.T_end)
+        log_density_ratio = 2 * (jnp.log(self.H_start) - log_H_end)
+        log_rho_field = model.eos(self.T_end).log_rho + log_density_ratio
+        log_width = log_H_end + self.width_power * log_density_ratio
+        log_time = np.log(HEAD_START) - jnp.logaddexp(jnp.log(self.H_start), log_width)
+        # By then the plasma holds Gamma rho_phi t. An error in that fades as fast as the plasma fills.
+        log_rho = log_width + log_rho_field + log_time
+        guess = jnp.exp(log_rho / 4)
+        T = guess * jnp.exp((log_rho - model.eos(guess).log_rho) / 4)
+        start = FieldStart(T, model.eos(T), log_rho_field, log_width, log_time)
+        return InflatonEra(model, start, self.w, self.width_power)
+
+    def tail_power(self) -> Array:
+        """The field's share of the energy falls as t to minus this power, through decays or else through redshift."""
+        by_decay = 1 / jnp.maximum(self.width_power, 1e-3)
+        return jnp.maximum(by_decay, 1.5 * (1 + self.w)) - 2
+
+    def requirements(self, model: Model) -> list[Requirement]:
+        return [
+            *super().requirements(model),
+            Requirement(
+                model.log_standard_hubble(self.T_end) < jnp.log(self.H_start),
+                "T_end is above what the field can reach: a plasma at T_end holds more energy than H_start allows; "
+                "lower T_end or raise H_start.",
+            ),
+            Requirement(
+                self.tail_power() > SLOWEST_TAIL,
+                "the width falls so fast that the field never gives way to the radiation; "
+                "lower width_power below 0.46, or raise w above 0.44.",
+            ),
+        ]
+
+
+class InflatonEra(DecayingField):
+    """The temperature rises at first, so where each temperature falls on the clock is known only once it is solved."""
+
+    only_cools = False
+    entropy_weight = 1.0
+    most_heating = 1e100
+
+    def log_time_settled(self) -> Array:
+        cosmology = self.model.cosmology
+        tail = TAIL_E_FOLDS / jnp.maximum(cosmology.tail_power(), SLOWEST_TAIL)
+        return self.log_time_at(cosmology.T_end / SETTLED) + tail
+
+    @cached_property
+    def _knots(self) -> tuple[Array, Array]:
+        """The track's ticks and states. They only place panels, so they carry no gradient."""
+        assert self.track is not None
+        spline = jax.lax.stop_gradient(self.track.states)
+        return jnp.asarray(spline.knots[:-1]), jnp.asarray(spline.coefficients[:, 0])
+
+    @cached_property
+    def _peak(self) -> Array:
+        """The tick of T_max, to a sixteenth of a step."""
+        clocks, states = self._knots
+        hottest = jnp.argmax(states[:, 0] - clocks)
+        nearby = jnp.linspace(clocks[hottest - 1], clocks[hottest + 1], 33)
+        return nearby[jnp.argmax(jax.vmap(self.state)(nearby)[:, 0] - nearby)]
+
+    def T_hottest(self) -> Array:
+        if self.track is None:  # no plasma holds more energy than the field had
+            return jnp.exp(self.start.log_rho_field / 4)
+        return jnp.exp(self.state(self._peak)[0] - self._peak)
+
+    def hottest_clock(self, first: Array) -> Array:
+        return self._peak
+
+    def clock(self, T: Scalar) -> Array:
+        """For a temperature above T_max, the tick of T_max."""
+        clocks, states = self._knots
+        log_T = states[:, 0] - clocks
+        falling = jnp.where(clocks < self._peak, log_T.max(), log_T)
+        log_entropy = jnp.interp(-jnp.log(T), -falling, states[:, 0])
+        return jnp.maximum(log_entropy - jnp.log(T), self._peak)
+
+    def last_clock(self, first: Array, T_last: Scalar) -> Array:
+        return jnp.maximum(self.clock(T_last), self._knots[0][-1] + TAIL_E_FOLDS / 2)
+
+    def features(self) -> tuple[Scalar, ...]:
+        return ()
+
+    def edges(self, first: Array, last: Array, steepnesses: Sequence[Steepness]) -> list[Array]:
+        clocks, states = self._knots
+        T_max = self.T_hottest()
+        around_peak = [self._peak + _AROUND_PEAK / jnp.sqrt(each(T_max) + _PEAK_STEEPNESS) for each in steepnesses]
+        era = self._peak + _ERA_FRACTIONS * (clocks[-1] - self._peak)
+        # A field whose width grows is gone at tau = -1/width_power.
+        log_tau = jnp.append(_LOG_TAU, -jnp.log(jnp.maximum(-self.width_power, 1e-6)))
+        decay = jnp.interp(log_tau - self.start.log_width - self.start.log_time, states[:, 1], clocks)
+        return jax.lax.stop_gradient([*self.feature_edges(), *around_peak, era, decay])
+
+    def results(self) -> dict[str, Array]:
+        return {"T_max": self.T_hottest()}

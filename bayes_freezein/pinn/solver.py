@@ -1,0 +1,79 @@
+"""Networks as solvers."""
+
+from collections.abc import Mapping
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.physics.history import History
+from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn import equation
+from bayes_freezein.pinn.network import Network
+from bayes_freezein.pinn.problems import forward
+from bayes_freezein.solvers.interface import Solution, Solver
+from bayes_freezein.solvers.mapping import Values, each_model, map_points
+from bayes_freezein.solvers.quadrature import Quadrature
+
+
+class PinnSolver(Solver):
+    """A network gives the yield. The quadrature's history serves the flags only."""
+
+    name = "pinn"
+
+    def sample(self, model: Model) -> History:
+        return Quadrature().sample(model)
+
+
+class Stored(PinnSolver):
+    """A parametric network."""
+
+    network: Network
+
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        return _by_network(self.network, model.replace(values))
+
+    def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
+        return map_points(Partial(_by_network, self.network), model, values)
+
+
+class Trained(PinnSolver):
+    """What a network that was trained on this very model found."""
+
+    log_yield: float
+    error: float
+
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        return Solution(jnp.array([self.log_yield]), jnp.asarray(self.error))
+
+    def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
+        return Solution(np.array([[self.log_yield]]), np.array([self.error]))
+
+
+class Training(PinnSolver):
+    """A network of its own for each point. That runs on the host, so it cannot be traced."""
+
+    seed: int = eqx.field(static=True)
+
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        raise InputError("compiled code cannot train a PINN; train one with `train`, and pass it as `network`.")
+
+    def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
+        """A point whose training fails gets an infinite error."""
+        equation.require_supported(model)
+        rows = []
+        for point in each_model(model, values):
+            try:
+                fit = forward(point, tolerance=tolerance, seed=self.seed)
+                rows.append(Solution(np.array([fit.log_yield]), fit.error))
+            except NoResultError:
+                rows.append(Solution(np.array([np.nan]), np.inf))
+        return Solution(*map(np.array, zip(*rows, strict=True)))
+
+
+def _by_network(network: Network, model: Model) -> Solution:
+    log_yield, error = network.solution(model)
+    return Solution(log_yield[None], error)

@@ -1,0 +1,87 @@
+"""What every solver provides. `jit`, `vmap` and `grad` pass through all of them."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.constants import LOG_ZERO
+from bayes_freezein.physics.history import History
+from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers.mapping import Values
+
+ROUNDING = 1e-13
+"""The relative precision of a logarithm: it matters only for yields below exp(-1e7)."""
+HOPELESS = 0.05
+"""A quadrature with a larger error has met a species deep in equilibrium, and finer panels will not help it."""
+LEVELS = (0, 1, 3, 5)
+"""How often the panels are halved. Each level compiles anew, so past the one that smooth rates need, they leap."""
+
+
+class Solution(NamedTuple):
+    """Each species' ln(n/s) today, and an estimate of their largest error, which is infinite if the solver failed."""
+
+    log_yields: Any
+    error: Any
+
+    @property
+    def log_yield(self) -> Any:
+        """The dark matter's."""
+        return self.log_yields[..., 0]
+
+    def meets(self, tolerance: Scalar) -> Any:
+        """Whether the error is within the tolerance, or within what float64 can hold of such a logarithm."""
+        return (self.error <= tolerance) | (self.error < 2 * _rounding(self.log_yields))
+
+
+def solution(log_yields: Array, error: Scalar) -> Solution:
+    """A solution whose error includes rounding, and is infinite if anything is not finite."""
+    error = error + _rounding(log_yields)
+    return Solution(log_yields, jnp.where(jnp.isfinite(error), error, jnp.inf))
+
+
+def _rounding(log_yields: Any) -> Any:
+    """A parent that has decayed has no yield to round."""
+    return ROUNDING * (abs(log_yields) * (log_yields != LOG_ZERO)).max(axis=-1)
+
+
+class Solver(eqx.Module):
+    """A method at a fixed effort."""
+
+    name: ClassVar[str]
+    lanes: ClassVar[int | None] = None
+    """How many points to evaluate together, if not the default."""
+    compiled: ClassVar[bool] = True
+    """False if it calls back into Python, where threads gain nothing and every call is dear."""
+
+    @abstractmethod
+    def sample(self, model: Model) -> History:
+        """The history that goes with a solve. The flags and the spectrum come from it."""
+
+    @abstractmethod
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        """The yields of `model` with `values`, which alone carry derivatives. `history` is that model's."""
+
+    def __call__(self, model: Model) -> Solution:
+        """The yields of a model as it stands."""
+        return self.solve(model, {}, self.sample(model))
+
+    def takes(self, model: Model) -> bool:
+        """Whether the method applies to this kind of model."""
+        return True
+
+    def worth_trying(self, error: Any) -> Any:
+        """For points that the solver before it left with these errors, whether this one may do better."""
+        return True
+
+    def for_flags(self, history: History) -> History:
+        """As much of the history as the flags need."""
+        return history
+
+    def at_points(self, model: Model, values: Values, tolerance: float) -> Solution | None:
+        """The solutions at many points, for a solver that should not be compiled into one program with the flags."""
+        return None
