@@ -172,7 +172,9 @@ def train(
 
 @app.command(sort_key=8)
 def init(
-    name: Annotated[str, Parameter(help="The card's name. paper, decay and higgs_portal select that starter.")],
+    name: Annotated[
+        str, Parameter(help="The card's name. paper, decay, higgs_portal, reheating and superwimp select that starter.")
+    ],
     /,
     *,
     template: Annotated[str | None, Parameter(help="The starter to use under another name.")] = None,

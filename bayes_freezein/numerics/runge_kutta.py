@@ -1,7 +1,8 @@
-"""The classical Runge-Kutta rule of fourth order, on equal steps.
+"""The classical Runge-Kutta rule of fourth order, on steps that are given in advance.
 
-Equal steps make the result a smooth function of the problem's parameters.
-The error is measured afterwards, by comparing each step with Simpson's rule on the cubic through its ends.
+That makes the result a smooth function of the problem's parameters.
+The error is measured afterwards, on the cubic through each step's ends. Simpson's rule on it shows the error that the
+steps accumulate, and its defect between the ends shows that of reading values from it.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bayes_freezein.numerics.recurrence import differentiable
-from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.numerics.spline import Spline
 
 
 class Path(NamedTuple):
@@ -20,16 +21,17 @@ class Path(NamedTuple):
 
     y: Array
     slope: Array
-    errors: Array
-    """The size of each step's own error."""
+    step_errors: Array
+    """With a row for each step: the error that it hands on."""
+    cubic_errors: Array
+    """The same for the error of its cubic, which it does not hand on."""
 
 
-def integrate(slope: Callable[[Array, Array], Array], y: Array, start: Scalar, end: Scalar, steps: int) -> Path:
-    """Solve dy/dx = slope(x, y), for a vector y that is given at x = start."""
-    h = (end - start) / steps
-    x = start + h * jnp.arange(steps + 1.0)
+def integrate(slope: Callable[[Array, Array], Array], y: Array, x: Array) -> Path:
+    """Solve dy/dx = slope(x, y) at the ascending points x, for a vector y that is given at the first of them."""
+    starts, widths = x[:-1], jnp.diff(x)
 
-    def step(y: Array, x: Array) -> Array:
+    def step(y: Array, x: Array, h: Array) -> Array:
         k1 = slope(x, y)
         k2 = slope(x + h / 2, y + h / 2 * k1)
         k3 = slope(x + h / 2, y + h / 2 * k2)
@@ -37,13 +39,20 @@ def integrate(slope: Callable[[Array, Array], Array], y: Array, start: Scalar, e
         return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
 
     def residuals(later: Array) -> Array:
-        return later - jax.vmap(step)(jnp.concatenate([y[None], later[:-1]]), x[:-1])
+        return later - jax.vmap(step)(jnp.concatenate([y[None], later[:-1]]), starts, widths)
 
     held = jax.lax.stop_gradient
-    _, later = jax.lax.scan(lambda y, x: (held(step(y, x)),) * 2, held(y), held(x[:-1]))
-    later = differentiable(residuals, later)
-    path = jnp.concatenate([y[None], later])
+    _, later = jax.lax.scan(lambda y, place: (held(step(y, *place)),) * 2, held(y), held((starts, widths)))
+    path = jnp.concatenate([y[None], differentiable(residuals, later)])
     slopes = jax.vmap(slope)(x, path)
-    middles = (path[:-1] + path[1:]) / 2 + h / 8 * (slopes[:-1] - slopes[1:])
-    simpson = h / 6 * (slopes[:-1] + 4 * jax.vmap(slope)(x[:-1] + h / 2, middles) + slopes[1:])
-    return Path(path, slopes, jnp.abs(jnp.diff(path, axis=0) - simpson))
+    a, b, c, d = Spline.hermite(x, path, slopes, uniform=False).coefficients.swapaxes(0, 1)
+
+    def defect(fraction: Array) -> Array:
+        """By how much each step's cubic misses the equation at a fraction of its width, times that width."""
+        t = fraction * widths[:, None]
+        wanted = jax.vmap(slope)(starts + t[:, 0], a + t * (b + t * (c + t * d)))
+        return widths[:, None] * jnp.abs(b + t * (2 * c + 3 * t * d) - wanted)
+
+    # At a step's middle that is 3/2 of the step's departure from Simpson's rule.
+    at_middles, at_quarters = jax.vmap(defect)(jnp.array([0.5, 0.25]))
+    return Path(path, slopes, 2 / 3 * at_middles, at_quarters)

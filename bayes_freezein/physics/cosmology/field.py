@@ -31,11 +31,17 @@ from bayes_freezein.physics.cosmology.base import ExpansionHistory
 from bayes_freezein.physics.eos import Plasma
 
 STEPS = 384
-"""Equal steps in ln t. Their error is about 2e-5 if the field decays 70 e-folds of time after the start."""
+"""Their error is about 2e-5 if the field decays 70 e-folds of time after the start."""
+_DECAY_STEPS = 3.0
+"""Around the decay there are this many more steps for each usual one."""
+_DECAY_WIDTH = 2.0
+"""In ln t, to either side."""
 SETTLED = 12.0
 """At T_end over this, a field of constant width has lived 70 lifetimes."""
 LATE = 30.0
 """Decays that come after the plasma has cooled to this many T_end count as one heating."""
+_NEARLY_OVER = 30.0
+"""An error counts less once under one part in this many of the field's effect is still to come."""
 _LOG_GONE = -1e6
 """ln(rho_phi/rho_free) once a field whose width grows has decayed completely."""
 
@@ -117,9 +123,28 @@ class DecayingField(Background):
             return jnp.exp(log_time - moment.log_time) * jnp.append(1.0, moment.flow)
 
         first = jnp.append(-jnp.log(self.start.T), self.initial_state())
-        path = runge_kutta.integrate(slope, first, self.start.log_time, self.log_time_settled(), STEPS << level)
-        states = Spline.hermite(path.y[:, 0], path.y[:, 1:], path.slope[:, 1:] / path.slope[:, :1], uniform=False)
-        return dataclasses.replace(self, track=Track(states, path.errors.sum(axis=0).max()))
+        log_times = self._log_times(STEPS << level)
+        path = runge_kutta.integrate(slope, first, log_times)
+        clocks, states = path.y[:, 0], path.y[:, 1:]
+        spline = Spline.hermite(clocks, states, path.slope[:, 1:] / path.slope[:, :1], uniform=False)
+        weight = self._still_to_come(jax.vmap(self.at)(clocks, states), log_times)[:, None]
+        errors = (weight * path.step_errors).sum(axis=0) + (weight * path.cubic_errors).max(axis=0)
+        return dataclasses.replace(self, track=Track(spline, errors.max()))
+
+    def _still_to_come(self, moments: Moment, log_times: Array) -> Array:
+        """How much an error in each step counts: fully, until the decays and their heating are nearly over."""
+        log_decays = moments.log_field_width + moments.log_rho_field + moments.log_volume + log_times
+        decays = jnp.exp(log_decays - log_decays.max())[:-1] * jnp.diff(log_times)
+        decays_left = jnp.cumsum(decays[::-1])[::-1] / decays.sum()
+        heating_left = moments.log_entropy[-1] - moments.log_entropy[:-1]  # type: ignore[index]
+        return jnp.minimum(_NEARLY_OVER * (decays_left + heating_left), 1.0)
+
+    def _log_times(self, steps: int) -> Array:
+        """The ends of the steps. They are even in a function of ln t that is steeper around the decay."""
+        even = jnp.linspace(self.start.log_time, self.log_time_settled(), steps + 1)
+        from_decay = even - self.log_time_at(self.model.cosmology.T_end) - 1
+        stretched = even + _DECAY_STEPS * _DECAY_WIDTH * jnp.tanh(from_decay / _DECAY_WIDTH)
+        return jnp.interp(jnp.linspace(stretched[0], stretched[-1], steps + 1), stretched, even)
 
     def state(self, clock: Scalar) -> Array:
         """After the track's end the entropy stays as it is, and tau goes on as a power of T."""
