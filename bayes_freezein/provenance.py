@@ -4,7 +4,7 @@ import platform
 from functools import cache
 from importlib.metadata import version
 
-PACKAGES = ("bayes-freezein", "jax", "numpy", "scipy", "diffrax", "flax", "optax", "numpyro", "arviz")
+PACKAGES = ("bayes-freezein", "jax", "numpy", "scipy", "flax", "optax", "numpyro", "arviz")
 
 
 @cache

@@ -8,6 +8,7 @@ import pytest
 import tomli_w
 from scipy.special import gamma, gammainc, gammaincc
 
+from bayes_freezein.physics.standard_model import SAIKAWA_SHIRAI
 from bayes_freezein.solvers.quadrature import Quadrature
 
 ROOT = Path(__file__).parent.parent
@@ -72,3 +73,29 @@ def shared_table(name):
     if not path.exists():
         pytest.skip(f"{name} is not at hand")
     return str(path)
+
+
+def two_species(sigma_v=1e-6, width=1e-19, T_reheat=1e6, mass=1.0, parent_mass=1000.0, **late):
+    """A parent that the plasma makes, and that decays to dark matter."""
+    return {
+        "dark_matter": {"mass": mass},
+        "species": [{"name": "parent", "mass": parent_mass}],
+        "production": [
+            {"name": "bath", "kind": "constant_sigma_v", "makes": "parent", "sigma_v": sigma_v},
+            {"name": "late", "kind": "decay", "parent": "parent", "width": width} | late,
+        ],
+        "cosmology": {"kind": "standard", "T_reheat": T_reheat},
+    }
+
+
+def reheating(production, mass=1e-6, **cosmology):
+    return {
+        "dark_matter": {"mass": mass},
+        "production": production,
+        "cosmology": {"kind": "reheating", "H_start": 1e8, "T_end": 1e6} | cosmology,
+    }
+
+
+def standard_model_g(T):
+    """The default (g_rho, g_s), for the independent solver."""
+    return SAIKAWA_SHIRAI.degrees_of_freedom(np.clip(T, *SAIKAWA_SHIRAI.T_varying))

@@ -1,6 +1,7 @@
 """Imports go one way, and the scripts use the public API."""
 
 import ast
+from graphlib import TopologicalSorter
 
 import pytest
 from examples import ROOT
@@ -43,6 +44,18 @@ def test_no_layer_imports_one_above_it():
     for path in SOURCES:
         own = path.relative_to(ROOT).with_suffix("").parts[1]
         assert all(RANK[parts[0]] <= RANK[own] for parts in imported(path) if parts), path
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions and those for type checkers count too."""
+    modules = {path.relative_to(ROOT).with_suffix("").parts[1:]: path for path in SOURCES}
+    modules = {name[:-1] if name[-1] == "__init__" else name: path for name, path in modules.items()}
+
+    def module_of(parts):
+        return next((tuple(parts[:size]) for size in range(len(parts), 0, -1) if tuple(parts[:size]) in modules), None)
+
+    graph = {name: set(map(module_of, imported(path))) - {None, name} for name, path in modules.items()}
+    assert set(TopologicalSorter(graph).static_order()) == set(modules)
 
 
 def test_only_one_module_imports_arviz():

@@ -71,7 +71,7 @@ def plan(card: Card, tolerance: float, extra: ExtraTerm | None, rng: np.random.G
 
     lines = [Lines(card, axes, name, scout.probes, tolerance, width) for name in axes if thin and not broad]
     if pivot is None and len(lines) > 1 and (best := max(lines, key=lambda each: each.merit)).merit > (0, 0):
-        pivot = Root((best.name,), solver, card.log_observed, width, best.slope, best.grid[[0, -1]])
+        pivot = Root((best.name,), solver.unchecked(), card.log_observed, width, best.slope, best.grid[[0, -1]])
     pivots = pivot.names if pivot else ()
     names = (*pivots, *(name for name in axes if name not in pivots))
     peaks = max((each.peaks(names, pivots) for each in lines if each.name not in pivots), key=len, default=[])

@@ -17,8 +17,7 @@ from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.component import Component, Parameter
 from bayes_freezein.physics.constraints.base import Constraint
 from bayes_freezein.physics.constraints.built_in import CONSTRAINTS, MEANINGS
-from bayes_freezein.physics.eos import DEFAULT_EOS, TabulatedEos, built_in_eos, read_eos
-from bayes_freezein.physics.fingerprint import digest
+from bayes_freezein.physics.eos import TabulatedEos, read_eos
 from bayes_freezein.physics.model import Model
 
 MAX_CHANNELS = 32
@@ -54,8 +53,11 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
         built[section][prefix.removesuffix(".")] = _component(section, prefix, table, priors, grids)
     data = _observations(document["data"])
     inference = validate(Inference, document["inference"], "[inference]")
-    model = _assemble(built).varying([*priors, *grids, *solved])
-    _check_pull(model)
+    varied = [*priors, *grids, *solved]
+    model = _assemble(built)
+    if model.cosmology.eos_pull == 0 and "eos_pull" not in varied:  # the plain table is faster
+        model = model.replace({"eos_pull": None})
+    model = model.varying(varied)
     return Card(model, priors, grids, data, inference, document, label)
 
 
@@ -193,11 +195,6 @@ def _float(name: str, entry: Any) -> float:
     if abs(entry) > 1e150:  # type: ignore[operator]
         raise InputError(f"{name} must be finite, and at most 1e150 in size.")
     return float(entry)
-
-
-def _check_pull(model: Model) -> None:
-    if model.cosmology.eos_pull is not None and digest(model.unpulled_eos) != digest(built_in_eos(DEFAULT_EOS)):
-        raise InputError(f"eos_pull shifts {DEFAULT_EOS} by its published error; leave out either eos or eos_pull.")
 
 
 def _assemble(built: dict[str, dict[str, Any]]) -> Model:

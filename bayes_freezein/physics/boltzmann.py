@@ -54,7 +54,7 @@ class Terms(NamedTuple):
 
 def background_of(model: Model) -> Background:
     """The model's background, not yet solved."""
-    return model.channels[0].background(model)
+    return model.channels[0].background_equations(model)
 
 
 def terms(model: Model, moment: Moment) -> Terms:

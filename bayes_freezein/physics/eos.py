@@ -113,6 +113,12 @@ def built_in_eos(name: str) -> TabulatedEos:
     return TabulatedEos(Spline.sampled(log_T, log_g), np.array(source.T_valid))
 
 
+def is_default(eos: ConstantEos | TabulatedEos) -> bool:
+    """Whether it is the default table, or a copy of that."""
+    default = built_in_eos(DEFAULT_EOS).spline.coefficients
+    return isinstance(eos, TabulatedEos) and np.array_equal(eos.spline.coefficients, default)
+
+
 @cache
 def _published_error() -> Spline:
     """The relative errors of the default table's (g_rho, g_s), against ln T."""

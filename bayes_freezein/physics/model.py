@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_freezein.errors import unknown
+from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.background import Moment
 from bayes_freezein.physics.component import Component, Parameter, Requirement
 from bayes_freezein.physics.cosmology.base import ExpansionHistory, Standard
-from bayes_freezein.physics.eos import ConstantEos, Eos, PulledEos, TabulatedEos, built_in_eos
+from bayes_freezein.physics.eos import DEFAULT_EOS, ConstantEos, Eos, PulledEos, TabulatedEos, built_in_eos, is_default
 from bayes_freezein.physics.production.base import Conventions, Production
 from bayes_freezein.physics.species import Species
 from bayes_freezein.physics.wiring import DARK_MATTER, Wiring
@@ -166,6 +166,8 @@ class Model(eqx.Module):
     def varying(self, names: Collection[str]) -> Self:
         """The model to use when the named parameters vary. It raises InputError if the parts do not fit together."""
         _ = self.wiring
+        if ("eos_pull" in names or self.cosmology.eos_pull is not None) and not is_default(self.unpulled_eos):
+            raise InputError(f"eos_pull shifts {DEFAULT_EOS} by its published error, so it goes with no other eos.")
 
         def update(part: Component) -> Component:
             if not isinstance(part, Production):

@@ -78,6 +78,10 @@ class Solver(eqx.Module):
         """For points that the solver before it left with these errors, whether this one may do better."""
         return True
 
+    def unchecked(self) -> "Solver":
+        """A cheaper twin that may give no error estimate, for searches that only steer."""
+        return self
+
     def for_flags(self, history: History) -> History:
         """As much of the history as the flags need."""
         return history

@@ -38,6 +38,7 @@ class Ode(Solver):
     """Each level halves the steps."""
 
     level: int = eqx.field(static=True, default=0)
+    checked: bool = eqx.field(static=True, default=True)
 
     name = "ode"
     lanes = 1  # points take unequal work
@@ -49,10 +50,17 @@ class Ode(Solver):
         if history.log_yields is None:
             history = self._follow(model.replace(values), history)
         assert history.log_yields is not None
-        return solution(history.today(history.log_yields[-1]), history.yield_error + history.background_error)
+        return solution(
+            history.today(history.log_yields[-1]),
+            history.yield_error + history.background_error if self.checked else 0.0,
+        )
 
     def worth_trying(self, error: Any) -> Any:
         return self.level <= 1 or np.isfinite(error)
+
+    def unchecked(self) -> "Ode":
+        """Nothing then uses the second method's solve, so the compiler drops it."""
+        return Ode(self.level, checked=False)
 
     def _follow(self, model: Model, coarse: History) -> History:
         """The history on the method's own points, with the yields there."""

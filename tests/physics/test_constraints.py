@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from comparing import approx
 from direct import assert_matches, midpoints
-from examples import ROOT, constant_sigma_v, decay, log_uniform
+from examples import ROOT, constant_sigma_v, decay, log_uniform, paper, uniform
 from scipy import stats
 
 import bayes_freezein as bf
@@ -109,3 +109,34 @@ def test_each_likelihood_is_a_half_gaussian_whose_95_percent_point_is_the_limit(
     at_limit = stats.norm.logpdf(stats.norm.ppf(0.975)) - stats.norm.logpdf(0)
     assert terms(decay({"eos": 106.75}, mass=15.8e-6), share=0.5)["lyman_alpha"] == approx(at_limit / 4, rel=0.01)
     assert terms(decay(EARLY_MATTER | {"T_end": np.sqrt(3) * 5.96e-3}))["bbn"] == approx(at_limit, rel=1e-4)
+
+
+class MassLimit(bf.Constraint):
+    limit: float = bf.positive()
+
+    meaning = "too heavy <for me>"
+    source = "My limit of {limit:g} GeV."
+
+    def ratio(self, prediction):
+        return prediction.values["mass"] / self.limit
+
+
+def test_any_number_of_a_users_constraints_are_flags():
+    limits = {f"above_{limit}": MassLimit(limit + 0.5) for limit in range(10, 80)}
+    card = paper(C=-11.0) | {"data": limits}
+    assert "above_10: too heavy" in str(bf.relic(card, set={"mass": 11.0}))
+    scan = bf.scan(card, set={"mass": [10.0, 12.0, 100.0]})
+    assert scan.table()["flags"].tolist() == ["", "above_10;above_11", ";".join(limits)]
+    assert len(scan.plot().legends[0].texts) == 1 + len(limits)
+    with pytest.raises(bf.InputError, match="cannot name a constraint"):
+        bf.load_card(paper() | {"data": {"thermalised": MassLimit(1.0)}})
+
+
+def test_a_users_constraint_is_a_likelihood_and_reaches_the_stored_report(tmp_path):
+    card = paper(C=uniform(-16, -6), mass=uniform(1, 300)) | {"data": {"heavy": MassLimit(50.0)}}
+    bf.infer(card, tmp_path, methods="svi", solver="auto")
+    run = bf.load_run(tmp_path)
+    assert run.best["mass"].mean() == approx(stats.truncnorm.mean(1.96 / 50, np.inf, scale=50 / 1.96), rel=0.04)
+    assert run.best.facts["flag_fractions"]["heavy"] == approx(0.05, abs=0.015)
+    assert run.best.flag_meaning("heavy") == MassLimit.meaning
+    assert "My limit of 50 GeV." in bf.report(tmp_path).read_text()

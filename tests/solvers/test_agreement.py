@@ -130,3 +130,10 @@ def test_solve_finds_a_root_from_the_end_of_a_domain(start):
     model = card("constant_sigma_v", "gauss_bonnet")
     sigma_v = 1e-30 * 0.12 / bf.relic(model).omega_h2
     assert bf.solve(model, "b", set={"sigma_v": sigma_v, "b": start}).value == approx(0.05, rel=1e-4)
+
+
+@pytest.mark.parametrize(("mass", "width"), [(62.0, 1e-3), (112.0, 1e-10), (119.0, 1.0)])
+def test_the_ode_solver_follows_a_yield_that_falls_by_hundreds_of_e_folds(mass, width):
+    by_ode, by_bdf = (bf.relic(decay(mass=mass, width=width), solver=solver) for solver in ("ode", "bdf"))
+    assert by_ode.log_yield == approx(by_bdf.log_yield, abs=1e-4)
+    assert by_ode.log_yield < -30

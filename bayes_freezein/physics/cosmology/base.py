@@ -29,7 +29,7 @@ class ExpansionHistory(Component):
     role = "cosmology"
 
     @abstractmethod
-    def background(self, model: AnyModel) -> Background:
+    def background_equations(self, model: AnyModel) -> Background:
         """Its equations."""
 
     def covers(self, T: Array) -> Array:
@@ -56,7 +56,7 @@ class Cosmology(ExpansionHistory):
         """The temperatures at and around which H changes shape. The solvers' panels end there."""
         return ()
 
-    def background(self, model: AnyModel) -> Background:
+    def background_equations(self, model: AnyModel) -> Background:
         return Eternal(model) if self.T_reheat is None else Adiabatic(model)
 
 

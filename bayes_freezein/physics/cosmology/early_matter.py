@@ -17,7 +17,7 @@ class EarlyMatter(FieldCosmology):
     density_ratio: Scalar = positive(label=r"\rho_\phi/\rho", typical=0.01)
     T_reheat: Scalar = positive(kw_only=True, unit="GeV", label=r"T_\mathrm{reheat}", typical=1e4)
 
-    def background(self, model: Model) -> "MatterEra":
+    def background_equations(self, model: Model) -> "MatterEra":
         plasma = model.eos(self.T_reheat)
         log_H = model.log_hubble(plasma.log_rho + jnp.log1p(self.density_ratio))
         start = FieldStart(
@@ -30,7 +30,7 @@ class EarlyMatter(FieldCosmology):
         return MatterEra(model, start)
 
     def requirements(self, model: Model) -> list[Requirement]:
-        background = self.background(model)
+        background = self.background_equations(model)
         first = background.at(background.clock(self.T_reheat), background.initial_state())
         return [
             *super().requirements(model),

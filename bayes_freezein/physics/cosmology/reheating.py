@@ -41,7 +41,7 @@ class Reheating(FieldCosmology):
     w: Scalar = real(0.0, kw_only=True, low=-1 / 3, high=3.0, label="w", typical=0.0)
     width_power: Scalar = real(0.0, kw_only=True, low=-1.0, high=2.0, label="k", typical=0.0)
 
-    def background(self, model: Model) -> "InflatonEra":
+    def background_equations(self, model: Model) -> "InflatonEra":
         log_H_end = model.log_standard_hubble(self.T_end)
         log_density_ratio = 2 * (jnp.log(self.H_start) - log_H_end)
         log_rho_field = model.eos(self.T_end).log_rho + log_density_ratio

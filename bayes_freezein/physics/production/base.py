@@ -85,9 +85,9 @@ class Production(Component):
         """The rate in GeV at which the channel consumes a `parent_species` that is at rest."""
         return 0.0
 
-    def background(self, model: AnyModel) -> Background:
+    def background_equations(self, model: AnyModel) -> Background:
         """The background that the rate is defined in."""
-        return model.cosmology.background(model)
+        return model.cosmology.background_equations(model)
 
     def threshold(self, model: AnyModel) -> Scalar:
         """The least energy that the process needs: R falls as exp(-threshold/T) at most."""

@@ -67,7 +67,7 @@ class Paper(Production):
         """Its equation has no back-reaction by definition."""
         return False
 
-    def background(self, model: Model) -> Window:
+    def background_equations(self, model: Model) -> Window:
         return Window(model)
 
     def varying(self, names: Collection[str], model: Model) -> Self:
