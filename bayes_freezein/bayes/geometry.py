@@ -51,7 +51,7 @@ def plan(card: Card, tolerance: float, extra: ExtraTerm | None, rng: np.random.G
     solver: Solver
     pivot: Pivot | None = None
     broad = False
-    if not Quadrature().takes(card.model):
+    if card.model.wiring.coupled:
         solver = scout.ode_solver()
     elif scout.reaches_equilibrium():
         if thin and len(axes) > 1 and scout.has_feeble_part():

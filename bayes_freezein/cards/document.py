@@ -19,6 +19,8 @@ from bayes_freezein.physics.species import DarkMatter, Species
 Document = dict[str, Any]
 MODEL_SECTIONS = ("dark_matter", "species", "production", "cosmology")
 SECTIONS = (*MODEL_SECTIONS, "data", "inference")
+_TABLE_NAMES = set(SECTIONS) - {"species"}
+"""Those that `--set` takes as a prefix. A species goes by its own name."""
 CURVE_KEYS = ("file", "columns", "function")
 _KINDS: dict[str, Mapping[str, type[Component]]] = {"production": PRODUCTIONS, "cosmology": COSMOLOGIES}
 
@@ -110,7 +112,7 @@ def assign(document: Document, settings: Mapping[str, Any]) -> None:
             _assign_kind(document, name, value)
             continue
         section, dot, key = name.partition(".")
-        sections, key = ((section,), key) if dot and section in SECTIONS else (SECTIONS, name)
+        sections, key = ((section,), key) if dot and section in _TABLE_NAMES else (SECTIONS, name)
         places = _places(document, sections)
         if key in places:
             _assign_parameter(*places[key], value)
@@ -189,7 +191,7 @@ def _named(tables: list[dict[str, Any]], section: str) -> list[dict[str, Any]]:
         raise InputError(
             f"each [[{section}]] table needs a name that starts with a letter and has no dot, slash or quote."
         )
-    if len(set(names)) < len(names) or set(names) & {*SECTIONS, *Data.model_fields}:
+    if len(set(names)) < len(names) or set(names) & {*_TABLE_NAMES, *Data.model_fields}:
         raise InputError(f"each [[{section}]] table needs a name of its own, which is not a table's.")
     return tables
 
@@ -206,7 +208,7 @@ def _component_table(part: Component, section: str) -> dict[str, Any]:
     table = {"kind": KIND_NAMES.get(type(part), type(part))} if section in _KINDS else {}
     fields = {field.name: field for field in dataclasses.fields(part)}
     settings = {name: getattr(part, name) for name, field in fields.items() if "key" in field.metadata}
-    numbers = {name: part.parameter_value(name) for name in part.own_parameters()}
+    numbers = dict.fromkeys(part.own_parameters) | part.given_parameters
     table |= {key: value for key, value in (numbers | settings).items() if value is not None}
     # What a table cannot say, such as a curve or a field that is not a number, stays in the object.
     unsaid = [

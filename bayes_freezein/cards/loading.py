@@ -51,23 +51,23 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
     built: dict[str, dict[str, Any]] = {section: {} for section in tables.MODEL_SECTIONS}
     for section, prefix, table in tables.parts(document):
         built[section][prefix.removesuffix(".")] = _component(section, prefix, table, priors, grids)
-    data = _observations(document["data"])
     inference = validate(Inference, document["inference"], "[inference]")
     varied = [*priors, *grids, *solved]
     model = _assemble(built)
     if model.cosmology.eos_pull == 0 and "eos_pull" not in varied:  # the plain table is faster
         model = model.replace({"eos_pull": None})
     model = model.varying(varied)
+    data = _observations(document["data"], model)
     return Card(model, priors, grids, data, inference, document, label)
 
 
-def _observations(table: Mapping[str, Any]) -> Observations:
+def _observations(table: Mapping[str, Any], model: Model) -> Observations:
     """The [data] table, in which the Python API may put a constraint of the user's own under any name."""
     own = {name: entry for name, entry in table.items() if isinstance(entry, Constraint)}
     for name in own:
-        taken = name == "omega_h2" or name in MEANINGS.keys() - CONSTRAINTS.keys()
+        taken = name in {"omega_h2", *model.parameters(), *MEANINGS} - CONSTRAINTS.keys()
         if taken or not re.fullmatch(r"[A-Za-z]\w*", str(name)):
-            raise InputError(f"{name!r} cannot name a constraint; use letters, digits and _, and no other flag's name.")
+            raise InputError(f"{name!r} cannot name a constraint; use letters, digits and _, and a name of its own.")
     checked = validate(Data, {name: entry for name, entry in table.items() if name not in own}, "[data]")
     limits = {name: given for name in CONSTRAINTS if (given := getattr(checked, name)) is not None}
     built_in = {name: dataclasses.replace(CONSTRAINTS[name], **given.model_dump()) for name, given in limits.items()}
@@ -204,11 +204,12 @@ def _assemble(built: dict[str, dict[str, Any]]) -> Model:
         raise InputError(f"a card may have at most {MAX_CHANNELS} production channels.")
     if len(species) > MAX_SPECIES:
         raise InputError(f"a card may have at most {MAX_SPECIES} [[species]].")
-    model = Model(built["dark_matter"][""], channels.get("", channels), cosmology, species)
-    if cosmology.eos is None and isinstance(model.conventions.eos, str):
+    default_eos = next(iter(channels.values())).conventions.eos
+    if cosmology.eos is None and isinstance(default_eos, str):
         # As an argument, not a constant, so that one program serves every table.
-        model = dataclasses.replace(model, cosmology=dataclasses.replace(cosmology, eos=model.conventions.eos))
-    names = [prefix + name for prefix, part in model.parts() for name in part.own_parameters()]
+        cosmology = dataclasses.replace(cosmology, eos=default_eos)
+    model = Model(built["dark_matter"][""], channels.get("", channels), cosmology, species)
+    names = [prefix + name for prefix, part in model.parts for name in part.own_parameters]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"two parts of the model have a parameter {min(repeated)!r}; rename one.")
     if "omega_h2" in names:

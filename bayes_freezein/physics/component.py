@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import equinox as eqx
@@ -120,24 +121,22 @@ class Component(eqx.Module):
 
         `keys` are those of its table, for a kind in which they decide how many parameters there are.
         """
-        return {
-            field.name: field.metadata.get("parameter", Parameter())
-            for field in dataclasses.fields(cls)
-            if "parameter" in field.metadata or field.type in (float, "float", Scalar, "Scalar")
-        }
+        return dict(_declared_parameters(cls))
 
     @classmethod
     def stands_for(cls, name: str, keys: Mapping[str, Any]) -> list[str]:
         """The parameters for which this one is the default. A prior on it is drawn anew for each of them."""
         return []
 
+    @property
     def own_parameters(self) -> dict[str, Parameter]:
         """The parameters of this instance."""
         return self.parameters(vars(self))
 
-    def parameter_value(self, name: str) -> Any:
-        """A parameter's value, or None if it has none."""
-        return getattr(self, name)
+    @property
+    def given_parameters(self) -> dict[str, Any]:
+        """The values of those that have one."""
+        return {name: value for name in self.parameters() if (value := vars(self)[name]) is not None}
 
     def requirements(self, model: AnyModel) -> Sequence[Requirement]:
         """What must hold between its parameters and the rest of the model."""
@@ -150,3 +149,12 @@ class Component(eqx.Module):
     def derived(self, model: AnyModel) -> dict[str, Scalar]:
         """Quantities to report beside the parameters."""
         return {}
+
+
+@cache
+def _declared_parameters(cls: type[Component]) -> dict[str, Parameter]:
+    return {
+        field.name: field.metadata.get("parameter", Parameter())
+        for field in dataclasses.fields(cls)
+        if "parameter" in field.metadata or field.type in (float, "float", Scalar, "Scalar")
+    }

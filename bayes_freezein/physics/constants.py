@@ -16,5 +16,7 @@ ZETA_3 = 1.2020569031595942
 NOTABLE_SHARE = 0.01
 """The share of a yield from which a doubt about it is flagged or refused."""
 
+ROUNDING = 1e-13
+"""The relative precision of a logarithm: it matters only for yields below exp(-1e7)."""
 LOG_ZERO = -1e30
 """Stands for ln 0, so that sums and gradients stay finite."""

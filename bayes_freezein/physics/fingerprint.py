@@ -30,25 +30,24 @@ def equation_fingerprint(model: Model, without: Collection[str]) -> dict[str, An
 
 def part_fingerprint(name: str, part: Component) -> dict[str, Any]:
     """The same for one part that is not in a model, such as a user's constraint."""
-    return {key: value for key, value, _ in _part_facts(f"{name}.", part, vars(part))}
+    return {key: value for key, value, _ in _part_facts(f"{name}.", part, {})}
 
 
 def _facts(model: Model) -> Iterator[tuple[str, Any, bool]]:
     """Each key and value, and whether the equation would change without it."""
-    for prefix, part in model.parts():
+    for prefix, part in model.parts:
         resolved = {"eos": model.unpulled_eos} if part is model.cosmology else {}
-        yield from _part_facts(prefix, part, vars(part) | resolved)
+        yield from _part_facts(prefix, part, resolved)
 
 
-def _part_facts(prefix: str, part: Component, fields: Mapping[str, Any]) -> Iterator[tuple[str, Any, bool]]:
-    title, parameters = prefix + part.role, part.own_parameters()
+def _part_facts(prefix: str, part: Component, resolved: dict[str, Any]) -> Iterator[tuple[str, Any, bool]]:
+    title, parameters = prefix + part.role, part.own_parameters
     yield title, _class_identity(type(part)), True
     # Only parameters have names that are unique in a model.
-    for name in parameters:
-        if (value := fields[name] if name in fields else part.parameter_value(name)) is not None:
-            yield prefix + name, _plain(value), True
+    for name, value in (part.given_parameters | resolved).items():
+        yield prefix + name, _plain(value), True
     for field in dataclasses.fields(part):
-        value = fields[field.name]
+        value = getattr(part, field.name)
         if value is not None and field.name not in parameters and "holds_parameters" not in field.metadata:
             yield f"{title}.{field.name}", _plain(value), value not in field.metadata.get("inert", ())
 

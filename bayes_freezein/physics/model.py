@@ -63,6 +63,8 @@ class Model(eqx.Module):
         """The model that a part is given. For a channel, `dark_matter` and `mass` are of the species that it makes."""
         made = part.makes if isinstance(part, Production) else None
         product = self.dark_matter if made in (None, DARK_MATTER) else self.species[made]
+        if product is self.dark_matter and background is self.background:
+            return self
         return dataclasses.replace(self, dark_matter=product, background=background)
 
     @property
@@ -110,6 +112,7 @@ class Model(eqx.Module):
         each = [self.log_omega_h2(log_yields[species], species) for species in self.wiring.stable]
         return each[0] if len(each) == 1 else jax.nn.logsumexp(jnp.stack(each))
 
+    @property
     def parts(self) -> Iterator[tuple[str, Component]]:
         """Each component, with the prefix of its parameters' names."""
         yield "", self.dark_matter
@@ -122,13 +125,11 @@ class Model(eqx.Module):
 
     def parameters(self) -> dict[str, Parameter]:
         """Every number that can be set, by name, whether or not it has a value now."""
-        return {
-            prefix + name: facts._replace(
-                label=_subscripted(facts.label, prefix) if part.role == "species" else facts.label
-            )
-            for prefix, part in self.parts()
-            for name, facts in part.own_parameters().items()
-        }
+        known = {prefix + name: facts for prefix, part in self.parts for name, facts in part.own_parameters.items()}
+        for name in self.species:
+            for key, facts in Species.parameters().items():
+                known[f"{name}.{key}"] = facts._replace(label=_subscripted(facts.label, name))
+        return known
 
     def couplings(self) -> list[dict[str, Any]]:
         """For each channel, its couplings that have a value, and d ln(rate)/d(free coordinate) for each."""
@@ -136,75 +137,78 @@ class Model(eqx.Module):
         return [
             {
                 prefix + name: part.exponent(name)
-                for name, facts in part.own_parameters().items()
+                for name, facts in part.own_parameters.items()
                 if facts.power and prefix + name in given
             }
-            for prefix, part in self.parts()
+            for prefix, part in self.parts
             if isinstance(part, Production)
         ]
 
     def values(self) -> dict[str, Any]:
         """The parameters that have a value."""
-        fields = {
-            prefix + name: part.parameter_value(name) for prefix, part in self.parts() for name in part.own_parameters()
-        }
-        return {name: value for name, value in fields.items() if not isinstance(value, TabulatedEos | None)}
+        given = {prefix + name: value for prefix, part in self.parts for name, value in part.given_parameters.items()}
+        return {name: value for name, value in given.items() if not isinstance(value, TabulatedEos)}
 
     def replace(self, values: Mapping[str, Any]) -> Self:
         """A copy with other values, which may be traced. Setting `T_t` unsets `x_t`, and so on."""
+        if not values:
+            return self
         known = self.parameters()
         for name in values.keys() - known:
             raise unknown("parameter", name, known)
 
         def update(prefix: str, part: Any) -> Any:
-            new = {name: values[prefix + name] for name in part.own_parameters() if prefix + name in values}
+            new = {name: values[prefix + name] for name in part.own_parameters if prefix + name in values}
             unset = dict.fromkeys(part.alternatives) if new.keys() & part.alternatives else {}
             return dataclasses.replace(part, **unset | new) if new else part
 
-        return self._from_parts([update(prefix, part) for prefix, part in self.parts()])
+        return _from_parts(self, [update(prefix, part) for prefix, part in self.parts])
 
     def varying(self, names: Collection[str]) -> Self:
         """The model to use when the named parameters vary. It raises InputError if the parts do not fit together."""
-        _ = self.wiring
+        _ = self.wiring  # it raises if a channel names a species wrongly
         if ("eos_pull" in names or self.cosmology.eos_pull is not None) and not is_default(self.unpulled_eos):
             raise InputError(f"eos_pull shifts {DEFAULT_EOS} by its published error, so it goes with no other eos.")
 
         def update(part: Component) -> Component:
             if not isinstance(part, Production):
                 return part
-            return part.varying(self._names_seen_by(part, names), self.seen_by(part))
+            return part.varying(_names_seen_by(part, names), self.seen_by(part))
 
-        return self._from_parts([update(part) for _, part in self.parts()])
-
-    def _names_seen_by(self, channel: Production, names: Collection[str]) -> Collection[str]:
-        """The names with `mass` and `dof` standing for those of the species that the channel makes."""
-        if channel.makes in (None, DARK_MATTER):
-            return names
-        return [name.removeprefix(f"{channel.makes}.") for name in names if name not in Species.parameters()]
-
-    def _from_parts(self, parts: list[Any]) -> Self:
-        """A model of other components, which come in the order of `parts` and take the same names."""
-        dark_matter, *middle, cosmology = parts
-        species = dict(zip(self.species, middle, strict=False))
-        channels = middle[len(species) :]
-        if isinstance(self.production, dict):
-            return type(self)(dark_matter, dict(zip(self.production, channels, strict=True)), cosmology, species)
-        return type(self)(dark_matter, channels[0], cosmology, species)
+        return _from_parts(self, [update(part) for _, part in self.parts])
 
     def requirements(self) -> list[Requirement]:
         """What must hold between the parameters for the model to make sense."""
-        return [requirement for _, part in self.parts() for requirement in part.requirements(self.seen_by(part))]
+        return [requirement for _, part in self.parts for requirement in part.requirements(self.seen_by(part))]
 
     def derived(self) -> dict[str, Scalar]:
         """Quantities that follow from the parameters, such as `sigma_v` from `C`."""
         return {
             prefix + name: value
-            for prefix, part in self.parts()
+            for prefix, part in self.parts
             for name, value in part.derived(self.seen_by(part)).items()
         }
 
 
-def _subscripted(label: str, prefix: str) -> str:
+def _from_parts(model: Model, parts: list[Any]) -> Any:
+    """A model of other components, which come in the order of the given one's `parts` and take their names."""
+    if all(new is old for new, (_, old) in zip(parts, model.parts, strict=True)):
+        return model
+    dark_matter, *middle, cosmology = parts
+    species = dict(zip(model.species, middle, strict=False))
+    channels = middle[len(species) :]
+    if isinstance(model.production, dict):
+        return type(model)(dark_matter, dict(zip(model.production, channels, strict=True)), cosmology, species)
+    return type(model)(dark_matter, channels[0], cosmology, species)
+
+
+def _names_seen_by(channel: Production, names: Collection[str]) -> Collection[str]:
+    """The names with `mass` and `dof` standing for those of the species that the channel makes."""
+    if channel.makes in (None, DARK_MATTER):
+        return names
+    return [name.removeprefix(f"{channel.makes}.") for name in names if name not in Species.parameters()]
+
+
+def _subscripted(label: str, name: str) -> str:
     """A species' symbol with its name below it. A name that LaTeX would misread gives none, so the key is shown."""
-    name = prefix.removesuffix(".")
     return rf"{label}_\mathrm{{{name}}}" if name.isascii() and name.isalnum() else ""

@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayes_freezein.errors import InputError
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.background import Background
+from bayes_freezein.physics.constants import ROUNDING
 from bayes_freezein.physics.history import Budget, History
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.spectrum import rms_velocity
 
 THERMALISED = 0.9
 """A species has thermalised if back-reaction leaves less than this share of it."""
-_ROUNDING = 1e-13
-"""The relative precision of a logarithm."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,10 @@ class Prediction:
         wiring = self.history.wiring
         components = wiring.stable if len(wiring.stable) > 1 else []
         densities = {f"{wiring.names[each]}.omega_h2": jnp.exp(self.log_density(each)) for each in components}
-        return self.background.results() | densities
+        results = self.background.results() | densities
+        for name in results.keys() & self.model.parameters().keys():
+            raise InputError(f"a parameter may not be called {name}, which is a result of this model; rename it.")
+        return results
 
     @cached_property
     def values(self) -> dict[str, Scalar]:
@@ -82,7 +85,7 @@ class Prediction:
 
     def thermalised(self, species: int) -> Array:
         """Whether back-reaction has lowered a stable species' yield by more than 10%."""
-        return self.log_surviving(species) < np.log(THERMALISED) - _ROUNDING * jnp.abs(self.log_yields[species])
+        return self.log_surviving(species) < np.log(THERMALISED) - ROUNDING * jnp.abs(self.log_yields[species])
 
     def width(self, parent: int) -> Scalar:
         """A parent's total width at rest, in GeV."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.physics.constants import ROUNDING
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import ansatz
 from bayes_freezein.pinn.ansatz import Piece
@@ -20,7 +21,6 @@ from bayes_freezein.pinn.programs import programs
 from bayes_freezein.pinn.training import begin
 from bayes_freezein.pinn.yield_problem import Goal
 from bayes_freezein.progress import progress
-from bayes_freezein.solvers.interface import ROUNDING
 
 OPTIMISER = levenberg_marquardt()
 SWEEPS = 5

@@ -237,5 +237,5 @@ def train(
 
 def _with_alternatives(model: Model, names: Collection[str]) -> set[str]:
     """The names, and those that say the same another way."""
-    groups = ({prefix + name for name in part.alternatives} for prefix, part in model.parts())
+    groups = ({prefix + name for name in part.alternatives} for prefix, part in model.parts)
     return set(names).union(*(group for group in groups if not group.isdisjoint(names)))

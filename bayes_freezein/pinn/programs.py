@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bayes_freezein.physics.constants import ROUNDING
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import equation
 from bayes_freezein.pinn.background_problem import BackgroundProblem
@@ -17,7 +18,6 @@ from bayes_freezein.pinn.perceptron import Weights
 from bayes_freezein.pinn.residual import MARGIN, log_bound
 from bayes_freezein.pinn.training import advance
 from bayes_freezein.pinn.yield_problem import YieldProblem
-from bayes_freezein.solvers.interface import ROUNDING
 
 
 class Programs(NamedTuple):

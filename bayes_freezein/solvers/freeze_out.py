@@ -16,7 +16,7 @@ from bayes_freezein.solvers.quadrature import Quadrature
 
 def rough_log_omega_h2(model: Model, values: Values) -> NDArray:
     """ln omega_h2 at each point, low by up to 2, for the price of the fastest solver."""
-    if not Quadrature().takes(model):  # then that solver follows freeze-out itself
+    if model.wiring.coupled:  # then that solver follows freeze-out itself
         return quick_points(model, values).log_omega_h2
     return map_points(Partial(_rough), model, values)
 

@@ -9,13 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from bayes_freezein.numerics.types import Scalar
-from bayes_freezein.physics.constants import LOG_ZERO
+from bayes_freezein.physics.constants import LOG_ZERO, ROUNDING
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.mapping import Values
 
-ROUNDING = 1e-13
-"""The relative precision of a logarithm: it matters only for yields below exp(-1e7)."""
 HOPELESS = 0.05
 """A quadrature with a larger error has met a species deep in equilibrium, and finer panels will not help it."""
 LEVELS = (0, 1, 3, 5)
@@ -57,6 +55,8 @@ class Solver(eqx.Module):
     """How many points to evaluate together, if not the default."""
     compiled: ClassVar[bool] = True
     """False if it calls back into Python, where threads gain nothing and every call is dear."""
+    follows_parents: ClassVar[bool] = True
+    """Whether it solves a model in which species decay to each other."""
 
     @abstractmethod
     def sample(self, model: Model) -> History:
@@ -69,10 +69,6 @@ class Solver(eqx.Module):
     def __call__(self, model: Model) -> Solution:
         """The yields of a model as it stands."""
         return self.solve(model, {}, self.sample(model))
-
-    def takes(self, model: Model) -> bool:
-        """Whether the method applies to this kind of model."""
-        return True
 
     def worth_trying(self, error: Any) -> Any:
         """For points that the solver before it left with these errors, whether this one may do better."""

@@ -86,8 +86,7 @@ class Ode(Solver):
 
 def default_solver(model: Model, level: int = 0) -> Solver:
     """The fastest solver that takes the model."""
-    fastest = quadrature.Quadrature(level)
-    return fastest if fastest.takes(model) else Ode(level)
+    return Ode(level) if model.wiring.coupled else quadrature.Quadrature(level)
 
 
 class _Rates(NamedTuple):

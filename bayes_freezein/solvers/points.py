@@ -95,14 +95,16 @@ class Ladder:
 
     def __call__(self, model: Model, values: Values, tolerance: float, flags: Mapping[str, Flag] = FLAGS) -> Points:
         """The results at each point. Raises NoResultError if no solver takes this kind of model."""
-        if not (solvers := [solver for solver in self.solvers if solver.takes(model)]):
+        coupled = model.wiring.coupled
+        if not (solvers := [solver for solver in self.solvers if solver.follows_parents or not coupled]):
             raise NoResultError(f"the {self.name} solver cannot follow a parent's decays; use --solver auto.")
         result = _assess_points(solvers[0], flags, model, values, tolerance)
         valid = np.all(list(result.input_requirements.values()), axis=0)
         rung = np.zeros(len(valid), int)
         for index, solver in enumerate(solvers[1:], start=1):
-            left = valid & ~result.solution.meets(tolerance) & solver.worth_trying(result.solution.error)
-            if left.any():
+            if not (unfinished := valid & ~result.solution.meets(tolerance)).any():
+                break
+            if (left := unfinished & solver.worth_trying(result.solution.error)).any():
                 better = _assess_points(solver, flags, model, take(values, left), tolerance)
                 for old_leaf, new_leaf in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
                     old_leaf[left] = new_leaf

@@ -24,6 +24,7 @@ class Quadrature(Solver):
     level: int = eqx.field(static=True, default=0)
 
     name = "quadrature"
+    follows_parents = False
 
     def sample(self, model: Model) -> History:
         return sample(model, self.level, kronrod.KRONROD)
@@ -32,9 +33,6 @@ class Quadrature(Solver):
         solved = [_integrate(history.budget(species), self.level) for species in history.wiring.species]
         W, errors = jnp.array(solved).T
         return solution(history.today(W), errors.max() + history.background_error)
-
-    def takes(self, model: Model) -> bool:
-        return not model.wiring.coupled
 
     def worth_trying(self, error: Any) -> Any:
         return self.level <= 1 or error < HOPELESS

@@ -84,7 +84,7 @@ def _traced_solver(model: Model, name: str, network: "Network | None", tolerance
     }
     if name not in solvers:
         raise unknown("solver", name, [*solvers, "pinn"])
-    if not solvers[name].takes(model):
+    if model.wiring.coupled and not solvers[name].follows_parents:
         raise InputError(f'the {name} solver cannot follow a parent\'s decays; use solver="auto".')
     return solvers[name]
 

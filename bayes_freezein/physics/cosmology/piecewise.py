@@ -55,8 +55,9 @@ class Piecewise(Cosmology):
     def stands_for(cls, name: str, keys: Mapping[str, Any]) -> list[str]:
         return _slope_names(keys.get("segments")) if name == "gamma" else []
 
-    def parameter_value(self, name: str) -> Any:
-        return getattr(self, name) if hasattr(self, name) else self.slopes.get(name)
+    @property
+    def given_parameters(self) -> dict[str, Any]:
+        return super().given_parameters | self.slopes
 
     def log_hubble_ratio(self, T: Array, model: Model) -> Array:
         gammas = jnp.array([self.slopes.get(name, self.gamma) for name in _slope_names(self.segments)])
