@@ -2,10 +2,11 @@
 
 import shutil
 
+import jax
 import pytest
 import xarray as xr
 from comparing import approx
-from examples import ROOT, paper, paper_log_omega_h2
+from examples import ROOT, decay, paper, paper_log_omega_h2
 
 import bayes_freezein as bf
 
@@ -32,6 +33,14 @@ def test_a_comparison_of_format_1(tmp_path):
 def test_a_network_of_format_1():
     result = bf.relic(paper(-9.0, gamma=1.1), network=STORED / "network_format_1")
     assert abs(result.log_omega_h2 - paper_log_omega_h2(-9.0, 1.1)) <= result.error <= 1e-5
+
+
+def test_a_network_of_format_1_with_a_decaying_field():
+    card = decay({"kind": "early_matter", "T_reheat": 1e4, "T_end": 10.0, "density_ratio": 0.1}, mass=1.7)
+    network, model = bf.Network.load(STORED / "early_matter_network_format_1"), bf.load_card(card).model
+    network.check(model)
+    log_yield, error = jax.jit(bf.Network.solution)(network, model)
+    assert abs(log_yield - bf.relic(card).log_yield) <= error <= 1e-3
 
 
 def higgs_portal(mass):

@@ -48,6 +48,14 @@ MODELS = {
         1e17,
         10**3,
     ),
+    "uv, reheating": (
+        {"kind": "uv", "scale": 1e14},
+        {"kind": "reheating", "H_start": 1e8, "T_end": 1e5},
+        "scale",
+        1e11,
+        1e17,
+        10**3,
+    ),
     "higgs_portal": ({"kind": "higgs_portal", "lambda_hs": 2e-11}, HOT, "lambda_hs", 1e-13, 1e-9, 10**3),
     "cross_section": ({"kind": "cross_section", "file": "sigma.dat"} | ANY_MASS, HOT, "norm", 1e-6, 1e4, 200),
     "rate": (
@@ -76,6 +84,18 @@ def log_uniform(low, high):
 
 def masses(n):
     return {"grid": "log", "low": 70.0, "high": 300.0, "n": n}
+
+
+def superwimp(mass=100.0, sigma_v=2e-10):
+    return {
+        "dark_matter": {"mass": mass},
+        "species": [{"name": "parent", "mass": 1e3}],
+        "production": [
+            {"name": "bath", "kind": "constant_sigma_v", "makes": "parent", "sigma_v": sigma_v},
+            {"name": "late", "kind": "decay", "parent": "parent", "width": 2e-23},
+        ],
+        "cosmology": HOT,
+    }
 
 
 def jobs():
@@ -108,6 +128,12 @@ def jobs():
                 lambda_hs=log_uniform(low, high),
             )
             yield "infer: higgs_portal, 3 parameters", "infer", three, {"out": "run"}, None
+    yield "relic: two species", "relic", superwimp(), {}, None
+    yield "solve: two species", "solve", superwimp(), {"for_": "bath.sigma_v"}, None
+    tenfold = (superwimp(masses(10**4)), {})
+    yield "scan: two species, 1,000 points", "scan", superwimp(masses(10**3)), {"out": "scan.nc"}, tenfold
+    free = superwimp(log_uniform(70.0, 300.0), log_uniform(1e-11, 1e-7))
+    yield "infer: two species, 2 parameters", "infer", free, {"out": "run"}, None
     yield "infer: no card", "infer", None, {}, None
     yield "compare: no card, with its report", "compare", None, {"out": "runs"}, None
     yield "report: that comparison", "report", "runs", {}, None

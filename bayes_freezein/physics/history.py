@@ -86,8 +86,8 @@ class History(eqx.Module):
         def terms_at(clock: Array) -> Terms:
             return boltzmann.terms(model, background.at(clock, background.state(clock)))
 
-        evaluated = jax.vmap(terms_at)(jnp.concatenate([extra, clock]))
-        parts = (slice(len(extra), None), slice(2), 2, 3, 4)
+        evaluated = jax.vmap(terms_at)(jnp.concatenate([clock, extra]))
+        parts = (slice(-5), slice(-5, -3), -3, -2, -1)
         terms, at_first, hottest, at_bbn, at_last = (jax.tree.map(itemgetter(part), evaluated) for part in parts)
         start = boltzmann.initial(model, background, at_first)
         return cls(

@@ -20,12 +20,11 @@ LONGEST_LIFETIME = 1e12
 def input_requirements(prediction: Prediction) -> list[Requirement]:
     """What must hold for the model to define a yield at all."""
     model, history, budgets = prediction.model, prediction.history, prediction.budgets
-    from_plasma = [reaction.parent is None for reaction in history.wiring.reactions]
-    rates = jnp.stack([log for log, counts in zip(history.terms.log_forward, from_plasma, strict=True) if counts])
+    rates_are_numbers = jnp.isfinite(history.weights @ sum(history.terms.log_forward))
     return [
         *model.requirements(),
         Requirement(
-            ~jnp.any(jnp.isnan(rates) | (rates == jnp.inf)),
+            rates_are_numbers,
             "the production or expansion rate is not a number at some temperature; "
             "check that it is positive and finite.",
         ),
