@@ -87,8 +87,8 @@ class Target(eqx.Module):
         log_omega_h2 = point.total_log_omega_h2(log_yields)
         solved = error < HOPELESS
         if self.pivot:  # beyond the bounds only the ridge's own cross-section continues
-            shift = jnp.where(inside, 0.0, self.pivot.log_observed + self.pivot.width * u[0] - log_omega_h2)
-            log_yields, log_omega_h2 = log_yields + shift, log_omega_h2 + shift
+            continued = jnp.where(inside, log_omega_h2, self.pivot.log_observed + self.pivot.width * u[0])
+            log_yields, log_omega_h2 = log_yields + (continued - log_omega_h2), continued
             log_relic = jnp.stack([self.likelihood.relic(log_omega_h2)] * 2)
             solved |= ~inside
         else:

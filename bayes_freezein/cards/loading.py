@@ -64,6 +64,9 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
 def _observations(table: Mapping[str, Any], model: Model) -> Observations:
     """The [data] table, in which the Python API may put a constraint of the user's own under any name."""
     own = {name: entry for name, entry in table.items() if isinstance(entry, Constraint)}
+    for name, entry in table.items():
+        if isinstance(entry, type):
+            raise InputError(f"[data] {name} is a class; give an instance of it, as in {entry.__name__}(...).")
     for name in own:
         taken = name in {"omega_h2", *model.parameters(), *MEANINGS} - CONSTRAINTS.keys()
         if taken or not re.fullmatch(r"[A-Za-z]\w*", str(name)):
@@ -91,7 +94,8 @@ def _component(
     section: str, prefix: str, table: dict[str, Any], priors: dict[str, Any], grids: dict[str, NDArray]
 ) -> Component:
     """Build one part of the model, and move its priors and grids into the given dicts."""
-    cls, where = tables.component_class(section, table), f"[{section}]"
+    cls = tables.component_class(section, table)
+    where = f"[[{section}]] {table['name']}" if prefix else f"[{section}]"
     fields, parameters = {field.name: field for field in dataclasses.fields(cls)}, cls.parameters(table)
     own, public = _OWN_KEYS[section], tables.keys(section, table)
     entries = {key: value for key, value in table.items() if key not in own}

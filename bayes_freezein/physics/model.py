@@ -125,11 +125,11 @@ class Model(eqx.Module):
 
     def parameters(self) -> dict[str, Parameter]:
         """Every number that can be set, by name, whether or not it has a value now."""
-        known = {prefix + name: facts for prefix, part in self.parts for name, facts in part.own_parameters.items()}
-        for name in self.species:
-            for key, facts in Species.parameters().items():
-                known[f"{name}.{key}"] = facts._replace(label=_subscripted(facts.label, name))
-        return known
+        return {
+            prefix + name: _labelled(facts, prefix.removesuffix(".")) if prefix else facts
+            for prefix, part in self.parts
+            for name, facts in part.own_parameters.items()
+        }
 
     def couplings(self) -> list[dict[str, Any]]:
         """For each channel, its couplings that have a value, and d ln(rate)/d(free coordinate) for each."""
@@ -179,7 +179,11 @@ class Model(eqx.Module):
 
     def requirements(self) -> list[Requirement]:
         """What must hold between the parameters for the model to make sense."""
-        return [requirement for _, part in self.parts for requirement in part.requirements(self.seen_by(part))]
+        return [
+            Requirement(holds, f"in {prefix.removesuffix('.')}, {message}" if prefix else message)
+            for prefix, part in self.parts
+            for holds, message in part.requirements(self.seen_by(part))
+        ]
 
     def derived(self) -> dict[str, Scalar]:
         """Quantities that follow from the parameters, such as `sigma_v` from `C`."""
@@ -209,6 +213,7 @@ def _names_seen_by(channel: Production, names: Collection[str]) -> Collection[st
     return [name.removeprefix(f"{channel.makes}.") for name in names if name not in Species.parameters()]
 
 
-def _subscripted(label: str, name: str) -> str:
-    """A species' symbol with its name below it. A name that LaTeX would misread gives none, so the key is shown."""
-    return rf"{label}_\mathrm{{{name}}}" if name.isascii() and name.isalnum() else ""
+def _labelled(facts: Parameter, owner: str) -> Parameter:
+    """With the name of its species or channel in its symbol. If LaTeX cannot read that, plots use the key."""
+    readable = facts.label and owner.isascii() and owner.isalnum()
+    return facts._replace(label=rf"{facts.label}\,(\mathrm{{{owner}}})" if readable else "")

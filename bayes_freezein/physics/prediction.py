@@ -1,23 +1,40 @@
 """All that a solved model predicts, for the flags and the constraints to judge."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_freezein.errors import InputError
+from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.background import Background
-from bayes_freezein.physics.constants import ROUNDING
+from bayes_freezein.physics.constants import LOG_ZERO, ROUNDING
 from bayes_freezein.physics.history import Budget, History
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.spectrum import rms_velocity
 
 THERMALISED = 0.9
 """A species has thermalised if back-reaction leaves less than this share of it."""
+
+
+@jax.tree_util.register_pytree_node_class
+class Quantities(dict[str, Scalar]):
+    """Numbers by name, for a user's own code. Asking for one that the model lacks is bad input."""
+
+    def __missing__(self, name: str) -> Scalar:
+        raise unknown("quantity", name, self, "this model")
+
+    def tree_flatten(self) -> tuple[list[Scalar], tuple[str, ...]]:
+        """It is a pytree, like a dict, so that the user's function can be jitted."""
+        return list(self.values()), tuple(self)
+
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, ...], numbers: list[Scalar]) -> "Quantities":
+        """The inverse."""
+        return cls(zip(names, numbers, strict=True))
 
 
 @dataclass(frozen=True)
@@ -48,7 +65,8 @@ class Prediction:
     @cached_property
     def values(self) -> dict[str, Scalar]:
         """The parameters, the derived quantities, the results and `omega_h2`, by name."""
-        return self.model.values() | self.model.derived() | self.results | {"omega_h2": jnp.exp(self.log_omega_h2)}
+        density = {"omega_h2": jnp.exp(self.log_omega_h2)}
+        return Quantities(self.model.values() | self.model.derived() | self.results | density)
 
     @cached_property
     def background(self) -> Background:
@@ -75,13 +93,35 @@ class Prediction:
         return self.model.log_omega_h2(self.log_yields[species], species)
 
     def log_surviving(self, species: int) -> Array:
-        """ln of the share of a species' particles that escape the inverse reactions, to live on or to decay."""
-        history, log_made = self.history, self.budgets[species].log_total()
-        decays = history.wiring.decays_of(species)
-        if not decays:
-            return self.log_yields[species] + history.last.log_entropy - log_made
-        log_rates = jnp.stack([history.log_source(channel) for channel in decays])
-        return jax.nn.logsumexp(log_rates, b=history.weights) - log_made
+        """ln of the share of a species' particles that the inverse reactions do not take for good."""
+        wiring, log_made = self.history.wiring, self.budgets[species].log_total()
+        if species in wiring.unstable:
+            return jnp.log(jnp.maximum(-jnp.expm1(self._log_destroyed(species) - log_made), 1e-300))
+        W = self.log_yields[species] + self.history.last.log_entropy
+        if len(wiring.family_of(species)) == 1:
+            return W - log_made
+        return -jax.nn.softplus(self._log_destroyed(species) - W)
+
+    def _log_destroyed(self, species: int) -> Array:
+        """ln of the yield that inverse reactions destroy. An inverse decay counts only if its parent is destroyed."""
+        history, wiring, log_rates = self.history, self.history.wiring, []
+        assert history.log_yields is not None
+        for channel in wiring.makers_of(species):
+            log_rate = self._log_loss_rate(channel) + history.log_yields[:, species]
+            if (parent := wiring.reactions[channel].parent) is not None:
+                log_loss = reduce(jnp.logaddexp, map(self._log_loss_rate, wiring.makers_of(parent)))
+                # The parent escapes if it decays first, or if it outlasts a tick and with it the inverse reactions.
+                log_rate -= jax.nn.softplus(jax.nn.softplus(history.terms.log_forward[channel]) - log_loss)
+            log_rates.append(log_rate)
+        return jax.nn.logsumexp(jnp.stack(log_rates), b=history.weights)
+
+    def _log_loss_rate(self, channel: int) -> Array:
+        """ln of the rate per particle at which a channel's inverse consumes its product."""
+        history, reaction = self.history, self.history.wiring.reactions[channel]
+        log_backward = history.terms.log_backward[channel]
+        if log_backward is None or history.log_yields is None:
+            return jnp.full_like(history.clock, LOG_ZERO)
+        return log_backward + history.log_yields[:, reaction.product] if reaction.order == 2 else log_backward
 
     def thermalised(self, species: int) -> Array:
         """Whether back-reaction has lowered a stable species' yield by more than 10%."""

@@ -37,7 +37,8 @@ def plot_yield(model: Model, observed: float) -> Figure:
     _draw_species(grid[0, 0], x, curve, shown, model, observed)
     for draw, (axes,) in zip(background, grid[1:], strict=True):
         draw(axes, x[shown], Curve(*(column[shown] for column in curve)), model)
-    time = r"$\log_{10}(m/T)$" if only_cools else r"$\log_{10}(a/a_\mathrm{start})$"
+    mass = r"m_\mathrm{DM}" if model.species else "m"
+    time = rf"$\log_{{10}}({mass}/T)$" if only_cools else r"$\log_{10}(a/a_\mathrm{start})$"
     grid[-1, 0].set(xlabel=time, xlim=(left, right))
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure

@@ -1,7 +1,7 @@
 """A scan as a curve or a map, with the flagged and the failed regions."""
 
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
+from scipy.ndimage import map_coordinates
 
 from bayes_freezein.cards import Card
 from bayes_freezein.physics.constraints.built_in import in_order
@@ -57,10 +58,7 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
     handles: list[Line2D | Patch] = (
         [] if solved_for else [Line2D([], [], color="black", label=rf"$\Omega h^2 = {observed:g}$")]
     )
-    handles += [
-        Patch(fill=False, hatch=hatch, edgecolor=GREY, label=name)
-        for name, hatch in zip(masks, cycle(_HATCHES), strict=False)
-    ]
+    handles += [Patch(edgecolor=GREY, label=name, **style) for name, style in zip(masks, _styles(masks), strict=True)]
     handles += [Patch(visible=False, label=f"everywhere: {flag}") for flag in everywhere]
     if handles:
         figure.legend(handles=handles, loc="outside upper center", ncols=3, frameon=False)
@@ -78,23 +76,47 @@ def _curve(
         axes.set_ylim(bottom=max(axes.get_ylim()[0], min(level, np.nanmax(height)) - 30))
     middles = np.sqrt(x[1:] * x[:-1]) if axes.get_xscale() == "log" else (x[1:] + x[:-1]) / 2
     cells = np.repeat(np.concatenate([x[:1], middles, x[-1:]]), 2)[1:-1]
-    for mask, hatch in zip(masks.values(), cycle(_HATCHES), strict=False):
-        style = {"facecolor": "none", "edgecolor": "#bbbbbb", "hatch": hatch, "linewidth": 0}
+    for mask, style in zip(masks.values(), _styles(masks), strict=True):
+        style = style | {"edgecolor": "#bbbbbb", "linewidth": 0}
         axes.fill_between(cells, 0, 1, np.repeat(mask, 2), transform=axes.get_xaxis_transform(), **style)  # type: ignore[arg-type]
 
 
 def _map(
     axes: Axes, coordinates: list[NDArray], height: NDArray, title: str, level: float | None, masks: dict[str, NDArray]
 ) -> None:
-    x, y = coordinates
+    (x, rows), (y, columns) = map(_finer, coordinates, (axes.get_xscale(), axes.get_yscale()))
+    places = np.meshgrid(rows, columns, indexing="ij")
+    nearest = tuple(np.rint(places).astype(int))
+    between = map_coordinates(height, places, order=1, mode="nearest")
+    height = np.where(np.isnan(between), height[nearest], between)
+    masks = {name: mask[nearest] for name, mask in masks.items()}
     low, high = np.nanmin(height), np.nanmax(height)
     reach = min(max(level - low, high - level), 10) if level is not None else 0
     colours = (
         {"cmap": "YlGnBu_r"} if level is None else {"cmap": "RdBu_r", "vmin": level - reach, "vmax": level + reach}
     )
-    mesh = axes.pcolormesh(x, y, height.T, shading="gouraud", rasterized=True, **colours)  # type: ignore[arg-type]
+    mesh = axes.pcolormesh(x, y, height.T, shading="nearest", rasterized=True, **colours)  # type: ignore[arg-type]
     axes.figure.colorbar(mesh, label=title)
     if level is not None and low < level < high:
         axes.contour(x, y, height.T, [level], colors="black", linestyles="solid")
-    for mask, hatch in zip(masks.values(), cycle(_HATCHES), strict=False):
-        axes.contourf(x, y, mask.T, [0.5, 1.5], colors="none", hatches=[hatch]).set(edgecolor=GREY, linewidth=0.6)
+    for mask, style in zip(masks.values(), _styles(masks), strict=True):
+        region = axes.contourf(x, y, mask.T, [0.5, 1.5], colors=style["facecolor"], hatches=[style["hatch"]])
+        region.set(edgecolor=GREY, linewidth=0.6)
+
+
+def _finer(values: NDArray, scale: str) -> tuple[NDArray, NDArray]:
+    """Values between a grid's, evenly spaced on the axis' own scale, and their fractional indices.
+
+    Matplotlib interpolates linearly in the values, which on a logarithmic axis would misplace every contour.
+    """
+    indices = np.linspace(0, len(values) - 1, (len(values) - 1) * (_MOST_PER_AXIS // len(values) or 1) + 1)
+    if scale == "log":
+        return np.exp(np.interp(indices, np.arange(len(values)), np.log(values))), indices
+    return np.interp(indices, np.arange(len(values)), values), indices
+
+
+def _styles(masks: dict[str, NDArray]) -> list[dict[str, Any]]:
+    """A hatching for each flag, and plain grey where points failed."""
+    hatches = cycle(_HATCHES)
+    failed = {"facecolor": "#d0d0d0", "hatch": None}
+    return [failed if name == "failed" else {"facecolor": "none", "hatch": next(hatches)} for name in masks]

@@ -18,7 +18,7 @@ from bayes_freezein.numerics.roots import Search, newton, search
 from bayes_freezein.physics.component import Parameter
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.freeze_out import rough_log_omega_h2
-from bayes_freezein.solvers.interface import HOPELESS
+from bayes_freezein.solvers.interface import HOPELESS, Solution
 from bayes_freezein.solvers.mapping import Values
 from bayes_freezein.solvers.points import AUTO, QUADRATURE, Ladder, quick_points
 
@@ -65,11 +65,14 @@ class RootProblem:
         return {**take(self.values, index), self.name: self.facts.value(free)}
 
     def miss(self, free: NDArray, index: NDArray) -> NDArray:
-        """ln(omega_h2/target): accurate where it is small, of the right sign elsewhere, NaN where invalid."""
+        """ln(omega_h2/target): accurate where it is small, of the right sign elsewhere, NaN where invalid.
+
+        A result that would be refused still counts, so that a root there is found, and refused for its own reason.
+        """
         values = self.at(free, index)
         points = quick_points(self.model, values)
-        miss, error = np.where(points.failed, np.nan, points.log_omega_h2 - self.log_omega_h2), points.error
-        if (strong := ~points.failed & (error > HOPELESS)).any():
+        miss, error = np.where(points.invalid, np.nan, points.log_omega_h2 - self.log_omega_h2), points.error
+        if (strong := ~points.invalid & (error > HOPELESS)).any():
             miss[strong] = rough_log_omega_h2(self.model, take(values, strong)) - self.log_omega_h2
             error = np.where(strong, 0.7, error)
         if (unsure := (np.abs(miss) < 3 * error) & (error > self.tolerance)).any():
@@ -79,7 +82,8 @@ class RootProblem:
     def exact_miss(self, solver: Ladder, free: NDArray, index: NDArray) -> NDArray:
         """ln(omega_h2/target) by a given solver, NaN where it fails."""
         points = solver(self.model, self.at(free, index), self.tolerance)
-        return np.where(points.failed, np.nan, points.log_omega_h2 - self.log_omega_h2)
+        solved = ~points.invalid & Solution(points.log_yields, points.error).meets(self.tolerance)
+        return np.where(~solved, np.nan, points.log_omega_h2 - self.log_omega_h2)
 
     def roots(self) -> Roots:
         """For a coupling the feeblest root; otherwise the one nearest to the start."""

@@ -72,6 +72,12 @@ class Points:
         """Which points have no trustworthy result."""
         return np.any([np.zeros(len(self.error), bool), *(where for where, _ in self.failures)], axis=0)
 
+    @property
+    def invalid(self) -> NDArray:
+        """Which points define no yield. The others that failed have one, but it is too inexact to report."""
+        causes = (where for where, error in self.failures if isinstance(error, InputError))
+        return np.any([np.zeros(len(self.error), bool), *causes], axis=0)
+
     def checked(self) -> "Points":
         """Itself, or the first failure raised."""
         for _, error in self.failures:

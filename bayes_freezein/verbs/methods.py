@@ -25,6 +25,7 @@ from bayes_freezein.errors import FreezeInError
 from bayes_freezein.io.files import PathLike, WriteError, holds
 from bayes_freezein.io.job import Job, open_job
 from bayes_freezein.physics.fingerprint import digest
+from bayes_freezein.physics.prediction import Quantities
 from bayes_freezein.progress import progress
 from bayes_freezein.report.page import write_held_report
 from bayes_freezein.solvers.points import quick_points
@@ -200,12 +201,12 @@ def identity(analysis: Analysis) -> dict[str, Any]:
 
 def _term_identity(card: Card, term: ExtraTerm) -> str:
     """A user's likelihood is known by its values at some draws from the priors."""
-
     results = {name: column[0] for name, column in quick_points(card.model, {}).results.items()}
 
     def at(values: dict[str, Any]) -> Any:
         model = card.model.replace(values)
-        return jnp.sum(term(model.values() | model.derived() | results | {"omega_h2": card.data.omega_h2.value}))
+        observed = {"omega_h2": card.data.omega_h2.value}
+        return jnp.sum(term(Quantities(model.values() | model.derived() | results | observed)))
 
     rng = np.random.default_rng(0)
     logs = jax.jit(jax.vmap(at))({name: draw(prior, 64, rng) for name, prior in card.priors.items()})

@@ -186,6 +186,7 @@ def test_the_pulled_plasma_has_the_published_errors_and_a_rising_entropy():
         (reheating(FIELD, width_power=0.5), "never gives way to the radiation"),
         (reheating(FIELD, T_reheat=1e9), "unknown key 'T_reheat'"),
         (reheating(FIELD, mass=6e8), "closed: field_mass must exceed"),
+        (reheating(FIELD | {"branching": 2.5}), "branching must be at most 2"),
         (reheating({"kind": "paper", "C": -11.0}), "takes no eos, T_reheat, decaying field"),
         (decay() | {"production": FIELD}, "field_decay needs a cosmology with a field"),
         (decay(PIECEWISE), "needs gamma_1, or gamma"),

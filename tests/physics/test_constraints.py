@@ -132,6 +132,15 @@ def test_any_number_of_a_users_constraints_are_flags():
         bf.load_card(paper() | {"data": {"thermalised": MassLimit(1.0)}})
 
 
+def test_a_constraint_on_a_quantity_that_the_model_lacks_says_so():
+    class Hot(bf.Constraint):
+        def ratio(self, prediction):
+            return prediction.values["T_max"] / 1e9
+
+    with pytest.raises(bf.InputError, match="unknown quantity 'T_max' in this model"):
+        bf.relic(paper() | {"data": {"hot": Hot()}})
+
+
 def test_a_users_constraint_is_a_likelihood_and_reaches_the_stored_report(tmp_path):
     card = paper(C=uniform(-16, -6), mass=uniform(1, 300)) | {"data": {"heavy": MassLimit(50.0)}}
     bf.infer(card, tmp_path, methods="svi", solver="auto")

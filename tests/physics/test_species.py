@@ -165,6 +165,25 @@ def test_a_parent_that_would_dominate_is_flagged_and_then_refused():
     assert too_much.tolist() == [False, False, True, False] and isinstance(energy, bf.NoResultError)
 
 
+@pytest.mark.parametrize("multiplicity", [1, 2])
+def test_a_frozen_in_parent_that_decays_at_once_leaves_warm_daughters_that_have_not_thermalised(multiplicity):
+    card = two_species(5e-23, T_reheat=1e4, mass=7e-6, parent_mass=60.0, multiplicity=multiplicity)
+    points = bf.relic_points(card, {"late.width": [1e-15, 1e-13, 1e-9]})
+    assert points.log_yield == approx(np.full(3, points.log_yield[0]), abs=0.01)
+    assert points.flags["lyman_alpha"].all() and not points.flags["thermalised"].any()
+
+
+def test_daughters_thermalise_through_a_parent_in_equilibrium_and_forget_the_start():
+    points = bf.relic_points(two_species(), {"late.width": [1e-13, 1e-10, 1e-3]})
+    assert points.flags["thermalised"].tolist() == [False, True, True]
+    assert not points.flags["uv_sensitive"].any()
+
+
+def test_a_root_at_which_the_parent_dominates_is_refused_for_that_reason():
+    with pytest.raises(bf.NoResultError, match="10% of the plasma's energy"):
+        bf.solve(two_species(1e-30, 1e-22, 1e4, mass=7e-6, parent_mass=60.0), "bath.sigma_v")
+
+
 def test_the_lifetime_that_nucleosynthesis_allows():
     widths = 6.582119569e-25 / np.array([0.099, 0.101])
     assert bf.relic_points(two_species(), {"late.width": widths}).flags["bbn"].tolist() == [False, True]
@@ -232,11 +251,11 @@ def with_channel(card, **keys):
         (changed(1, makes="parent"), "cycle, parent -> parent"),
         (with_channel(chain(), parent="B", makes="A"), "the decays form a cycle"),
         (changed(0, makes="dark_matter"), "no channel makes parent"),
-        (two_species(mass=2000.0), "closed: parent.mass must exceed"),
+        (two_species(mass=2000.0), "in late, the decay is closed: parent.mass must exceed"),
         (two_species(mass=600.0, multiplicity=2), "closed: parent.mass must exceed"),
         (decay(makes="X"), r"unknown species 'X' in makes; add a \[\[species\]\]"),
         (two_species() | {"species": [{"mass": 5.0}]}, r"each \[\[species\]\] table needs a name"),
-        (two_species() | {"species": [{"name": "parent"}]}, r"\[species\] needs mass"),
+        (two_species() | {"species": [{"name": "parent"}]}, r"\[\[species\]\] parent needs mass"),
         (two_species() | {"species": [{"name": "dark_matter", "mass": 5.0}]}, "a name of its own"),
         (two_species() | {"species": [{"name": "parent", "mass": 1e3, "dof": 4}]}, r"self_conjugate in the \[\[sp"),
         (two_species() | {"species": [{"name": f"S{i}", "mass": 5.0} for i in range(9)]}, "at most 8"),

@@ -192,3 +192,12 @@ def test_a_cluster_gives_identical_results_though_a_worker_is_killed(cluster, tm
 
     far, near = (bf.compare(methods="svi", solver="auto", scheduler=where) for where in (address, None))
     assert far.to_dict() == near.to_dict()
+
+
+def test_a_maps_contour_lies_on_the_solution_between_the_points_of_a_coarse_logarithmic_grid():
+    card = paper() | {"production": {"kind": "paper", "sigma_v": np.geomspace(1e-31, 1e-23, 5)}}
+    figure = bf.scan(card, set={"mass": np.geomspace(1, 1e4, 3)}).plot()
+    (contour,) = figure.axes[0].collections[1].get_paths()
+    mass, sigma_v = contour.vertices.T
+    assert np.ptp(np.log10(mass)) > 1
+    assert bf.paper_omega_h2(mass, sigma_v) == approx(np.full(len(mass), 0.12), rel=0.01)

@@ -50,8 +50,11 @@ class FieldDecay(Production):
         return model.cosmology.T_end
 
     def requirements(self, model: Model) -> list[Requirement]:
-        message = "the decay is closed: field_mass must exceed twice the mass of the species that it makes."
-        return [Requirement(self.field_mass > 2 * model.mass, message)]
+        closed = "the decay is closed: field_mass must exceed twice the mass of the species that it makes."
+        return [
+            Requirement(self.field_mass > 2 * model.mass, closed),
+            Requirement(self.branching <= 2, "branching must be at most 2, since a decay makes at most one pair."),
+        ]
 
     def mean_square_momentum(self, T: Array, model: Model) -> Array:
         return jnp.asarray((self.field_mass / 2 - model.mass) * (self.field_mass / 2 + model.mass))
