@@ -1,5 +1,6 @@
 """Piecewise cubics that JAX can trace and differentiate."""
 
+import math
 from typing import Self
 
 import equinox as eqx
@@ -59,8 +60,14 @@ class Spline(eqx.Module):
         else:
             index = jnp.clip(jnp.searchsorted(knots, x, method="scan_unrolled") - 1, 0, last)
             t = x - knots[index]
-        a, b, c, d = jnp.asarray(self.coefficients).at[index].get(mode="promise_in_bounds")
+        a, b, c, d = self._row(index)
         return a + t * (b + t * (c + t * d)), jnp.where(within, b + t * (2 * c + 3 * t * d), 0.0)
+
+    def _row(self, interval: Array) -> Array:
+        """`coefficients[interval]`, number by number: jaxlib 0.10 can mix up a row that is read whole."""
+        shape = self.coefficients.shape[1:]
+        places = interval * math.prod(shape) + np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        return jnp.ravel(self.coefficients).at[places].get(mode="promise_in_bounds")
 
 
 def cubic_interpolation(x: NDArray, y: NDArray, at: NDArray) -> NDArray:

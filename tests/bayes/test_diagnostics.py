@@ -31,7 +31,7 @@ def test_the_cross_check_sees_an_error_of_bdf(monkeypatch):
     class Biased(Gauss):
         """It stands in for SciPy, which would take 20 minutes."""
 
-        bias: float
+        bias: float = 0.0
         compiled = False
 
         def solve(self, *arguments):

@@ -53,7 +53,7 @@ def test_a_field_that_vanishes_abruptly_meets_the_tolerance(width_power):
     for H_start in 0.01, 0.07, 1.0:
         card = reheating(FIELD, H_start=H_start, T_end=17.0, width_power=width_power)
         expected = scipy_solution(card, standard_model_g, rtol=1e-9).yields["dark_matter"]
-        assert bf.relic(card).yield_ == approx(expected, rel=1.5e-4)
+        assert bf.relic(card).yield_ == approx(expected, rel=1e-4)
 
 
 @pytest.mark.slow
