@@ -1,6 +1,5 @@
 """Piecewise cubics that JAX can trace and differentiate."""
 
-import math
 from typing import Self
 
 import equinox as eqx
@@ -60,14 +59,10 @@ class Spline(eqx.Module):
         else:
             index = jnp.clip(jnp.searchsorted(knots, x, method="scan_unrolled") - 1, 0, last)
             t = x - knots[index]
-        a, b, c, d = self._row(index)
+        # Four look-ups, because jaxlib 0.10 can mix up the entries of a row that is read whole and then sliced.
+        coefficients = jnp.asarray(self.coefficients)
+        a, b, c, d = (coefficients.at[index, power].get(mode="promise_in_bounds") for power in range(4))
         return a + t * (b + t * (c + t * d)), jnp.where(within, b + t * (2 * c + 3 * t * d), 0.0)
-
-    def _row(self, interval: Array) -> Array:
-        """`coefficients[interval]`, number by number: jaxlib 0.10 can mix up a row that is read whole."""
-        shape = self.coefficients.shape[1:]
-        places = interval * math.prod(shape) + np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
-        return jnp.ravel(self.coefficients).at[places].get(mode="promise_in_bounds")
 
 
 def cubic_interpolation(x: NDArray, y: NDArray, at: NDArray) -> NDArray:

@@ -9,6 +9,7 @@ import numpy as np
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import Requirement
 from bayes_freezein.physics.constants import HBAR, LOG_ZERO, NOTABLE_SHARE
+from bayes_freezein.physics.history import Budget
 from bayes_freezein.physics.prediction import Prediction
 
 DOMINANT_SHARE = 0.1
@@ -20,7 +21,7 @@ LONGEST_LIFETIME = 1e12
 def input_requirements(prediction: Prediction) -> list[Requirement]:
     """What must hold for the model to define a yield at all."""
     model, history, budgets = prediction.model, prediction.history, prediction.budgets
-    rates_are_numbers = jnp.isfinite(history.weights @ sum(history.terms.log_forward))
+    rates_are_numbers = jnp.isfinite(sum(log_rate.max() for log_rate in history.terms.log_forward))
     return [
         *model.requirements(),
         Requirement(
@@ -47,11 +48,11 @@ def input_requirements(prediction: Prediction) -> list[Requirement]:
 
 def result_requirements(prediction: Prediction) -> list[Requirement]:
     """What must hold for the solved yields to be those of the model."""
-    wiring = prediction.history.wiring
-    return [
-        *(_stays_feeble(prediction, species) for species in wiring.species),
-        *(_stays_subdominant(prediction, parent) for parent in wiring.unstable),
-    ]
+    requirements = []
+    for budget in prediction.budgets:
+        if one_way := [each for each in budget.channels if prediction.model.channels[each].neglects_inverse]:
+            requirements.append(_stays_feeble(prediction, budget, one_way))
+    return requirements + [_stays_subdominant(prediction, parent) for parent in prediction.history.wiring.unstable]
 
 
 def _doubts(prediction: Prediction) -> dict[str, Scalar]:
@@ -73,18 +74,13 @@ def _decays_in_time(prediction: Prediction, parent: int) -> Requirement:
     )
 
 
-def _stays_feeble(prediction: Prediction, species: int) -> Requirement:
-    """A rate that leaves out its inverse process is only right if Y stays far below Y_eq while it is producing."""
-    budget, channels = prediction.budgets[species], prediction.model.channels
-    one_way = [each for each in budget.channels if channels[each].neglects_inverse]
-    holds = jnp.asarray(True)
-    if one_way:
-        made_so_far = jnp.cumsum(sum(prediction.shares[each] for each in budget.channels))
-        log_Y = budget.log_peak + jnp.log(budget.total() * made_so_far + 1e-300)
-        near_equilibrium = log_Y - budget.log_equilibrium > np.log(0.1)
-        holds = jnp.sum(sum(prediction.shares[each] for each in one_way) * near_equilibrium) < 0.1
+def _stays_feeble(prediction: Prediction, budget: Budget, one_way: list[int]) -> Requirement:
+    """Channels that leave out their inverse process are only right if Y stays far below Y_eq while they produce."""
+    made_so_far = jnp.cumsum(sum(prediction.shares[channel] for channel in budget.channels))
+    log_Y = budget.log_peak + jnp.log(budget.total() * made_so_far + 1e-300)
+    near_equilibrium = log_Y - budget.log_equilibrium > np.log(0.1)
     return Requirement(
-        holds,
+        jnp.sum(sum(prediction.shares[channel] for channel in one_way) * near_equilibrium) < 0.1,
         "the yield nears equilibrium while production goes on, and this rate has no inverse process; "
         "weaken it, or give it as a cross section.",
     )

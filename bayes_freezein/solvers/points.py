@@ -170,7 +170,7 @@ def _assess(solver: Solver, flags: dict[str, Flag], model: Model, given: Solutio
         quantities |= flag.quantities(prediction)
     raised = {name: flag.raised(prediction) for name, flag in flags.items()}
     raised = {name: where for name, where in raised.items() if where is not None}
-    applies = {name: flag.applies(prediction) for name, flag in flags.items() if isinstance(flag, Constraint)}
+    applies = {name: flag.applies(prediction) for name in raised if isinstance(flag := flags[name], Constraint)}
     return _Assessment(
         solution,
         prediction.log_omega_h2,
@@ -180,7 +180,7 @@ def _assess(solver: Solver, flags: dict[str, Flag], model: Model, given: Solutio
         prediction.results,
         _ranked(validity.input_requirements(prediction)),
         _ranked(validity.result_requirements(prediction)),
-        {(name, each.message): ~jnp.asarray(each.holds) for name, each in applies.items()},
+        {(name, each.message): ~jnp.asarray(each.holds) for name, each in applies.items() if each.holds is not True},
     )
 
 
