@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 import independent
 
 POINTS, PEER_POINTS = 4000, 30
-PEER_TOLERANCES = 10.0 ** -np.arange(2, 9)
+PEER_TOLERANCES = 10.0 ** -np.arange(3, 9)
 rng = np.random.default_rng(1)
 
 

@@ -29,6 +29,7 @@ class Path(NamedTuple):
 
 def integrate(slope: Callable[[Array, Array], Array], y: Array, x: Array) -> Path:
     """Solve dy/dx = slope(x, y) at the ascending points x, for a vector y that is given at the first of them."""
+    slope = jax.jit(slope)  # it is used a dozen times, and this traces it once
     starts, widths = x[:-1], jnp.diff(x)
 
     def step(y: Array, x: Array, h: Array) -> Array:

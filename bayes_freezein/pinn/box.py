@@ -54,7 +54,7 @@ class Box(eqx.Module):
         inputs = tuple(i for i, name in enumerate(names) if not (linear and known[name].power))
         limits = np.array([ranges[name] for name in names], dtype=float).reshape(-1, 2)
         box = cls(names, tuple(known[name].positive for name in names), inputs, limits)
-        if inputs and not equation.initial_state(model).size:
+        if inputs and not model.cosmology.has_state:
             return dataclasses.replace(box, gentle=float(_least_gap(box, uniform(model))) >= GENTLE_GAP)
         return box
 

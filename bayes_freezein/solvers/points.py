@@ -137,10 +137,14 @@ class Ladder:
         return points
 
     def one(self, model: Model, tolerance: float, flags: Mapping[str, Flag] = FLAGS) -> Points:
-        """A single point, which can afford a finer quadrature if the coarsest leaves little margin."""
+        """A single point, which can afford a finer quadrature if the coarsest leaves little margin.
+
+        A background that is integrated makes that too dear to compile, and has ample margin in its own estimate.
+        """
         point = self(model, {}, tolerance, flags)
         by_coarsest = point.rung[0] == 0 and point.solvers[0] == Quadrature.name
-        if by_coarsest and not point.failures and point.error[0] > tolerance / 30:
+        close = by_coarsest and not point.failures and point.error[0] > tolerance / 30
+        if close and not model.cosmology.has_state:
             return Ladder(self.name, self.solvers[1:], self.advice)(model, {}, tolerance, flags)
         return point
 

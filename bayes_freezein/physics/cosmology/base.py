@@ -1,7 +1,7 @@
 """What a cosmology provides, and the standard one."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -27,6 +27,8 @@ class ExpansionHistory(Component):
     """The shift of the default table's g(T), in units of its published error."""
 
     role = "cosmology"
+    has_state: ClassVar[bool] = False
+    """Whether its background has unknowns of its own to integrate."""
 
     @abstractmethod
     def background_equations(self, model: AnyModel) -> Background:

@@ -53,6 +53,8 @@ class FieldCosmology(ExpansionHistory):
 
     T_end: Scalar = positive(unit="GeV", label=r"T_\mathrm{end}")
 
+    has_state = True
+
 
 class FieldStart(NamedTuple):
     """The universe at the first tick."""
@@ -129,17 +131,18 @@ class DecayingField(Background):
         path = runge_kutta.integrate(slope, first, log_times)
         clocks, states = path.y[:, 0], path.y[:, 1:]
         spline = Spline.hermite(clocks, states, path.slope[:, 1:] / path.slope[:, :1], uniform=False)
-        weight = self._still_to_come(jax.vmap(self.at)(clocks, states), log_times)[:, None]
+        weight = self._still_to_come(clocks, states[:, 0])[:, None]
         errors = (weight * path.step_errors).sum(axis=0) + (weight * path.cubic_errors).max(axis=0)
         margin = jnp.where(self.width_power < -0.5, _CUSP_MARGIN, 1.0)
         return dataclasses.replace(self, track=Track(spline, margin * errors.max()))
 
-    def _still_to_come(self, moments: Moment, log_times: Array) -> Array:
+    def _still_to_come(self, clocks: Array, log_entropy: Array) -> Array:
         """How much an error in each step counts: fully, until the decays and their heating are nearly over."""
-        log_decays = moments.log_field_width + moments.log_rho_field + moments.log_volume + log_times
-        decays = jnp.exp(log_decays - log_decays.max())[:-1] * jnp.diff(log_times)
-        decays_left = jnp.cumsum(decays[::-1])[::-1] / decays.sum()
-        heating_left = moments.log_entropy[-1] - moments.log_entropy[:-1]  # type: ignore[index]
+        # The decays in a step are in proportion to the heat T dS that they give.
+        log_T_S = ((self.entropy_weight + 1) * log_entropy - clocks)[1:]
+        decays = jnp.exp(log_T_S - log_T_S.max()) * jnp.maximum(jnp.diff(log_entropy), 0)
+        decays_left = (decays.sum() - jnp.cumsum(decays) + decays) / (decays.sum() + 1e-300)
+        heating_left = log_entropy[-1] - log_entropy[:-1]
         return jnp.minimum(_NEARLY_OVER * (decays_left + heating_left), 1.0)
 
     def _log_times(self, steps: int) -> Array:
@@ -160,7 +163,8 @@ class DecayingField(Background):
         """The limits are for the temperature at which the width is 3H. H goes as T^2 between 2 and 15 MeV."""
         assert self.track is not None
         T_end = self.model.cosmology.T_end
-        log_growth = self.state(self.track.states.knots[-1])[0] - self.state(self.clock(LATE * T_end))[0]
+        clocks, log_entropy = self.track.states.knots[:-1], self.track.states.coefficients[:, 0, 0]
+        log_growth = log_entropy[-1] - jnp.max(jnp.where(clocks <= self.clock(LATE * T_end), log_entropy, 0.0))
         return [Heating(T_end / np.sqrt(3), jnp.expm1(4 / 3 * log_growth))]
 
     def log_time_at(self, T: Scalar) -> Array:
