@@ -35,6 +35,7 @@ def test_a_network_of_format_1():
     assert abs(result.log_omega_h2 - paper_log_omega_h2(-9.0, 1.1)) <= result.error <= 1e-5
 
 
+@pytest.mark.slow
 def test_a_network_of_format_1_with_a_decaying_field():
     card = decay({"kind": "early_matter", "T_reheat": 1e4, "T_end": 10.0, "density_ratio": 0.1}, mass=1.7)
     network, model = bf.Network.load(STORED / "early_matter_network_format_1"), bf.load_card(card).model

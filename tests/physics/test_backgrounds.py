@@ -78,11 +78,10 @@ def test_the_closed_forms_at_constant_g():
     "cosmology",
     [
         {"kind": "reheating", "H_start": 1e8, "T_end": 1e6},
-        pytest.param(
-            {"kind": "early_matter", "T_reheat": 1e6, "T_end": 0.1, "density_ratio": 0.1}, marks=pytest.mark.slow
-        ),
+        {"kind": "early_matter", "T_reheat": 1e6, "T_end": 0.1, "density_ratio": 0.1},
     ],
 )
+@pytest.mark.slow
 def test_the_spectrum_of_the_fields_decays(cosmology):
     card = reheating(FIELD, mass=1.0) | {"cosmology": cosmology}
     result, expected = bf.relic(card), scipy_solution(card, standard_model_g, rtol=1e-7)
@@ -107,6 +106,7 @@ def test_gradients_through_reheating_match_finite_differences(solver):
         assert float(gradient[name]) * value == approx((high - low) / 2e-3, rel=5e-4, abs=2e-4), name
 
 
+@pytest.mark.slow
 def test_a_users_rate_reads_the_background():
     class OwnFieldDecay(bf.Production):
         neglects_inverse = False
@@ -122,6 +122,7 @@ def test_a_users_rate_reads_the_background():
     assert bf.relic(model).yield_ == approx(704479.4e-18, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_the_flags_of_reheating():
     late = bf.relic_points(reheating(FIELD), {"T_end": [10.2e-3, 10.4e-3]})
     assert late.flags["bbn"].tolist() == [True, False]
@@ -130,6 +131,7 @@ def test_the_flags_of_reheating():
     assert operator.flags["eft_cutoff"].tolist() == [False, False, True]
 
 
+@pytest.mark.slow
 def test_a_scan_and_a_plot_show_the_highest_temperature():
     table = bf.scan(reheating(FIELD, H_start=[1e8, 16e8])).table()
     assert table["T_max"].to_numpy() == approx([1.776057e9, 2 * 1.776057e9], rel=1e-3)

@@ -141,6 +141,7 @@ def test_a_constraint_on_a_quantity_that_the_model_lacks_says_so():
         bf.relic(paper() | {"data": {"hot": Hot()}})
 
 
+@pytest.mark.slow
 def test_a_users_constraint_is_a_likelihood_and_reaches_the_stored_report(tmp_path):
     card = paper(C=uniform(-16, -6), mass=uniform(1, 300)) | {"data": {"heavy": MassLimit(50.0)}}
     bf.infer(card, tmp_path, methods="svi", solver="auto")

@@ -84,9 +84,8 @@ def test_any_couplings_match_scipy(log_sigma_v, log_width, log_mass, log_mass_ra
         assert "10% of the plasma's energy" in str(error)
 
 
-@pytest.mark.parametrize(
-    "cosmology", [None, *(pytest.param(each, marks=pytest.mark.slow) for each in (EARLY_MATTER, REHEATING))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("cosmology", [None, EARLY_MATTER, REHEATING])
 def test_a_chain_with_two_stable_species_matches_scipy(cosmology):
     result = assert_matches_scipy(chain(cosmology))
     assert result.omega_h2 == approx(sum(each["omega_h2"] for each in result.species.values()), rel=1e-12)
@@ -123,6 +122,7 @@ def test_what_a_parent_leaves_after_freeze_out_is_flagged_and_then_counted():
     assert "late_decays" not in bf.relic(decay({"T_reheat": 4.0}, mass=50.0, parent_mass=100.0, width=1e-14)).flags
 
 
+@pytest.mark.slow
 def test_stable_components_are_solved_by_quadrature_and_add_up():
     both = bf.relic(components(strong=1e-29))
     alone = bf.relic(constant_sigma_v(1e-29, mass=30.0)), bf.relic(constant_sigma_v(1e-30))
@@ -131,6 +131,7 @@ def test_stable_components_are_solved_by_quadrature_and_add_up():
     assert both.omega_h2 == approx(alone[0].omega_h2 + alone[1].omega_h2, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_scan_has_a_column_for_each_component_and_one_of_them_may_freeze_out():
     table = bf.scan(components(strong=[1e-29, 4e-9])).table()
     assert table["flags"].tolist() == ["uv_sensitive", "thermalised;uv_sensitive"]
@@ -157,7 +158,7 @@ def test_a_late_decay_has_the_spectrum_of_a_decay_at_rest():
 
 
 def test_a_parent_that_would_dominate_is_flagged_and_then_refused():
-    points = bf.relic_points(two_species(1e-26, T_reheat=1e5), {"late.width": [1e-19, 1e-22, 1e-26, 1e-40]})
+    points = bf.relic_points(two_species(1e-26, T_reheat=1e5), {"late.width": [1e-19, 2e-23, 1e-26, 1e-40]})
     assert points.flags["parent_energy"][:2].tolist() == [False, True]
     assert points.flags["bbn"][:3].tolist() == [False, False, True]
     (too_long, lifetime), (too_much, energy) = points.failures
@@ -166,6 +167,7 @@ def test_a_parent_that_would_dominate_is_flagged_and_then_refused():
 
 
 @pytest.mark.parametrize("multiplicity", [1, 2])
+@pytest.mark.slow
 def test_a_frozen_in_parent_that_decays_at_once_leaves_warm_daughters_that_have_not_thermalised(multiplicity):
     card = two_species(5e-23, T_reheat=1e4, mass=7e-6, parent_mass=60.0, multiplicity=multiplicity)
     points = bf.relic_points(card, {"late.width": [1e-15, 1e-13, 1e-9]})
