@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 _SHIFT_TOLERANCE = 1e-3
-"""`eos_shift` is printed to three decimals."""
+"""For `eos_shift` with a decaying field, where a table's kinks would need more programs. It shows three decimals."""
 _PRINTED = ["omega_h2", "log_omega_h2", "log_yield", "error", "solver", "parameters", "eos_shift", "dilution"]
 _PRINTED += ["delta_N_eff", "wdm_mass_keV", "rms_velocity", "T_max", "species"]
 
@@ -92,7 +92,8 @@ class Relic(Printable):
         """ln omega_h2 with Borsanyi's table less that with Saikawa and Shirai's; None at constant g."""
         if not isinstance(self.model.unpulled_eos, TabulatedEos):
             return None
-        default, other = (AUTO(self.model.with_eos(name), {}, _SHIFT_TOLERANCE) for name in BUILT_IN)
+        tolerance = _SHIFT_TOLERANCE if self.model.cosmology.has_state else self.model.conventions.tolerance
+        default, other = (AUTO.one(self.model.with_eos(name), tolerance) for name in BUILT_IN)
         return None if default.failures or other.failures else float(other.log_omega_h2[0] - default.log_omega_h2[0])
 
     @property
