@@ -3,6 +3,7 @@
 from typing import Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -47,22 +48,28 @@ class Spline(eqx.Module):
         """The value at one point."""
         return self.with_slope(x)[0]
 
+    @jax.jit  # a model reads its tables dozens of times, and this traces the look-up once
     def with_slope(self, x: Scalar) -> tuple[Array, Array]:
         """The value and the derivative at one point."""
         knots, last = jnp.asarray(self.knots), len(self.knots) - 2
-        within = (x >= knots[0]) & (x <= knots[-1])
-        x = jnp.where(within, x, jnp.clip(x, knots[0], knots[-1]))
+        low, high = knots[0], knots[-1]
+        nearest = jnp.where(x < low, low, jnp.where(x > high, high, x))  # `clip` would halve the slope at the ends
         if self.uniform:
-            step = (knots[-1] - knots[0]) / (last + 1)
-            index = jnp.clip(((x - knots[0]) / step).astype(jnp.int32), 0, last)
-            t = x - knots[0] - index * step
+            step = (high - low) / (last + 1)
+            index = jnp.clip(((nearest - low) / step).astype(jnp.int32), 0, last)
+            t = nearest - low - index * step
         else:
-            index = jnp.clip(jnp.searchsorted(knots, x, method="scan_unrolled") - 1, 0, last)
-            t = x - knots[index]
+            index = jnp.clip(jnp.searchsorted(knots, nearest, method="scan_unrolled") - 1, 0, last)
+            t = nearest - _entry(knots, index)
         # Four look-ups, because jaxlib 0.10 can mix up the entries of a row that is read whole and then sliced.
-        coefficients = jnp.asarray(self.coefficients)
-        a, b, c, d = (coefficients.at[index, power].get(mode="promise_in_bounds") for power in range(4))
-        return a + t * (b + t * (c + t * d)), jnp.where(within, b + t * (2 * c + 3 * t * d), 0.0)
+        flat = jnp.reshape(self.coefficients, (-1, *self.coefficients.shape[2:]))
+        a, b, c, d = (_entry(flat, 4 * index + power) for power in range(4))
+        return a + t * (b + t * (c + t * d)), jnp.where(nearest == x, b + t * (2 * c + 3 * t * d), 0.0)
+
+
+def _entry(table: Array, index: Array) -> Array:
+    """table[index] for an index that is known to be in range, which compiles to fewer operations."""
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def cubic_interpolation(x: NDArray, y: NDArray, at: NDArray) -> NDArray:
