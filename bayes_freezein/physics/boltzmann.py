@@ -43,6 +43,12 @@ class Terms(NamedTuple):
     log_equilibrium: tuple[Array, ...]
     """ln Y_eq for each species."""
 
+    def log_loss(self, wiring: Wiring, species: int, order: int) -> Array | None:
+        """ln of the sum of `backward` over a species' channels of one order, or None if it has none."""
+        channels = [channel for channel in wiring.makers_of(species) if wiring.reactions[channel].order == order]
+        losses = [log for channel in channels if (log := self.log_backward[channel]) is not None]
+        return reduce(jnp.logaddexp, losses) if losses else None
+
     def shifted(self, log_factors: list[Array]) -> "Terms":
         """The terms with each channel's two rates multiplied by a factor of its own."""
         forward = tuple(log + factor for log, factor in zip(self.log_forward, log_factors, strict=True))
@@ -150,6 +156,11 @@ def initial(model: Model, background: Background, first: Terms | None = None) ->
         found[species] = background.initial_yield(reduce(jnp.logaddexp, sources), log_steepness, log_equilibrium)
     W = jnp.stack([found[species].W for species in wiring.species])
     return InitialYield(W, reduce(jnp.logical_and, (each.converges for each in found.values())))
+
+
+def today(wiring: Wiring, W: Array, last: Moment) -> Array:
+    """Each species' ln(n/s) today, from its ln Y at the last tick. A parent has decayed."""
+    return jnp.where(np.isin(wiring.species, wiring.stable), W - last.log_entropy, LOG_ZERO)
 
 
 def _scales(model: Model) -> list[Scalar]:

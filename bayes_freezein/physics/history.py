@@ -1,7 +1,6 @@
 """A production history: the Boltzmann system's coefficients on points that integrate them."""
 
 import dataclasses
-from collections.abc import Sequence
 from functools import reduce
 from operator import itemgetter
 from typing import NamedTuple, Self
@@ -15,7 +14,6 @@ from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.background import Background, InitialYield, Moment, Track
 from bayes_freezein.physics.boltzmann import Terms
-from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.wiring import Wiring
 
@@ -127,21 +125,16 @@ class History(eqx.Module):
             channels=channels,
             log_channel_sources=sources,
             log_source=log_source,
-            log_single=self._log_loss(channels, order=1),
-            log_pair=self._log_loss(channels, order=2),
+            log_single=self.terms.log_loss(self.wiring, species, order=1),
+            log_pair=self.terms.log_loss(self.wiring, species, order=2),
             log_equilibrium=self.terms.log_equilibrium[species],
             W_start=W_start,
             log_peak=jax.lax.stop_gradient(jnp.maximum(log_source.max(), W_start)),
         )
 
-    def _log_loss(self, channels: Sequence[int], order: int) -> Array | None:
-        losses = [self.terms.log_backward[each] for each in channels if self.wiring.reactions[each].order == order]
-        return reduce(jnp.logaddexp, losses) if losses else None  # type: ignore[arg-type]
-
     def today(self, W: Array) -> Array:
-        """Each species' ln(n/s) today, from its ln Y at the last tick. A parent has decayed."""
-        is_stable = jnp.array([species in self.wiring.stable for species in self.wiring.species])
-        return jnp.where(is_stable, W - self.last.log_entropy, LOG_ZERO)
+        """Each species' ln(n/s) today, from its ln Y at the last tick."""
+        return boltzmann.today(self.wiring, W, self.last)
 
     def log_free_yields(self) -> Array:
         """Each species' ln(n/s) today without back-reaction."""

@@ -56,13 +56,8 @@ def moment(model: Model, z: Scalar, state: Array) -> Moment:
 def terms(model: Model, z: Scalar, state: Array) -> Terms:
     """The equation's coefficients, given the background's state."""
     each = boltzmann.terms(model, moment(model, z, state))
-
-    def log_loss(order: int) -> Array | None:
-        channels = zip(each.log_backward, model.channels, strict=True)
-        losses = [log for log, channel in channels if log is not None and channel.inverse_order == order]
-        return reduce(jnp.logaddexp, losses) if losses else None
-
-    return Terms(reduce(jnp.logaddexp, each.log_forward), log_loss(1), log_loss(2))
+    single, pair = (each.log_loss(model.wiring, species=0, order=order) for order in (1, 2))
+    return Terms(reduce(jnp.logaddexp, each.log_forward), single, pair)
 
 
 def growth(terms: Terms, W: Scalar) -> Array:

@@ -8,14 +8,13 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.errors import NoResultError
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import equation
 from bayes_freezein.pinn.network import Network
 from bayes_freezein.pinn.problems import forward
-from bayes_freezein.solvers.interface import Solution, Solver
-from bayes_freezein.solvers.mapping import Values, each_model, map_points
+from bayes_freezein.solvers.interface import Solution, Solver, one_by_one
+from bayes_freezein.solvers.mapping import Values, map_points
 from bayes_freezein.solvers.quadrature import Quadrature
 
 
@@ -59,19 +58,19 @@ class Training(PinnSolver):
     seed: int = eqx.field(static=True)
 
     def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
-        raise InputError("compiled code cannot train a PINN; train one with `train`, and pass it as `network`.")
+        raise NotImplementedError("it has only `at_points`")
 
     def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
         """A point whose training fails gets an infinite error."""
-        equation.require_supported(model)
-        rows = []
-        for point in each_model(model, values):
+
+        def train(point: Model) -> Solution:
             try:
                 fit = forward(point, tolerance=tolerance, seed=self.seed)
-                rows.append(Solution(np.array([fit.log_yield]), fit.error))
             except NoResultError:
-                rows.append(Solution(np.array([np.nan]), np.inf))
-        return Solution(*map(np.array, zip(*rows, strict=True)))
+                return Solution(np.array([np.nan]), np.inf)
+            return Solution(np.array([fit.log_yield]), fit.error)
+
+        return one_by_one(train, model, values)
 
 
 def _by_network(network: Network, model: Model) -> Solution:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.physics.model import Model
 from bayes_freezein.report.style import COLOURS, GREY, literal, panels
-from bayes_freezein.solvers.curve import Curve, yield_curves
+from bayes_freezein.solvers.curve import Curve, yield_curve
 
 DECADE = np.log(10)
 DEPTH = 6.0
@@ -22,7 +22,7 @@ def plot_yield(model: Model, observed: float) -> Figure:
 
     Time is shown as m/T, or as the scale factor if the plasma first heats up.
     """
-    (curve,) = yield_curves(model, {})
+    curve = yield_curve(model)
     only_cools = background_of(model).only_cools
     x = (curve.z if only_cools else curve.log_a) / DECADE
     first, settled = x[list(curve.interesting(model.wiring.stable))]

@@ -15,8 +15,8 @@ from bayes_freezein.numerics.batching import count, take
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers import system
-from bayes_freezein.solvers.interface import Solution, Solver, solution
-from bayes_freezein.solvers.mapping import Values, each_model
+from bayes_freezein.solvers.interface import Solution, Solver, one_by_one, solution
+from bayes_freezein.solvers.mapping import Values
 from bayes_freezein.solvers.ode import default_solver
 
 STEP_TOLERANCE = 1e-3
@@ -68,11 +68,12 @@ class Bdf(Solver):
 
     def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
         """The error is the change from a solve that is ten times looser."""
-        rows = []
-        for point in each_model(model, values):
+
+        def solve_twice(point: Model) -> Solution:
             loose, tight = (log_yields(point, {}, factor * tolerance)[0, 0] for factor in (1.0, 0.1))
-            rows.append(solution(tight, np.abs(tight - loose).max() + 10 * STEP_TOLERANCE * tolerance))
-        return Solution(*map(np.array, zip(*rows, strict=True)))
+            return solution(tight, np.abs(tight - loose).max() + 10 * STEP_TOLERANCE * tolerance)
+
+        return one_by_one(solve_twice, model, values)
 
 
 def log_yields(model: Model, values: Values, tolerance: float, names: tuple[str, ...] = ()) -> NDArray:

@@ -1,5 +1,6 @@
 """The yields and the background through time, to plotting accuracy."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.interface import Solver
 from bayes_freezein.solvers.mapping import Values, map_points
 from bayes_freezein.solvers.ode import Ode, default_solver
-from bayes_freezein.solvers.points import quick_points
+from bayes_freezein.solvers.points import Points, quick_points
 
 QUANTILES = (0.025, 0.5, 0.975)
 VISIBLE = 0.02
@@ -62,10 +63,14 @@ class Band(NamedTuple):
     log_hubble_ratio: NDArray
 
 
-def yield_curves(model: Model, values: Values) -> list[Curve]:
+def yield_curve(model: Model) -> Curve:
+    """The curve of a model as it stands."""
+    return _yield_curves(model, {}, quick_points(model, {}))[0]
+
+
+def _yield_curves(model: Model, values: Values, points: Points) -> list[Curve]:
     """One curve per point: by the fastest solver where back-reaction is too small to see, else by the ODE solver."""
     curves = _curves(default_solver(model, level=1), model, values)
-    points = quick_points(model, values)
     stable = model.wiring.stable
     free = np.array([curve.log_yields[-1, stable] for curve in curves])
     seen = ~(np.abs(points.log_yields[:, stable] - free).max(axis=1) + points.error < VISIBLE)
@@ -77,8 +82,8 @@ def yield_curves(model: Model, values: Values) -> list[Curve]:
 
 def yield_band(model: Model, values: Values) -> Band:
     """The `QUANTILES` over some points."""
-    solved = ~quick_points(model, values).failed
-    curves = [curve.cooling() for curve, good in zip(yield_curves(model, values), solved, strict=True) if good]
+    points = quick_points(model, values)
+    curves = [curve.cooling() for curve in compress(_yield_curves(model, values, points), ~points.failed)]
     first, settled = np.array([curve.z[list(curve.interesting(model.wiring.stable))] for curve in curves]).T
     z = np.linspace(np.quantile(first, 0.1), np.quantile(settled + (settled - first) / 4, 0.9), 200)
 

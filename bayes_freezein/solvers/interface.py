@@ -1,18 +1,19 @@
 """What every solver provides. `jit`, `vmap` and `grad` pass through all of them."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import LOG_ZERO, ROUNDING
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers.mapping import Values
+from bayes_freezein.solvers.mapping import Values, each_model
 
 HOPELESS = 0.05
 """A quadrature with a larger error has met a species deep in equilibrium, and finer panels will not help it."""
@@ -40,6 +41,12 @@ def solution(log_yields: Array, error: Scalar) -> Solution:
     """A solution whose error includes rounding, and is infinite if anything is not finite."""
     error = error + _rounding(log_yields)
     return Solution(log_yields, jnp.where(jnp.isfinite(error), error, jnp.inf))
+
+
+def one_by_one(solve: Callable[[Model], Solution], model: Model, values: Values) -> Solution:
+    """The solutions at many points, by a function that runs on the host."""
+    rows = [solve(point) for point in each_model(model, values)]
+    return Solution(np.array([row.log_yields for row in rows]), np.array([row.error for row in rows]))
 
 
 def _rounding(log_yields: Any) -> Any:

@@ -13,7 +13,6 @@ from jax import Array
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann, logarithmic
 from bayes_freezein.physics.background import Moment
-from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
 
 LONGEST_STEP = 0.5
@@ -59,8 +58,7 @@ def slope(time: Scalar, vector: Array, model: Model) -> Array:
 def today(vector: Array, model: Model) -> Array:
     """Each species' ln(n/s) today, from the unknowns at time 1."""
     unknowns = Unknowns.of(vector, model)
-    is_stable = jnp.array([species in model.wiring.stable for species in model.wiring.species])
-    return jnp.where(is_stable, unknowns.W - unknowns.moment(1.0, model).log_entropy, LOG_ZERO)
+    return boltzmann.today(model.wiring, unknowns.W, unknowns.moment(1.0, model))
 
 
 def steps(vector: Array, model: Model) -> tuple[Array, Array]:
