@@ -152,10 +152,13 @@ def report(
     export: Annotated[
         list[Literal["csv", "latex", "getdist"]] | None, Parameter(help="Also write this format. Repeatable.")
     ] = None,
+    parameter: Annotated[
+        list[str] | None, Parameter(help="A quantity for the corner plots. Repeatable. Default: the free ones.")
+    ] = None,
     common: Common | None = None,
 ) -> None:
     """Write one self-contained report.html."""
-    _run("report", _without_model(common), folder, export=export)
+    _run("report", _without_model(common), folder, export=export, parameters=parameter)
 
 
 @app.command(sort_key=7)

@@ -4,16 +4,11 @@ import warnings
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-INTERVAL = 0.95
 
 
 def _mend_numpyro() -> None:
@@ -113,18 +108,7 @@ def convergence(draws: Mapping[str, NDArray]) -> dict[str, float]:
     return {key: pick(row[key] for row in each) for key, pick in worst.items()}
 
 
-def summary(draws: xr.Dataset, markov: bool) -> "pd.DataFrame":
-    """ArviZ's summary, unrounded: mean, sd and the 95% highest-density interval, and for chains ESS and R-hat."""
-    import pandas as pd
-
-    az = _arviz()
-    scale = abs(draws).max()
-    unit = draws / scale
-    if _reads_trees():
-        table = az.summary(unit, kind="stats", ci_prob=INTERVAL, ci_kind="hdi", round_to="none")
-    else:
-        table = az.summary(unit, kind="stats", hdi_prob=INTERVAL, round_to="none")
-    columns = ["mean", "sd", "hdi_2.5%", "hdi_97.5%"]
-    table = pd.DataFrame(np.asarray(table, dtype=float), index=list(table.index), columns=columns)
-    table = table.mul([float(scale[name]) for name in table.index], axis=0)
-    return table.join(pd.DataFrame(diagnose(draws)).T) if markov else table
+def hdi(draws: NDArray, mass: float) -> tuple[float, float]:
+    """The shortest interval that holds this share of a flat array of draws."""
+    low, high = _arviz().hdi(draws, mass)
+    return float(low), float(high)

@@ -12,8 +12,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes import arviz_boundary
+from bayes_freezein.bayes.estimate import Estimate, Marginal
 from bayes_freezein.errors import InputError
-from bayes_freezein.formatting import Printable, aligned, rounded
+from bayes_freezein.formatting import Printable, aligned
 from bayes_freezein.io.files import atomic, check_format
 from bayes_freezein.physics.constraints.built_in import CONSTRAINTS, MEANINGS, in_order
 from bayes_freezein.provenance import versions
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 FLAGGED = 0.05
 """A flag is raised when it holds for more than this share of the posterior."""
+ROUGH = 0.3
+"""A derived scale is summarised in its logarithm if its sd is above this share of its mean."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,9 +114,16 @@ class Posterior(Printable):
         raised = {flag: share > FLAGGED for flag, share in self.facts["flag_fractions"].items()}
         raised |= {
             "prior_dominated": bool(self.facts["prior_dominated"]),
+            "prior_edge": bool(self.at_prior_edge),
             "second_solution": self.facts["solutions"] > 1,
         }
         return in_order(flag for flag in raised if raised[flag])
+
+    @cached_property
+    def at_prior_edge(self) -> list[str]:
+        """The parameters that the data push against an end of their prior."""
+        informed = [name for name in self.facts["free"] if name not in self.facts["prior_dominated"]]
+        return [name for name in informed if self._marginal(name).piles_up()]
 
     def flag_meaning(self, flag: str) -> str:
         """What a flag tells the user. Those of the user's own constraints are stored with the draws."""
@@ -125,10 +135,44 @@ class Posterior(Printable):
             return self.facts["constraints"][name]["method"]
         return CONSTRAINTS[name].source.format(**self.facts["data"][name])
 
+    def _marginal(self, name: str) -> Marginal:
+        values, facts = self[name], self.facts
+        if name in facts["free"]:
+            # Older runs say only which parameters are positive.
+            is_scale = name in facts.get("logarithmic_priors", facts["logarithmic"])
+        else:
+            is_scale = name in facts["logarithmic"] and values.std() > ROUGH * values.mean()
+        return Marginal.of(values, facts["bounds"].get(name, (None, None)), bool(is_scale and values.min() > 0))
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """Each quantity's mean, sd and 95% interval as tables show them, which for a scale is in the logarithm."""
+        return {str(name): self._marginal(str(name)).estimate() for name in self.draws}
+
     @cached_property
     def summary(self) -> "pd.DataFrame":
-        """ArviZ's summary of each quantity."""
-        return arviz_boundary.summary(self.draws, self.markov)
+        """A row for each quantity, in its own units. What does not apply is NaN."""
+        import pandas as pd
+
+        convergence = arviz_boundary.diagnose(self.draws) if self.markov else {}
+        rows = {}
+        for name, estimate in self.estimates.items():
+            values = self[name]
+            low, high = estimate.ends
+            logs = np.log10(values) if values.min() > 0 else np.full(2, np.nan)
+            rows[name] = {
+                "mean": values.mean(),
+                "sd": values.std(ddof=1),
+                "hdi_2.5%": low,
+                "hdi_97.5%": high,
+                **convergence.get(name, {}),
+                "median": np.median(values),
+                "log10_mean": logs.mean(),
+                "log10_sd": logs.std(ddof=1),
+                "lower_limit": low if estimate.limit == "lower" else np.nan,
+                "upper_limit": high if estimate.limit == "upper" else np.nan,
+            }
+        return pd.DataFrame.from_dict(rows, orient="index")
 
     def statistics(self) -> dict[str, dict[str, float | None]]:
         """The summary as plain data. ESS and R-hat are None for variational draws."""
@@ -140,11 +184,12 @@ class Posterior(Printable):
         }
 
     def summary_cells(self) -> list[list[str]]:
-        """The summary with its header, each number rounded as its error warrants."""
-        rows = [["", *self.summary.columns]]
-        for name, row in self.summary.iterrows():
-            values = [f"{row[key]:.3g}" if key == "sd" else rounded(row[key], row["sd"]) for key in row.index[:4]]
-            rows.append([str(name), *values, *(f"{row[key]:.{3 * (key == 'r_hat')}f}" for key in row.index[4:])])
+        """The estimates as a table with its header, and for chains their convergence."""
+        formats = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"} if self.markov else {}
+        rows = [["", "mean", "sd", "95% HDI", *formats]]
+        for name, estimate in self.estimates.items():
+            convergence = [format(self.summary.loc[name, key], digits) for key, digits in formats.items()]
+            rows.append([estimate.title(name), *estimate.cells(), *convergence])
         return rows
 
     def meaning(self) -> str:
@@ -158,7 +203,8 @@ class Posterior(Printable):
         datum = self.facts["data"]["omega_h2"]
         relation = "below" if datum["upper_limit"] else "="
         given = f"omega_h2 {relation} {datum['value']:g} +- {datum['error']:g}{theory}"
-        return f"the calibrated posterior width, given the priors and {given}"
+        own = ", times a likelihood term of your own" if self.facts["data"].get("own_likelihood") else ""
+        return f"the calibrated posterior width, given the priors and {given}{own}"
 
     def checks(self) -> str:
         """The method's diagnostics, in a line."""

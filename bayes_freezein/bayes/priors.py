@@ -54,6 +54,11 @@ def _itself(prior: dist.Distribution) -> dist.Distribution:
     return prior
 
 
+def is_logarithmic(prior: Prior | dist.Distribution) -> bool:
+    """Whether it is a prior on the logarithm."""
+    return prior.logarithmic if isinstance(prior, Prior) else isinstance(prior, dist.LogUniform | dist.LogNormal)
+
+
 def draw(prior: Any, count: int, rng: np.random.Generator) -> NDArray:
     """Draws from a prior. A card's own need no compilation."""
     if not isinstance(prior, Prior):

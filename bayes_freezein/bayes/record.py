@@ -11,6 +11,7 @@ from bayes_freezein.bayes.geometry import Plan
 from bayes_freezein.bayes.mixture import resample
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.posterior import Posterior
+from bayes_freezein.bayes.priors import is_logarithmic
 from bayes_freezein.bayes.survey import Sample
 from bayes_freezein.cards import Card
 from bayes_freezein.numerics.batching import take
@@ -72,6 +73,7 @@ def record(
         free=list(card.priors),
         labels={name: labels.get(name, ("", "")) for name in columns},
         logarithmic=[name for name in columns if name not in known or known[name].positive],
+        logarithmic_priors=[name for name, prior in card.priors.items() if is_logarithmic(prior)],
         bounds={
             name: [end if np.isfinite(end) else None for end in axis.bounds.tolist()]
             for name, axis in plan.target.axes.items()

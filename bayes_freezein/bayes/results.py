@@ -11,7 +11,7 @@ from bayes_freezein.bayes import folders
 from bayes_freezein.bayes.folders import CARD_FILE, COMPARISON_FILE
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.cards.schema import METHODS
-from bayes_freezein.errors import InputError
+from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.formatting import Printable, aligned, rounded
 from bayes_freezein.io.files import PathLike, check_format, read_text, together, write_bytes, write_text
 
@@ -38,6 +38,12 @@ class Run(Printable):
         """The one to quote: `nuts` if it ran, else `svi`."""
         return next(self.methods[method] for method in reversed(METHODS) if method in self.methods)
 
+    def chosen(self, method: str | None) -> Posterior:
+        """One method's posterior, or with None the best. Raises InputError for a method that did not run."""
+        if method is not None and method not in self.methods:
+            raise unknown("method", method, self.methods, "this run")
+        return self.best if method is None else self.methods[method]
+
     @property
     def log_evidence(self) -> float:
         """By importance sampling with the classical solver, whichever methods ran."""
@@ -56,11 +62,12 @@ class Run(Printable):
     def warnings(self) -> list[tuple[str, str]]:
         """Each flag with what it means here."""
         facts, lines = self.best.facts, []
+        concerned = {"prior_dominated": facts["prior_dominated"], "prior_edge": self.best.at_prior_edge}
         for flag in self.flags:
             share = facts["flag_fractions"].get(flag)
             detail = f" ({share:.0%} of the posterior)" if share else ""
-            if flag == "prior_dominated":
-                detail = f": {', '.join(facts[flag])}"
+            if flag in concerned:
+                detail = f": {', '.join(concerned[flag])}"
             lines.append((flag, self.best.flag_meaning(flag) + detail))
         return lines
 
@@ -83,6 +90,7 @@ class Run(Printable):
             "diagnostics": {method: posterior.diagnostics for method, posterior in self.methods.items()},
             "widths": {method: posterior.meaning() for method, posterior in self.methods.items()},
             "flags": list(self.flags),
+            "prior_edge": self.best.at_prior_edge,
         } | {key: self.best.facts[key] for key in shared}
 
     def __str__(self) -> str:
@@ -122,16 +130,21 @@ class Comparison(Printable):
 
     def cells(self) -> list[list[str]]:
         """The table with its header: a row for each run and method."""
-        names, factors = self.quantities(), self.bayes_factors()
-        rows = [["", "method", *(title for name in names for title in (name, "sd")), "ln B", "wider prior"]]
+        factors, columns = self.bayes_factors(), {name: self._in_logarithm(name) for name in self.quantities()}
+        titles = [f"log10({name})" if log10 else name for name, log10 in columns.items()]
+        rows = [["", "method", *(cell for title in titles for cell in (title, "sd")), "ln B", "wider prior"]]
         for label, run in self.runs.items():
             for posterior in run.methods.values():
                 row = [label, posterior.method]
-                for name in names:
-                    mean, sd = posterior.summary.loc[name, ["mean", "sd"]] if name in posterior.draws else (None, 0)
-                    row += ["", ""] if mean is None else [rounded(mean, sd), f"{sd:.3g}"]
+                for name, log10 in columns.items():
+                    row += _moment_cells(posterior, name, log10)
                 rows.append(row + (_factor_cells(factors.get(label)) if posterior is run.best else ["", ""]))
         return rows
+
+    def _in_logarithm(self, name: str) -> bool:
+        """Whether some run shows a quantity in its logarithm, and all can."""
+        holders = [run.best for run in self.runs.values() if name in run.best.draws]
+        return any(each.estimates[name].log10 for each in holders) and all(each[name].min() > 0 for each in holders)
 
     def notes(self) -> list[str]:
         """How to read the table."""
@@ -160,6 +173,13 @@ class Comparison(Printable):
 
     def __str__(self) -> str:
         return "\n".join([aligned(self.cells(), right=True), "", *self.notes()])
+
+
+def _moment_cells(posterior: Posterior, name: str, log10: bool) -> list[str]:
+    if name not in posterior.draws:
+        return ["", ""]
+    mean, sd = posterior.summary.loc[name, ["log10_mean", "log10_sd"] if log10 else ["mean", "sd"]]
+    return [rounded(mean, sd), f"{sd:.3g}"]
 
 
 def _factor_cells(factor: dict[str, Any] | None) -> list[str]:

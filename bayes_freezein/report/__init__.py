@@ -14,12 +14,12 @@ _EXPORTS = {
     "posterior_plots": [
         "plot_trace",
         "plot_rank",
-        "plot_pair",
         "plot_methods",
         "plot_yield_band",
         "plot_history",
         "plot_constraints",
     ],
+    "corner": ["plot_pair"],
     "comparison_plots": ["plot_forest"],
     "exports": ["summary_table", "to_csv", "to_latex", "to_getdist"],
 }

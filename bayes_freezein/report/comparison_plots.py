@@ -27,7 +27,7 @@ def plot_forest(comparison: Comparison) -> Figure:
             for axes, quantity in zip(interval_axes, quantities, strict=True):
                 if quantity.name in posterior.draws:
                     draws = quantity.values(posterior.draws)
-                    axes.plot(np.quantile(draws, [0.025, 0.975]), [y, y], color=colour)
+                    axes.plot(quantity.place(np.array(posterior.estimates[quantity.name].ends)), [y, y], color=colour)
                     axes.plot(np.median(draws), y, "o", color=colour, markersize=4)
                     if quantity is quantities[0]:
                         width_axes.barh(y, draws.std(), 0.18, color=colour)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayes_freezein.bayes.results import Comparison, Run
 from bayes_freezein.errors import InputError
-from bayes_freezein.formatting import rounded
 
 if TYPE_CHECKING:
     from getdist import MCSamples
@@ -25,7 +24,7 @@ def runs_of(result: Run | Comparison) -> dict[str, Run]:
 
 
 def summary_table(result: Run | Comparison) -> pd.DataFrame:
-    """ArviZ's summary with a row for each run, method and quantity, and the evidence."""
+    """The summary with a row for each run, method and quantity, and the evidence."""
     factors, rows = result.bayes_factors() if isinstance(result, Comparison) else {}, []
     for label, run in runs_of(result).items():
         evidence: dict[str, Any] = {"log_evidence": run.log_evidence, "log_evidence_error": run.log_evidence_error}
@@ -53,36 +52,35 @@ def to_csv(result: Run | Comparison) -> str:
 
 def to_latex(result: Run | Comparison) -> str:
     """A `tabular` of means, widths and 95% intervals, which needs no package."""
-
-    def number(text: str) -> str:
-        return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", text) + "$"
-
     several = isinstance(result, Comparison)
     lines = [" & ".join(["Model"] * several + ["Method", "Quantity", "Mean", "SD", r"95\% HDI"]) + r" \\", r"\hline"]
     for label, run in runs_of(result).items():
         for method, posterior in run.methods.items():
-            for name, (mean, sd, low, high, *_) in posterior.summary.iterrows():
+            for name, estimate in posterior.estimates.items():
                 latex, unit = posterior.facts["labels"][name]
-                symbol = (f"${latex}$" if latex else _escape(name)) + (
-                    f" [{unit.replace('^-2', '$^{-2}$')}]" if unit else ""
-                )
-                interval = f"[{number(rounded(low, sd))}, {number(rounded(high, sd))}]"
-                cells = [
-                    method + " (not calibrated)" * (not posterior.calibrated),
-                    symbol,
-                    number(rounded(mean, sd)),
-                    number(f"{sd:.3g}"),
-                    interval,
-                ]
+                symbol = _symbol(name, latex, unit, estimate.log10)
+                cells = [method + " (not calibrated)" * (not posterior.calibrated), symbol]
+                cells += map(_mathematics, estimate.cells())
                 lines.append(" & ".join([_escape(label)] * several + cells) + r" \\")
     return "\n".join(
         [r"\begin{tabular}{" + "l" * several + "llrrc}", r"\hline", *lines, r"\hline", r"\end{tabular}", ""]
     )
 
 
+def _symbol(name: str, latex: str, unit: str, log10: bool) -> str:
+    symbol, unit = f"${latex}$" if latex else _escape(name), unit.replace("^-2", "$^{-2}$")
+    if log10:
+        return rf"$\log_{{10}}$({symbol}/{unit})" if unit else rf"$\log_{{10}}$ {symbol}"
+    return f"{symbol} [{unit}]" if unit else symbol
+
+
+def _mathematics(numbers: str) -> str:
+    return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", numbers) + "$"
+
+
 def getdist_files(run: Run, method: str | None = None) -> dict[str, str]:
     """The text of GetDist's plain chain files, by what follows the root in their names."""
-    posterior = run.best if method is None else run[method]
+    posterior = run.chosen(method)
     names, labels, ranges = _getdist_columns(run, method)
     files = {
         ".paramnames": "".join(f"{name}\t{label}\n" for name, label in zip(names, labels, strict=True)),
@@ -101,7 +99,7 @@ def to_getdist(run: Run, method: str | None = None) -> "MCSamples":
         from getdist import MCSamples
     except ImportError:
         raise InputError('this needs GetDist; install this package with the "getdist" extra.') from None
-    posterior = run.best if method is None else run[method]
+    posterior = run.chosen(method)
     names, labels, ranges = _getdist_columns(run, method)
     chains = list(np.ascontiguousarray(posterior.draws.to_dataarray().values.transpose(1, 2, 0)))
     return MCSamples(
@@ -115,7 +113,7 @@ def to_getdist(run: Run, method: str | None = None) -> "MCSamples":
 
 def _getdist_columns(run: Run, method: str | None) -> tuple[list[str], list[str], dict[str, Any]]:
     """Names, with a star on derived ones, labels and bounds."""
-    posterior = run.best if method is None else run[method]
+    posterior = run.chosen(method)
     facts, plain = posterior.facts, {name: re.sub(r"[^\w.]", "_", str(name)) for name in posterior.draws}
     names = [plain[name] + "*" * (name not in facts["free"]) for name in plain]
     labels = [facts["labels"][name][0] or r"\mathrm{" + plain[name].replace("_", r"\_") + "}" for name in plain]

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
 from matplotlib.figure import Figure
 
 from bayes_freezein.bayes.folders import REPORT_FILE, hold_results
-from bayes_freezein.bayes.posterior import Posterior
+from bayes_freezein.bayes.posterior import ROUGH, Posterior
 from bayes_freezein.bayes.results import Comparison, Run, load_run, read_index
 from bayes_freezein.errors import unknown
 from bayes_freezein.formatting import rounded
@@ -23,8 +22,11 @@ from bayes_freezein.progress import progress
 from bayes_freezein.report import exports
 from bayes_freezein.report import posterior_plots as plots
 from bayes_freezein.report.comparison_plots import plot_forest
+from bayes_freezein.report.corner import USUAL_QUANTITIES, plot_pair, require_quantities
+from bayes_freezein.report.style import COLOURS
 
 EXPORTS = ("csv", "latex", "getdist")
+_REGIONS = "The regions hold 68% and 95% of the posterior."
 
 
 class _Picture(NamedTuple):
@@ -33,10 +35,13 @@ class _Picture(NamedTuple):
     source: str
 
 
-def write_report(folder: PathLike, *, export: Sequence[str] = (), overwrite: bool = False) -> Path:
+def write_report(
+    folder: PathLike, *, export: Sequence[str] = (), parameters: Sequence[str] = (), overwrite: bool = False
+) -> Path:
     """Write report.html for the results in a folder, and any of `csv`, `latex` and `getdist`.
 
-    A file that already says the same is left alone; one that differs is replaced only with `overwrite`.
+    `parameters` are the quantities of the corner plots. A file that already says the same is left alone; one that
+    differs is replaced only with `overwrite`.
     """
     for name in (export := [export] if isinstance(export, str) else export):
         if name not in EXPORTS:
@@ -46,14 +51,16 @@ def write_report(folder: PathLike, *, export: Sequence[str] = (), overwrite: boo
         labels, _ = read_index(held)
         for label in labels:
             stack.enter_context(hold_results(held / label))
-        write_held_report(held, export, overwrite)
+        write_held_report(held, export, parameters, overwrite)
     return Path(folder, REPORT_FILE)
 
 
-def write_held_report(folder: Path, export: Sequence[str] = (), overwrite: bool = False) -> None:
+def write_held_report(
+    folder: Path, export: Sequence[str] = (), parameters: Sequence[str] = (), overwrite: bool = False
+) -> None:
     """`write_report`, for a caller that already holds the folder and its runs."""
     result = load_run(folder)
-    files = {folder / REPORT_FILE: render(result)}
+    files = {folder / REPORT_FILE: render(result, [parameters] if isinstance(parameters, str) else parameters)}
     if "csv" in export:
         files[folder / "summary.csv"] = exports.to_csv(result)
     if "latex" in export:
@@ -72,27 +79,37 @@ def write_held_report(folder: Path, export: Sequence[str] = (), overwrite: bool 
             write_text(path, text)
 
 
-def render(result: Run | Comparison) -> str:
+def render(result: Run | Comparison, parameters: Sequence[str] = ()) -> str:
     """The page."""
     runs, sections = exports.runs_of(result), []
+    require_quantities(parameters, [run.best for run in runs.values()])
     with progress("drawing", len(runs)) as advance:
         for label, run in runs.items():
-            sections.append(_section(label, run))
+            sections.append(_section(label, run, [name for name in parameters if name in run.best.draws]))
             advance(1)
     comparison = result if isinstance(result, Comparison) else None
-    forest = comparison and _picture(
-        plot_forest(comparison), "Side by side", "Medians, 95% intervals, widths and Bayes factors."
-    )
+    overview = _overview(comparison, parameters) if comparison else []
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    return environment.get_template("page.html").render(sections=sections, comparison=comparison, forest=forest)
+    return environment.get_template("page.html").render(sections=sections, comparison=comparison, overview=overview)
 
 
-def _section(label: str, run: Run) -> dict[str, Any]:
+def _overview(comparison: Comparison, parameters: Sequence[str]) -> list[_Picture]:
+    """The forest plot, and the corner plots overlaid if the runs have two quantities in common."""
+    pictures = [_picture(plot_forest(comparison), "Side by side", "Medians, 95% intervals, widths and Bayes factors.")]
+    posteriors = [run.best for run in comparison.runs.values()]
+    common = [name for name in posteriors[0].facts["free"] if all(name in each.draws for each in posteriors)]
+    names = parameters or common[:USUAL_QUANTITIES]
+    if len(names) > 1 and len(posteriors) <= len(COLOURS):
+        pictures.append(_picture(plot_pair(comparison, parameters=names), "Overlaid", _REGIONS))
+    return pictures
+
+
+def _section(label: str, run: Run, parameters: Sequence[str]) -> dict[str, Any]:
     best, shares = run.best, plots.constraint_shares(run)
     pictures = [
         _picture(plots.plot_trace(run), "Posterior and trace", f"The draws of {best.method}, against the prior.")
@@ -102,7 +119,7 @@ def _section(label: str, run: Run) -> dict[str, Any]:
             _picture(plots.plot_rank(run), "Ranks", "Chains that have mixed lie flat along the dashed lines.")
         )
     pictures += [
-        _picture(plots.plot_pair(run), "Pairs", "The posterior in colour, and the prior in grey."),
+        _picture(plot_pair(run, parameters=parameters), "Pairs", _REGIONS),
         _picture(plots.plot_yield_band(run), "The yield", "How the density builds up as the universe cools."),
     ]
     if shares:
@@ -133,7 +150,7 @@ def _section(label: str, run: Run) -> dict[str, Any]:
         "run": run,
         "verdict": _verdict(run),
         "estimates": [
-            (name, _estimate(best, name), best.facts["labels"][name][1])
+            (name, *_estimate(best, name), best.facts["labels"][name][1])
             for name in best.summary.index
             if name != "omega_h2"
         ],
@@ -143,12 +160,17 @@ def _section(label: str, run: Run) -> dict[str, Any]:
     }
 
 
-def _estimate(posterior: Posterior, name: str) -> str:
-    """The mean and sd; for a scale that is known only roughly, the median and the central 95%."""
-    mean, sd = posterior.summary.loc[name, ["mean", "sd"]]
-    if name in posterior.facts["logarithmic"] and sd > 0.3 * mean:
-        return "{:.3g} (95%: {:.3g} to {:.3g})".format(*np.quantile(posterior[name], [0.5, 0.025, 0.975]))
-    return f"{rounded(mean, sd)} ± {sd:.3g}"
+def _estimate(posterior: Posterior, name: str) -> tuple[str, str]:
+    """A relation and its right side: a limit, the median and interval of a rough scale, or else the mean and sd."""
+    estimate = posterior.estimates[name]
+    mean, sd, median = posterior.summary.loc[name, ["mean", "sd", "median"]]
+    is_rough = estimate.log10 and sd > ROUGH * mean
+    low, high = (f"{end:.3g}" if is_rough else rounded(end, sd) for end in estimate.ends)
+    if estimate.limit == "upper":
+        return "<", f"{high} (95%)"
+    if estimate.limit == "lower":
+        return ">", f"{low} (95%)"
+    return "=", f"{median:.3g} (95%: {low} to {high})" if is_rough else f"{rounded(mean, sd)} ± {sd:.3g}"
 
 
 def _verdict(run: Run) -> tuple[str, str]:

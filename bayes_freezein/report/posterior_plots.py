@@ -14,11 +14,12 @@ from bayes_freezein.errors import InputError
 from bayes_freezein.report.quantities import Quantity
 from bayes_freezein.report.style import COLOURS, GREY, METHOD_COLOURS, axis_label, few_ticks, literal, panels
 
-_MOST_POINTS, _MOST_CHAINS, _MOST_PAIRED = 2000, 8, 6
+_MOST_POINTS = 2000
+_MOST_CHAINS = 8
 
 
 def _pick(run: Run, method: str | None) -> tuple[Posterior, list[Quantity]]:
-    posterior = run.best if method is None else run[method]
+    posterior = run.chosen(method)
     return posterior, [Quantity.of(name, [posterior]) for name in posterior.facts["free"]]
 
 
@@ -72,37 +73,6 @@ def plot_rank(run: Run, method: str | None = None) -> Figure:
     return figure
 
 
-def plot_pair(run: Run, method: str | None = None) -> Figure:
-    """The free parameters two at a time, over draws from their priors. A single one is paired with omega_h2."""
-    posterior, quantities = _pick(run, method)
-    quantities = quantities[:_MOST_PAIRED] + [Quantity.of("omega_h2", [posterior])] * (len(quantities) == 1)
-    count = len(quantities)
-    figure, grid = panels(count, count, (side := max(5.6, 1.9 * count), side), sharex="col")
-    for (row, column), axes in np.ndenumerate(grid):
-        x, y = quantities[column], quantities[row]
-        if column > row:
-            axes.set_visible(False)
-        elif column == row:
-            _marginal(axes, x, posterior)
-            axes.set_ylim(0)
-        else:
-            for group, colour in (
-                (posterior.group("prior"), "#cccccc"),
-                (posterior.draws, METHOD_COLOURS[posterior.method]),
-            ):
-                if x.name in group and y.name in group:
-                    across, up = (each.values(group).ravel() for each in (x, y))
-                    step = len(across) // (2 * _MOST_POINTS + 1) + 1
-                    axes.plot(across[::step], up[::step], ".", color=colour, markersize=1.5, alpha=0.5, rasterized=True)
-            few_ticks(axes, 3)
-            axes.set(xlim=x.limits, ylim=y.limits, ylabel=y.label if column == 0 else "")
-            axes.tick_params(labelleft=column == 0)
-        if row == count - 1:
-            axes.set_xlabel(x.label)
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="upper right", frameon=False)
-    return figure
-
-
 def plot_methods(run: Run) -> Figure:
     """Each free parameter's posterior by every method, overlaid."""
     posteriors = list(run.methods.values())
@@ -141,7 +111,7 @@ def plot_yield_band(run: Run, method: str | None = None) -> Figure:
             observed - error, observed + error, color=GREY, alpha=0.35, linewidth=0, label=r"observed, $\pm 1\sigma$"
         )
         axes.axhline(observed, color="black", linewidth=0.6)
-        axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0, label="95% band")
+        axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0, label="central 95% of the curves")
         axes.plot(x, median, color=colour, label="median")
     limits = (max(min(median[-1], observed) * 1e-5, 1e-300), 4 * max(high.max(), observed))
     grid[0, 0].set(xscale="log", yscale="log", ylim=limits, ylabel=r"$Y$, as today's $\Omega h^2$")
@@ -170,7 +140,7 @@ def _draw_expansion(axes: Axes, x: NDArray, bands: xr.Dataset) -> None:
 
 def plot_history(run: Run, method: str = "bayesian-pinn") -> Figure:
     """How a variational method's loss, mu and sigma moved as it was optimised."""
-    posterior = run[method]
+    posterior = run.chosen(method)
     if "history" not in posterior.data.children:
         raise InputError(f"{method} optimises nothing, so it has no history.")
     history, names = posterior.group("history"), posterior.facts["free"]

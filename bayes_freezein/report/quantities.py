@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
 
 from bayes_freezein.bayes.posterior import Posterior
+from bayes_freezein.report.contours import smoothed
 from bayes_freezein.report.style import axis_label
 
 
@@ -36,8 +36,11 @@ class Quantity:
 
     def values(self, group: xr.Dataset) -> NDArray:
         """A group's draws on this axis, with shape (chain, draw)."""
-        draws = group[self.name].values
-        return np.log10(np.maximum(draws, 1e-300)) if self.log10 else draws
+        return self.place(group[self.name].values)
+
+    def place(self, values: NDArray) -> NDArray:
+        """Where some values of the quantity lie on this axis."""
+        return np.log10(np.maximum(values, 1e-300)) if self.log10 else values
 
     def density(self, group: xr.Dataset, weights: NDArray | None = None) -> tuple[NDArray, NDArray]:
         """A smoothed histogram over the axis, normalised to all the draws, within it or not."""
@@ -47,5 +50,4 @@ class Quantity:
             centre, reach = np.mean(self.limits), np.quantile(np.abs(draws - np.mean(self.limits)), 0.05)
             return np.array(self.limits), np.full(2, np.mean(np.abs(draws - centre) <= reach) / (2 * reach))
         counts, edges = np.histogram(draws, 80, (low, high), weights=weights)
-        smoothed = gaussian_filter(counts.astype(float), 2.5, mode="reflect")
-        return (edges[1:] + edges[:-1]) / 2, smoothed / len(draws) / (edges[1] - edges[0])
+        return (edges[1:] + edges[:-1]) / 2, smoothed(counts, len(draws)) / len(draws) / (edges[1] - edges[0])

@@ -25,6 +25,7 @@ CONSTRAINTS: dict[str, Constraint] = {name: flag for name, flag in FLAGS.items()
 MEANINGS = {name: flag.meaning for name, flag in FLAGS.items()} | {
     "second_solution": "another value also gives the observed density",
     "prior_dominated": "the data leave a parameter's posterior close to its prior",
+    "prior_edge": "the posterior piles up at an end of a prior, which then decides the result",
 }
 """Of those, and of the flags that belong to a search or a posterior rather than to one model."""
 

@@ -1,0 +1,92 @@
+"""Credible regions of two quantities, from their draws.
+
+The density is a smoothed histogram. Smoothing would widen the thin, curved ridge that one datum leaves many times over,
+so a ridge is first straightened: one quantity is replaced by its distance from a curve through the draws. That is a
+shear, which keeps areas and so densities.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+
+MASSES = (0.95, 0.68)
+_BINS = 64
+_ALONG_RIDGE = 400
+"""Points on which a region is drawn along a ridge, enough to follow its bends."""
+_KNOTS = 24
+_THIN = 0.25
+"""The draws form a ridge if their scatter about the curve is less than this share of their whole spread."""
+
+
+class Regions(NamedTuple):
+    """A density on a mesh, and the levels above which it holds each of `MASSES`, as `contour` takes them."""
+
+    x: NDArray
+    y: NDArray
+    density: NDArray
+    levels: NDArray
+
+
+def smoothed(counts: NDArray, draws: int) -> NDArray:
+    """A histogram of that many draws, in any number of dimensions, smoothed by Scott's rule.
+
+    In place of the sd stands half the length of the fullest bins that hold 68%, which separate peaks do not inflate.
+    """
+    widths = []
+    for axis in range(counts.ndim):
+        marginal = np.moveaxis(counts, axis, 0).reshape(counts.shape[axis], -1).sum(axis=1)
+        held = np.cumsum(np.sort(marginal)[::-1])
+        spread = (np.searchsorted(held, 0.68 * held[-1]) + 1) / 2
+        widths.append(spread * draws ** (-1 / (counts.ndim + 4)))
+    # Reflection keeps the density up where the draws end at a prior's bound.
+    return gaussian_filter(counts.astype(float), widths, mode="reflect")
+
+
+def regions(x: NDArray, y: NDArray) -> Regions:
+    """The regions of highest density of the draws (x, y)."""
+    y_on_x, x_on_y = _Curve.through(x, y), _Curve.through(y, x)
+    if x_on_y.scatter < y_on_x.scatter:
+        mesh = _sheared_regions(y, x, x_on_y)
+        return mesh._replace(x=mesh.y, y=mesh.x)
+    return _sheared_regions(x, y, y_on_x)
+
+
+class _Curve(NamedTuple):
+    """A polygon that gives y from x."""
+
+    x: NDArray
+    y: NDArray
+    scatter: float
+    """The sd of the draws about it, over their whole sd."""
+
+    @classmethod
+    def through(cls, x: NDArray, y: NDArray) -> "_Curve":
+        """By least squares, or a level line if the draws form no ridge."""
+        knots = np.unique(np.quantile(x, np.linspace(0, 1, _KNOTS)))
+        hats = np.stack([np.interp(x, knots, row) for row in np.eye(len(knots))], axis=1)
+        heights = np.linalg.lstsq(hats, y)[0]
+        scatter = float(np.std(y - hats @ heights) / np.std(y))
+        return cls(knots, heights, scatter) if scatter < _THIN else cls(knots, np.zeros_like(knots), 1.0)
+
+    def __call__(self, x: NDArray) -> NDArray:
+        return np.interp(x, self.x, self.y)
+
+
+def _sheared_regions(x: NDArray, y: NDArray, curve: _Curve) -> Regions:
+    offset = y - curve(x)
+    ranges = [np.quantile(each, [0.0005, 0.9995]) for each in (x, offset)]
+    counts, x_edges, offset_edges = np.histogram2d(x, offset, _BINS, ranges)
+    density = smoothed(counts, len(x))
+
+    # The levels count the draws themselves, so that smoothing does not enlarge the regions.
+    densest_first = np.argsort(density, axis=None)[::-1]
+    enclosed = np.cumsum(counts.ravel()[densest_first]) / len(x)
+    levels = density.ravel()[densest_first[np.searchsorted(enclosed, MASSES)]]
+
+    along = np.linspace(x_edges[0], x_edges[-1], _ALONG_RIDGE)
+    across = np.linspace(offset_edges[0], offset_edges[-1], _BINS)
+    centres = (x_edges[1:] + x_edges[:-1]) / 2
+    fine = np.stack([np.interp(along, centres, column) for column in density.T], axis=1)
+    return Regions(np.broadcast_to(along[:, None], fine.shape), curve(along)[:, None] + across, fine, levels)
