@@ -151,6 +151,8 @@ class Comparison(Printable):
         first = next(iter(self.runs.values()))
         notes = [f"{method}: {posterior.meaning()}." for method, posterior in first.methods.items()]
         notes.append(f"ln B is against {self.reference}. {BAYES_FACTOR_CAVEAT}")
+        if any(factor["wider_prior"] is None for factor in self.bayes_factors().values()):
+            notes.append("The wider prior is tried only for freeze-in without a parent, with every coupling free.")
         if len(self.bayes_factors()) < len(self.runs):
             notes.append("Runs that were fitted to other data have no Bayes factor.")
         return notes + [
@@ -185,7 +187,7 @@ def _moment_cells(posterior: Posterior, name: str, log10: bool) -> list[str]:
 def _factor_cells(factor: dict[str, Any] | None) -> list[str]:
     if factor is None:
         return ["other data", ""]
-    wider = "" if factor["wider_prior"] is None else f"{factor['wider_prior']:+.2f}"
+    wider = "n/a" if factor["wider_prior"] is None else f"{factor['wider_prior']:+.2f}"
     return [f"{factor['log_bayes_factor']:+.3f} +- {factor['error']:.3f}", wider] if factor["error"] else ["0", "0"]
 
 

@@ -128,6 +128,9 @@ def _unknown_setting(document: Document, name: str, key: str) -> InputError:
     known = [*_places(document, SECTIONS), *Data.model_fields, *Inference.model_fields]
     if key in known or _data_path(key):
         return InputError(f"{key} is not a key of [{name.partition('.')[0]}]; set it as plain {key}.")
+    for section, prefix, table in parts(document):
+        if hint := component_class(section, table).instead_of(key.removeprefix(prefix), table):
+            return InputError(hint)
     return unknown("parameter", key, known)
 
 
@@ -191,8 +194,11 @@ def _named(tables: list[dict[str, Any]], section: str) -> list[dict[str, Any]]:
         raise InputError(
             f"each [[{section}]] table needs a name that starts with a letter and has no dot, slash or quote."
         )
-    if len(set(names)) < len(names) or set(names) & {*_TABLE_NAMES, *Data.model_fields}:
-        raise InputError(f"each [[{section}]] table needs a name of its own, which is not a table's.")
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"two [[{section}]] tables are called {name!r}; give each a name of its own.")
+        if name in {*_TABLE_NAMES, *Data.model_fields}:
+            raise InputError(f"{name!r} means something else in a card; give that [[{section}]] a name of its own.")
     return tables
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -102,7 +102,8 @@ def _component(
     instance = entries.pop("object") if isinstance(entries.get("object"), cls) else None
     for key in entries:
         if key not in public:
-            raise unknown("key", key, [*public, *own], where)
+            hint = cls.instead_of(key, table)
+            raise InputError(hint) if hint else unknown("key", key, [*public, *own], where)
 
     _draw_anew(cls, entries)
     columns = entries.pop("eos_columns", None)
@@ -124,11 +125,19 @@ def _component(
         instance = _from_file_or_function(cls, entries, where)
     if instance is not None:
         return dataclasses.replace(instance, **dict.fromkeys(cls.alternatives) | entries)
-    for key, field in fields.items():
-        if key not in entries and field.default is field.default_factory is dataclasses.MISSING:
-            options = ", ".join(map(repr, field.metadata.get("options", ())))
-            raise InputError(f"{where} needs {key}{options and f': one of {options}'}.")
+    _require_keys(fields.values(), entries, where)
     return cls(**entries)
+
+
+def _require_keys(fields: Iterable[dataclasses.Field], entries: Mapping[str, Any], where: str) -> None:
+    """Name all the missing keys at once, each with its options if it has any."""
+    missing = []
+    for field in fields:
+        if field.name not in entries and field.default is field.default_factory is dataclasses.MISSING:
+            options = ", ".join(map(repr, field.metadata.get("options", ())))
+            missing.append(f"{field.name}: one of {options}" if options else field.name)
+    if missing:
+        raise InputError(f"{where} needs {' and '.join(missing)}.")
 
 
 def _draw_anew(cls: type[Component], entries: dict[str, Any]) -> None:

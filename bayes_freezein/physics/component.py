@@ -128,6 +128,11 @@ class Component(eqx.Module):
         """The parameters for which this one is the default. A prior on it is drawn anew for each of them."""
         return []
 
+    @classmethod
+    def instead_of(cls, key: str, keys: Mapping[str, Any]) -> str | None:
+        """For a key that this kind lacks and a user might well try: what to tell them."""
+        return None
+
     @property
     def own_parameters(self) -> dict[str, Parameter]:
         """The parameters of this instance."""

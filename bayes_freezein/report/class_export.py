@@ -6,7 +6,9 @@ off, and chooses the momenta itself. The conventions are those of background.c a
 """
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -43,8 +45,15 @@ ALL_DARK_MATTER_WITHIN = 0.003
 _log = logging.getLogger(__name__)
 
 
-def export_class(path: PathLike, q: ArrayLike, f: ArrayLike, T_ref: float, mass: float, dof: float) -> str:
-    """Write f(q) to `path`, and return the lines for CLASS's input file. `T_ref` and `mass` are in GeV.
+class NonColdSpecies(NamedTuple):
+    """What CLASS's input file says of one species, and the density that CLASS will find for it."""
+
+    entries: dict[str, object]
+    omega_h2: float
+
+
+def write_table(path: PathLike, q: ArrayLike, f: ArrayLike, T_ref: float, mass: float, dof: float) -> NonColdSpecies:
+    """Write one species' f(q) to `path`. `T_ref` and `mass` are in GeV.
 
     CLASS reads two bare columns, q and f0, and takes n = deg_ncdm 4 pi T^3 int q^2 f0 dq, with
     T = T_ncdm T_cmb. So f0 is f/(2 pi)^3, and the density follows from the file and the mass.
@@ -65,20 +74,30 @@ def export_class(path: PathLike, q: ArrayLike, f: ArrayLike, T_ref: float, mass:
     q, f = _with_cutoff(q, f)
 
     write_text(path, "".join(f"{x:.15e} {y:.10e}\n" for x, y in zip(q, f / (2 * np.pi) ** 3, strict=True)))
-    parameters = {
-        "T_cmb": CMB_TEMPERATURE_KELVIN,
-        "omega_cdm": f"{_cold_remainder(omega_h2):.6g}",
-        "N_ncdm": 1,
+    entries = {
         "use_ncdm_psd_files": 1,
         "ncdm_psd_filenames": Path(path),
         "m_ncdm": f"{1e9 * mass:.10g}",
         "T_ncdm": f"{geometric_mean_q * T_ref / CMB_TEMPERATURE:.10g}",
         "deg_ncdm": f"{dof:g}",
-        "ncdm_fluid_approximation": NO_FLUID_APPROXIMATION,
         "ncdm_quadrature_strategy": TRAPEZOID_TO_INFINITY,
         "ncdm_N_momentum_bins": bins,
     }
-    return "".join(f"{name} = {value}\n" for name, value in parameters.items())
+    return NonColdSpecies(entries, omega_h2)
+
+
+def parameter_lines(species: Mapping[str, NonColdSpecies]) -> str:
+    """The lines for CLASS's input file, for species by name. Cold dark matter makes up the observed amount."""
+    listed = list(species.values())
+    parameters = {
+        "T_cmb": CMB_TEMPERATURE_KELVIN,
+        "omega_cdm": f"{_cold_remainder(sum(each.omega_h2 for each in listed)):.6g}",
+        "N_ncdm": len(listed),
+        "ncdm_fluid_approximation": NO_FLUID_APPROXIMATION,
+    }
+    parameters |= {key: ",".join(str(each.entries[key]) for each in listed) for key in listed[0].entries}
+    header = f"# The non-cold species are {', '.join(species)}.\n" if len(listed) > 1 else ""
+    return header + "".join(f"{name} = {value}\n" for name, value in parameters.items())
 
 
 def _usable_rows(q: NDArray, f: NDArray) -> tuple[NDArray, NDArray]:
@@ -162,5 +181,5 @@ def _cold_remainder(omega_h2: float) -> float:
         consequence = f"The lines for CLASS add cold dark matter, omega_cdm = {remainder:.4g}"
     else:
         consequence = "CLASS will compute a universe with too much dark matter"
-    _log.warning(f"warning: this species has omega_h2 = {omega_h2:.4g}, not {DARK_MATTER_OMEGA_H2}. {consequence}.")
+    _log.warning(f"warning: the export holds omega_h2 = {omega_h2:.4g}, not {DARK_MATTER_OMEGA_H2}. {consequence}.")
     return max(remainder, 0.0)

@@ -120,7 +120,11 @@ def _section(label: str, run: Run, parameters: Sequence[str]) -> dict[str, Any]:
         )
     pictures += [
         _picture(plot_pair(run, parameters=parameters), "Pairs", _REGIONS),
-        _picture(plots.plot_yield_band(run), "The yield", "How the density builds up as the universe cools."),
+        _picture(
+            plots.plot_yield_band(run),
+            "The yield",
+            "At each T, over the draws that were ever that hot.",
+        ),
     ]
     if shares:
         pictures.append(
@@ -170,7 +174,7 @@ def _estimate(posterior: Posterior, name: str) -> tuple[str, str]:
         return "<", f"{high} (95%)"
     if estimate.limit == "lower":
         return ">", f"{low} (95%)"
-    return "=", f"{median:.3g} (95%: {low} to {high})" if is_rough else f"{rounded(mean, sd)} ± {sd:.3g}"
+    return "=", f"{median:.3g} (median; 95%: {low} to {high})" if is_rough else f"{rounded(mean, sd)} ± {sd:.3g}"
 
 
 def _verdict(run: Run) -> tuple[str, str]:

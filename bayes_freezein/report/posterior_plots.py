@@ -123,7 +123,7 @@ def plot_yield_band(run: Run, method: str | None = None) -> Figure:
 
 def _draw_species(axes: Axes, x: NDArray, bands: xr.Dataset) -> None:
     logs = bands["log_yield"].values / np.log(10)
-    for index, (name, colour) in enumerate(zip(bands["species"].values, cycle(COLOURS), strict=False)):
+    for index, (name, colour) in enumerate(zip(bands["species"].values, cycle(COLOURS[3:]), strict=False)):
         low, median, high = logs[..., index]
         axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0)
         axes.plot(x, median, color=colour, label=literal(str(name)))

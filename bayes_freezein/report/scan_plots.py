@@ -97,8 +97,9 @@ def _map(
     )
     mesh = axes.pcolormesh(x, y, height.T, shading="nearest", rasterized=True, **colours)  # type: ignore[arg-type]
     axes.figure.colorbar(mesh, label=title)
-    if level is not None and low < level < high:
-        axes.contour(x, y, height.T, [level], colors="black", linestyles="solid")
+    if level is not None and np.any(between < level) and np.any(between > level):
+        # It ends at a cell with a failed corner, where the colours are only the nearest point's.
+        axes.contour(x, y, between.T, [level], colors="black", linestyles="solid")
     for mask, style in zip(masks.values(), _styles(masks), strict=True):
         region = axes.contourf(x, y, mask.T, [0.5, 1.5], colors=style["facecolor"], hatches=[style["hatch"]])
         region.set(edgecolor=GREY, linewidth=0.6)

@@ -81,22 +81,22 @@ def _yield_curves(model: Model, values: Values, points: Points) -> list[Curve]:
 
 
 def yield_band(model: Model, values: Values) -> Band:
-    """The `QUANTILES` over some points."""
+    """At each temperature, the `QUANTILES` over those of the points whose plasma is ever that hot."""
     points = quick_points(model, values)
     curves = [curve.cooling() for curve in compress(_yield_curves(model, values, points), ~points.failed)]
     first, settled = np.array([curve.z[list(curve.interesting(model.wiring.stable))] for curve in curves]).T
     z = np.linspace(np.quantile(first, 0.1), np.quantile(settled + (settled - first) / 4, 0.9), 200)
 
-    def band(columns: list[NDArray], before: float | None) -> NDArray:
-        rows = [np.interp(z, curve.z, column, left=before) for curve, column in zip(curves, columns, strict=True)]
-        return np.quantile(rows, QUANTILES, axis=0)
+    def band(columns: list[NDArray]) -> NDArray:
+        rows = [np.interp(z, curve.z, column, left=np.nan) for curve, column in zip(curves, columns, strict=True)]
+        return np.nanquantile(rows, QUANTILES, axis=0)
 
-    species = [band([curve.log_yields[:, each] for curve in curves], -1e3) for each in model.wiring.species]
+    species = [band([curve.log_yields[:, each] for curve in curves]) for each in model.wiring.species]
     return Band(
         z,
-        band([curve.log_omega_h2 for curve in curves], -1e3),
+        band([curve.log_omega_h2 for curve in curves]),
         np.stack(species, axis=-1),
-        band([curve.log_hubble_ratio for curve in curves], None),
+        band([curve.log_hubble_ratio for curve in curves]),
     )
 
 

@@ -13,6 +13,7 @@ from bayes_freezein.formatting import from_log
 from bayes_freezein.io.files import PathLike, together
 from bayes_freezein.physics.constraints.built_in import in_order
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.wiring import DARK_MATTER
 from bayes_freezein.solvers.inverse import RootProblem
 from bayes_freezein.solvers.points import Ladder, quick_points
 from bayes_freezein.verbs import options
@@ -46,12 +47,13 @@ def relic(
     card = options.card_or_paper(card, set)
     card.require_fixed("relic")
     job = _Job(card, solver, network, tolerance, seed, preset)
-    held_spectrum = nullcontext() if spectrum is None else hold_class_files(spectrum, overwrite)
+    species = len(card.model.wiring.stable)
+    held_spectrum = nullcontext() if spectrum is None else hold_class_files(spectrum, overwrite, species)
     with options.hold_figure(plot, overwrite) as figure_file, held_spectrum as class_files:
         result = _forward(job)
         with together():
             if class_files:
-                result.spectrum().write(*class_files)
+                class_files.write(result.spectra())
             if figure_file:
                 options.save_figure(result.plot(), figure_file)
     return result
@@ -188,6 +190,7 @@ class _Job:
         if point.log_omega_h2[0] > 700:
             raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")
         quantities = {name: float(column[0]) for name, column in point.quantities.items() if not np.isnan(column[0])}
+        warmth_keys = {DARK_MATTER: "wdm_mass_keV"} | {name: f"{name}.wdm_mass_keV" for name in sorted(model.species)}
         return Relic(
             log_omega_h2=float(point.log_omega_h2[0]),
             log_yields=dict(zip(model.wiring.names, point.log_yields[0].tolist(), strict=True)),
@@ -196,7 +199,7 @@ class _Job:
             flags=in_order(flag for flag, raised in point.flags.items() if raised[0]),
             delta_N_eff=quantities["delta_N_eff"],
             dilution=quantities["dilution"],
-            wdm_mass_keV=quantities.get("wdm_mass_keV"),
+            wdm_masses_keV={name: quantities[key] for name, key in warmth_keys.items() if key in quantities},
             rms_velocity=quantities.get("rms_velocity"),
             T_max=float(point.results["T_max"][0]) if "T_max" in point.results else None,
             model=model,

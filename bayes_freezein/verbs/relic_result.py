@@ -11,6 +11,7 @@ from bayes_freezein.cards import Card
 from bayes_freezein.errors import NoResultError, unknown
 from bayes_freezein.formatting import Printable, aligned, from_log
 from bayes_freezein.physics.constraints.built_in import meanings
+from bayes_freezein.physics.constraints.lyman_alpha import COLD_MASS
 from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.wiring import DARK_MATTER
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _SHIFT_TOLERANCE = 1e-3
 """For `eos_shift` with a decaying field, where a table's kinks would need more programs. It shows three decimals."""
 _PRINTED = ["omega_h2", "log_omega_h2", "log_yield", "error", "solver", "parameters", "eos_shift", "dilution"]
-_PRINTED += ["delta_N_eff", "wdm_mass_keV", "rms_velocity", "T_max", "species"]
+_PRINTED += ["delta_N_eff", "wdm_mass_keV", "wdm_masses_keV", "rms_velocity", "T_max", "species"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +47,8 @@ class Relic(Printable):
     flags: tuple[str, ...]
     delta_N_eff: float
     dilution: float
-    wdm_mass_keV: float | None
+    wdm_masses_keV: dict[str, float]
+    """For each stable species that has a spectrum, the mass of the thermal relic that is as warm."""
     rms_velocity: float | None
     """Today, in units of c. Like `wdm_mass_keV`, None where the model defines no spectrum."""
     T_max: float | None
@@ -72,6 +74,11 @@ class Relic(Printable):
     def yield_(self) -> float:
         """The dark matter's n/s today."""
         return math.exp(self.log_yield)
+
+    @property
+    def wdm_mass_keV(self) -> float | None:
+        """The dark matter's entry in `wdm_masses_keV`."""
+        return self.wdm_masses_keV.get(DARK_MATTER)
 
     @property
     def species(self) -> dict[str, dict[str, float]]:
@@ -128,6 +135,13 @@ class Relic(Printable):
         """A stable species' momentum distribution today, at the given q or on a grid that covers it."""
         return Spectrum.of(self.model, list(self.log_yields.values()), self._index(species), q)
 
+    def spectra(self) -> dict[str, Spectrum]:
+        """Those of all the stable species. One that has none is left out if it is heavy, and so cold."""
+        wiring, particles = self.model.wiring, self.model.particles
+        is_light = {wiring.names[each]: particles[each].mass < COLD_MASS for each in wiring.stable}
+        names = [name for name, light in is_light.items() if light or name in self.wdm_masses_keV]
+        return {name: self.spectrum(species=name) for name in names or [DARK_MATTER]}
+
     def _index(self, species: str) -> int:
         if species not in self.log_yields:
             raise unknown("species", species, self.log_yields)
@@ -153,8 +167,9 @@ class Relic(Printable):
             rows.append(("T_max", f"{self.T_max:.6g} GeV"))
         if self.dilution != 1:
             rows.append(("dilution", f"{self.dilution:.6g}"))
-        if self.wdm_mass_keV is not None:
-            rows.append(("warmth", f"that of a {self.wdm_mass_keV:.4g} keV thermal relic"))
+        for name, mass in self.wdm_masses_keV.items():
+            whose = f"for {name}, " if len(self.model.wiring.stable) > 1 else ""
+            rows.append(("warmth", f"{whose}that of a {mass:.4g} keV thermal relic"))
         rows += [("flag", f"{flag}: {meanings(self.card.data.constraints)[flag]}") for flag in self.flags]
         return aligned(rows)
 

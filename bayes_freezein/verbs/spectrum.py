@@ -1,11 +1,11 @@
 """A relic's momentum distribution today."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
@@ -39,11 +39,12 @@ class Spectrum:
     @classmethod
     def of(cls, model: Model, log_yields: Sequence[float], species: int, q: ArrayLike | None) -> Self:
         """A species' shape without back-reaction, rescaled to its solved yield."""
+        name = model.wiring.names[species]
         if species in model.wiring.unstable:
-            raise InputError(f"{model.wiring.names[species]} has decayed, so it has no spectrum today.")
+            raise InputError(f"{name} has decayed, so it has no spectrum today.")
         history, thermalised = _sample(model, np.array(log_yields), species)
         if thermalised:
-            raise NoResultError("this species thermalises, so freeze-in does not define its spectrum.")
+            raise NoResultError(f"{name} thermalises, so freeze-in does not define its spectrum.")
         if q is None:
             q = spectra.momentum_grid(model, history, species=species)
         q = np.atleast_1d(np.asarray(q, dtype=float))
@@ -56,14 +57,25 @@ class Spectrum:
     def to_class(self, path: PathLike, overwrite: bool = False) -> Path:
         """Write CLASS's phase-space file, and beside it the parameter lines, whose path is returned."""
         with hold_class_files(path, overwrite) as files, together():
-            self.write(*files)
+            files.write({"": self})
         return Path(path).with_suffix(".ini")
 
-    def write(self, table: Path, parameters: Path) -> None:
-        """Write the two files that `hold_class_files` yields."""
-        from bayes_freezein.report.class_export import export_class  # SciPy's splines take half a second to load
 
-        write_text(parameters, export_class(table, self.q, self.f, self.T_ref, self.mass, self.dof))
+class ClassFiles(NamedTuple):
+    """The held files of an export to CLASS."""
+
+    tables: list[Path]
+    parameters: Path
+
+    def write(self, by_name: Mapping[str, Spectrum]) -> None:
+        """A phase-space table for each species, given by name, and the parameter lines for them all."""
+        from bayes_freezein.report import class_export  # SciPy's splines take half a second to load
+
+        species = {
+            name: class_export.write_table(table, each.q, each.f, each.T_ref, each.mass, each.dof)
+            for table, (name, each) in zip(self.tables, by_name.items(), strict=False)
+        }
+        write_text(self.parameters, class_export.parameter_lines(species))
 
 
 @partial(jax.jit, static_argnames="species")
@@ -75,9 +87,13 @@ def _sample(model: Model, log_yields: Array, species: int) -> tuple[History, Arr
 
 
 @contextmanager
-def hold_class_files(path: PathLike, overwrite: bool) -> Iterator[tuple[Path, Path]]:
-    """Hold the phase-space file and its .ini, and yield their paths."""
-    if Path(path).suffix == ".ini":
+def hold_class_files(path: PathLike, overwrite: bool, species: int = 1) -> Iterator[ClassFiles]:
+    """Hold the phase-space files of that many species, which are f.dat, f_2.dat and so on, and f.ini."""
+    first = Path(path)
+    if first.suffix == ".ini":
         raise InputError(f"{path} is the name for the parameter lines; give the spectrum another, such as .dat.")
-    with hold_file(path, overwrite) as table, hold_file(Path(path).with_suffix(".ini"), overwrite) as parameters:
-        yield table, parameters
+    with ExitStack() as stack:
+        tables = [stack.enter_context(hold_file(path, overwrite))]
+        for number in range(2, species + 1):
+            tables.append(stack.enter_context(hold_file(first.with_stem(f"{first.stem}_{number}"), overwrite)))
+        yield ClassFiles(tables, stack.enter_context(hold_file(first.with_suffix(".ini"), overwrite)))

@@ -85,7 +85,7 @@ def test_every_output_gives_one_interval_and_a_scales_is_in_the_logarithm(tmp_pa
 
     run.save(tmp_path)
     page, table, latex = bf.report(tmp_path).read_text(), str(run), bf.report.to_latex(run)
-    assert "width = <b>1e-20 (95%: 1.1e-22 to 9.1" in page and "mass &gt; <b>1.1e-05 (95%)" in page
+    assert "width = <b>1e-20 (median; 95%: 1.1e-22 to 9.1" in page and "mass &gt; <b>1.1e-05 (95%)" in page
     assert "log10(width)" in table and "[-21.960, -18.040]" in table and "> -4.960" in table
     assert r"$\log_{10}$ width & $-20.000$ & $1$ & $[-21.960, -18.040]$" in latex and "$> -4.960$" in latex
 

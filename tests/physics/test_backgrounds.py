@@ -148,6 +148,9 @@ def test_the_posterior_of_an_inflatons_branching_has_T_max(tmp_path):
     made = 2.74385e8 * 0.7044794 * posterior["T_end"] * posterior["branching"] / 1e9
     assert (made.mean(), made.std()) == (approx(0.12, rel=2e-3), approx(0.001, rel=0.1))
     assert bf.report(tmp_path).exists()
+    band = posterior.group("yield_band")
+    standard_H = 1.66 * np.sqrt(104) * np.exp(-2 * band["z"]) / 1.22091e19
+    assert 1e6 < (standard_H * np.exp(band["log_hubble_ratio"])).max() < 1e8  # H only ever falls from H_start
 
 
 def test_piecewise_slopes_against_scipy_and_against_the_power_law():
@@ -186,13 +189,14 @@ def test_the_pulled_plasma_has_the_published_errors_and_a_rising_entropy():
     [
         (reheating(FIELD, T_end=1e14), "T_end is above what the field can reach"),
         (reheating(FIELD, width_power=0.5), "never gives way to the radiation"),
-        (reheating(FIELD, T_reheat=1e9), "unknown key 'T_reheat'"),
+        (reheating(FIELD, T_reheat=1e9), "no T_reheat: the field decays at T_end"),
         (reheating(FIELD, mass=6e8), "closed: field_mass must exceed"),
         (reheating(FIELD | {"branching": 2.5}), "branching must be at most 2"),
         (reheating({"kind": "paper", "C": -11.0}), "takes no eos, T_reheat, decaying field"),
         (decay() | {"production": FIELD}, "field_decay needs a cosmology with a field"),
+        (decay({"kind": "early_matter"}), "needs T_end and density_ratio and T_reheat"),
         (decay(PIECEWISE), "needs gamma_1, or gamma"),
-        (decay(PIECEWISE | {"gamma": 0.0, "gamma_4": 1.0}), "unknown key 'gamma_4'"),
+        (decay(PIECEWISE | {"gamma": 0.0, "gamma_4": 1.0}), "gamma_1 to gamma_3; raise segments"),
         (decay(PIECEWISE | {"gamma": 0.0, "segments": 2.5}), "segments must be a whole number from 1 to 64"),
         (decay({"kind": "piecewise", "T_low": 1.0, "T_high": 9.0, "gamma": uniform(0, 1)}), "segments"),
         (decay({"eos": "borsanyi", "eos_pull": 1.0}), "goes with no other eos"),
@@ -202,3 +206,13 @@ def test_the_pulled_plasma_has_the_published_errors_and_a_rising_entropy():
 def test_a_bad_card_names_its_fault(card, cause):
     with pytest.raises(bf.InputError, match=cause):
         bf.relic(card)
+
+
+def test_set_names_what_to_use_instead():
+    with pytest.raises(bf.InputError, match="decays at T_end"):
+        bf.load_card(reheating(FIELD), {"T_reheat": 1e9})
+
+
+def test_a_branching_that_starves_the_plasma_is_flagged():
+    raised = bf.relic_points(reheating(FIELD), {"branching": [0.019, 0.021]}).flags["field_energy"]
+    assert list(raised) == [False, True]

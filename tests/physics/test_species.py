@@ -139,6 +139,17 @@ def test_a_scan_has_a_column_for_each_component_and_one_of_them_may_freeze_out()
     assert (table["X.omega_h2"] + table["dark_matter.omega_h2"]).to_numpy() == approx(table["omega_h2"].to_numpy())
 
 
+@pytest.mark.slow
+def test_a_warm_species_is_flagged_beside_one_that_has_no_spectrum():
+    warm = {"kind": "decay", "makes": "warm", "parent_mass": 1e3, "width": 1e-14, "statistics": "bose"}
+    cold = {"kind": "rate", "function": lambda T: 1e-30 * T**2 * jax.numpy.exp(-200 / T)}
+    card = {"dark_matter": {"mass": 100.0}, "species": {"warm": {"mass": 7e-6}}, "production": {"a": cold, "b": warm}}
+    result = bf.relic(card)
+    alone = bf.relic({"dark_matter": {"mass": 7e-6}, "production": warm | {"makes": "dark_matter"}})
+    assert "lyman_alpha" in result.flags and result.wdm_mass_keV is None
+    assert result.wdm_masses_keV == approx({"warm": alone.wdm_mass_keV}, rel=1e-4)
+
+
 def test_a_late_decay_has_the_spectrum_of_a_decay_at_rest():
     """With q = (m_B/2) sqrt(2 H t)/T, the decay law gives a share 2 x exp(-x) per unit ln q, where x = q^2/<q^2>."""
     g, width = 100.0, 1e-23

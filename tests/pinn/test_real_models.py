@@ -72,7 +72,11 @@ def test_freeze_out_is_refused():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("cosmology", "ranges"),
-    [(bf.Standard(), {"width": (1e-22, 1e-19), "parent_mass": (30.0, 1e3)}), (EARLY_MATTER, {"T_end": (1.0, 3.0)})],
+    [
+        (bf.Standard(), {"width": (1e-22, 1e-19), "parent_mass": (30.0, 1e3)}),
+        (EARLY_MATTER, {"T_end": (1.0, 3.0)}),
+        (bf.Piecewise(1.0, 1e3, 3, gamma=0.5, gamma_2=1.0, T_reheat=1e4), {"gamma_2": (0.1, 2.0)}),
+    ],
 )
 def test_a_parametric_network_on_a_real_model(cosmology, ranges, tmp_path):
     model, rng = bf.Model(bf.DarkMatter(1.0), DECAY, cosmology), np.random.default_rng(0)

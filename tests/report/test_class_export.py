@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 
 import bayes_freezein as bf
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.report.class_export import export_class
+from bayes_freezein.report.class_export import parameter_lines, write_table
 
 GEV = 1e9 * constants.eV
 T_REF, MASS, DOF, AMPLITUDE = 7.8e-14, 2e-5, 2.0, 4e-3
@@ -26,7 +26,7 @@ def parsed(lines):
 
 
 def exported(folder, q=Q, f=F, T_ref=T_REF, mass=MASS):
-    return parsed(export_class(folder / "f.dat", q, f, T_ref, mass, DOF))
+    return parsed(parameter_lines({"": write_table(folder / "f.dat", q, f, T_ref, mass, DOF)}))
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_a_spectrum_that_class_would_misread_is_refused(tmp_path, case):
 
 def test_a_name_that_class_would_split_is_refused(tmp_path):
     with pytest.raises(InputError, match="comma"):
-        export_class(tmp_path / "a,b.dat", Q, F, T_REF, MASS, DOF)
+        write_table(tmp_path / "a,b.dat", Q, F, T_REF, MASS, DOF)
 
 
 WAVENUMBERS = [1, 10, 30, 50, 80, 100]
@@ -169,3 +169,32 @@ def test_a_fermi_dirac_spectrum_gives_the_power_of_class_own_thermal_relic(tmp_p
 )
 def test_a_heavy_or_rare_species_gives_the_power_of_cold_dark_matter(tmp_path, cold_power, card):
     assert power(decay_keys(tmp_path, **card)) == approx(cold_power, rel=3e-4)
+
+
+def two_components(cold_channel):
+    warm = {"kind": "decay", "makes": "warm", "parent_mass": 1000.0, "width": 2.8e-15, "statistics": "bose"}
+    return {
+        "dark_matter": {"mass": 100.0},
+        "species": {"warm": {"mass": 2e-5}},
+        "production": {"a": cold_channel, "b": warm},
+        "cosmology": {"kind": "standard", "T_reheat": 1e5},
+    }
+
+
+FROZEN_IN = {"kind": "decay", "parent_mass": 1000.0, "width": 4e-22, "statistics": "bose"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cold_channel", "masses"),
+    [(FROZEN_IN, "1e+11,20000"), ({"kind": "constant_sigma_v", "sigma_v": 1e-8}, "20000")],
+    ids=["frozen_in", "frozen_out"],
+)
+def test_a_warm_second_species_stays_warm_in_the_export(tmp_path, cold_power, cold_channel, masses):
+    result = bf.relic(two_components(cold_channel), spectrum=tmp_path / "f.dat")
+    keys = parsed((tmp_path / "f.ini").read_text().removeprefix("# The non-cold species are dark_matter, warm.\n"))
+    assert keys["m_ncdm"] == masses
+    assert f"for warm, that of a {result.wdm_masses_keV['warm']:.4g} keV" in str(result)
+    alone = decay_keys(tmp_path / "alone", 2e-5, 2.8e-15, result.species["warm"]["omega_h2"], T_reheat=1e5)
+    assert power(keys) == approx(power(alone), rel=1e-3)
+    assert power(alone)[-1] < 0.9 * cold_power[-1]

@@ -16,6 +16,7 @@ from examples import constant_sigma_v, decay, paper, paper_log_omega_h2, write
 
 import bayes_freezein as bf
 from bayes_freezein.io.job import Job
+from bayes_freezein.report.scan_plots import plot_scan
 from bayes_freezein.verbs.cluster import run_tasks
 
 
@@ -200,4 +201,15 @@ def test_a_maps_contour_lies_on_the_solution_between_the_points_of_a_coarse_loga
     (contour,) = figure.axes[0].collections[1].get_paths()
     mass, sigma_v = contour.vertices.T
     assert np.ptp(np.log10(mass)) > 1
+    assert bf.paper_omega_h2(mass, sigma_v) == approx(np.full(len(mass), 0.12), rel=0.01)
+
+
+def test_a_maps_contour_ends_where_the_points_fail():
+    card = paper() | {"production": {"kind": "paper", "sigma_v": np.geomspace(1e-31, 1e-23, 5)}}
+    card = bf.load_card(card, {"mass": np.geomspace(1, 1e4, 3)})
+    table = bf.scan(card).table()
+    table.loc[table["mass"] > 1e3, ["log_omega_h2", "reason"]] = [np.nan, "failed"]
+    (contour,) = plot_scan(table, card, None).axes[0].collections[1].get_paths()
+    mass, sigma_v = contour.vertices.T
+    assert mass.max() == approx(100, rel=0.05)
     assert bf.paper_omega_h2(mass, sigma_v) == approx(np.full(len(mass), 0.12), rel=0.01)

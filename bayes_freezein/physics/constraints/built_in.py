@@ -6,7 +6,7 @@ from bayes_freezein.physics.constraints.base import Constraint, Flag
 from bayes_freezein.physics.constraints.lyman_alpha import LymanAlpha
 from bayes_freezein.physics.constraints.nucleosynthesis import Nucleosynthesis
 from bayes_freezein.physics.constraints.parents import BoostedParent, LateDecays, ParentEnergy
-from bayes_freezein.physics.constraints.regime import EftCutoff, EosRange, Thermalised, UvSensitive
+from bayes_freezein.physics.constraints.regime import EftCutoff, EosRange, FieldEnergy, Thermalised, UvSensitive
 
 FLAGS: dict[str, Flag] = {
     "thermalised": Thermalised(),
@@ -18,6 +18,7 @@ FLAGS: dict[str, Flag] = {
     "late_decays": LateDecays(),
     "parent_energy": ParentEnergy(),
     "boosted_parent": BoostedParent(),
+    "field_energy": FieldEnergy(),
 }
 CONSTRAINTS: dict[str, Constraint] = {name: flag for name, flag in FLAGS.items() if isinstance(flag, Constraint)}
 """Those that a card's [data] can turn on, with their default limits."""

@@ -17,7 +17,7 @@ from bayes_freezein.physics.prediction import Prediction
 
 FERMI_DIRAC_RMS = np.sqrt(15 * 1.0369277551433699 / ZETA_3)  # rms p/T = sqrt(15 zeta(5)/zeta(3)) = 3.597
 COLD_MASS = 1e-3
-"""In GeV. A thermalised species that is heavier is cold, so its lack of a spectrum does not matter."""
+"""In GeV. A species without a spectrum, such as a thermalised one, counts as cold if it is heavier."""
 
 
 def wdm_mass_keV(velocity: Scalar) -> Array:
@@ -31,7 +31,7 @@ class LymanAlpha(Constraint):
 
     wdm_mass_keV: Scalar = positive(5.3)
 
-    meaning = "the dark matter is too warm for the Lyman-alpha forest"
+    meaning = "the dark matter, or a part of it, is too warm for the Lyman-alpha forest"
     needs = "a momentum spectrum, which this kind of production does not define"
     source = (
         "The rms velocity today is matched to a thermal warm relic's, and that relic's 95% mass limit of "
@@ -42,32 +42,36 @@ class LymanAlpha(Constraint):
     def ratio(self, prediction: Prediction) -> Array | None:
         """The limit shrinks in proportion to the species' share, as in arXiv:2504.06367."""
         ratios = []
-        for species, velocity in prediction.velocities.items():
-            if velocity is None:
-                return None
+        for species, velocity in _known_velocities(prediction).items():
             share = jnp.exp(jnp.minimum(prediction.log_density(species) - np.log(DARK_MATTER_OMEGA_H2), 0))
             ratios.append(share * self.wdm_mass_keV / wdm_mass_keV(velocity))
-        return jnp.stack(ratios)
+        return jnp.stack(ratios) if ratios else None
 
     def raised(self, prediction: Prediction) -> Array | None:
         """A thermalised species has lost the spectrum that it was born with, so it is not judged."""
-        ratio = self.ratio(prediction)
-        return None if ratio is None else jnp.any((ratio > 1) & ~_thermalised(prediction))
+        if (ratio := self.ratio(prediction)) is None:
+            return None
+        thermalised = jnp.stack([prediction.thermalised(species) for species in _known_velocities(prediction)])
+        return jnp.any((ratio > 1) & ~thermalised)
 
     def applies(self, prediction: Prediction) -> Requirement:
-        masses = jnp.array([prediction.model.particles[species].mass for species in prediction.velocities])
+        unjudged = jnp.asarray(False)
+        for species, velocity in prediction.velocities.items():
+            has_no_spectrum = prediction.thermalised(species) | (velocity is None)
+            unjudged |= has_no_spectrum & (prediction.model.particles[species].mass < COLD_MASS)
         return Requirement(
-            ~jnp.any(_thermalised(prediction) & (masses < COLD_MASS)),
-            "thermalises, so freeze-in gives lyman_alpha no spectrum to judge",
+            ~unjudged, "has a light species that thermalises or has no spectrum, which lyman_alpha cannot judge"
         )
 
     def quantities(self, prediction: Prediction) -> dict[str, Array]:
-        """Those of the dark matter. They are NaN if it has thermalised."""
-        if (velocity := prediction.velocities[0]) is None:
-            return {}
-        velocity = jnp.where(prediction.thermalised(0), jnp.nan, velocity)
-        return {"rms_velocity": velocity, "wdm_mass_keV": wdm_mass_keV(velocity)}
+        """Each stable species' own, after its name unless it is the dark matter. They are NaN if it has thermalised."""
+        quantities: dict[str, Array] = {}
+        for species, velocity in _known_velocities(prediction).items():
+            prefix = f"{prediction.history.wiring.names[species]}." if species else ""
+            velocity = jnp.where(prediction.thermalised(species), jnp.nan, velocity)
+            quantities |= {f"{prefix}rms_velocity": velocity, f"{prefix}wdm_mass_keV": wdm_mass_keV(velocity)}
+        return quantities
 
 
-def _thermalised(prediction: Prediction) -> Array:
-    return jnp.stack([prediction.thermalised(species) for species in prediction.velocities])
+def _known_velocities(prediction: Prediction) -> dict[int, Array]:
+    return {species: velocity for species, velocity in prediction.velocities.items() if velocity is not None}

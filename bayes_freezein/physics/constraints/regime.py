@@ -35,6 +35,16 @@ class UvSensitive(Flag):
         return raised
 
 
+class FieldEnergy(Flag):
+    """No species acts back on the background, so the plasma is given all of a decaying field's energy."""
+
+    meaning = "field_decay takes over 1% of the field's energy, which is still counted as heating the plasma"
+
+    def raised(self, prediction: Prediction) -> Array | None:
+        shares = [share for channel in prediction.model.channels if (share := channel.field_share()) is not None]
+        return jnp.array(shares).sum() > NOTABLE_SHARE if shares else None
+
+
 class EosRange(Flag):
     """Beyond a table its end values hold, which may be wrong."""
 

@@ -1,5 +1,6 @@
 """The paper's power law with a slope of its own in each of several ranges of temperature."""
 
+import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -54,6 +55,13 @@ class Piecewise(Cosmology):
     @classmethod
     def stands_for(cls, name: str, keys: Mapping[str, Any]) -> list[str]:
         return _slope_names(keys.get("segments")) if name == "gamma" else []
+
+    @classmethod
+    def instead_of(cls, key: str, keys: Mapping[str, Any]) -> str | None:
+        if not re.fullmatch(r"gamma_\d+", key):
+            return None
+        last = f"gamma_{keys.get('segments')}"
+        return f"there is no {key}: the slopes run from gamma_1 to {last}; raise segments for more."
 
     @property
     def given_parameters(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Reheating after inflation: the inflaton's decays fill an empty plasma, which first heats up and then cools."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -41,6 +42,11 @@ class Reheating(FieldCosmology):
     w: Scalar = real(0.0, kw_only=True, low=-1 / 3, high=3.0, label="w", typical=0.0)
     width_power: Scalar = real(0.0, kw_only=True, low=-1.0, high=2.0, label="k", typical=0.0)
 
+    @classmethod
+    def instead_of(cls, key: str, keys: Mapping[str, Any]) -> str | None:
+        message = "reheating has no T_reheat: the field decays at T_end, and T_max follows from that and H_start."
+        return message if key == "T_reheat" else None
+
     def background_equations(self, model: Model) -> "InflatonEra":
         log_H_end = model.log_standard_hubble(self.T_end)
         log_density_ratio = 2 * (jnp.log(self.H_start) - log_H_end)
@@ -65,7 +71,7 @@ class Reheating(FieldCosmology):
             Requirement(
                 model.log_standard_hubble(self.T_end) < jnp.log(self.H_start),
                 "T_end is above what the field can reach: a plasma at T_end holds more energy than H_start allows; "
-                "lower T_end or raise H_start.",
+                "lower T_end below about 8e8 sqrt(H_start), in GeV, or raise H_start.",
             ),
             Requirement(
                 self.tail_power() > SLOWEST_TAIL,

@@ -116,6 +116,10 @@ class Production(Component):
         """For a rate that takes a parent to stay in equilibrium: a rough ln Y that its freeze-out could add."""
         return None
 
+    def field_share(self) -> Scalar | None:
+        """For a channel that the cosmology's field supplies: the share of the field's energy that it takes."""
+        return None
+
     def varying(self, names: Collection[str], model: AnyModel) -> Self:
         """The channel to use when the named parameters of the model vary. It raises InputError if there is none."""
         return self

@@ -39,6 +39,9 @@ class FieldDecay(Production):
         assert now is not None
         return jnp.log(self.branching) + now.log_field_width + now.log_rho_field - jnp.log(self.field_mass)
 
+    def field_share(self) -> Scalar:
+        return self.branching / 2
+
     def varying(self, names: Collection[str], model: Model) -> Self:
         if not isinstance(model.cosmology, FieldCosmology):
             raise InputError('field_decay needs a cosmology with a field; use kind = "reheating" or "early_matter".')
