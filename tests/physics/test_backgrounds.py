@@ -48,7 +48,7 @@ def test_any_inflaton_matches_scipy(log_H_start, log_T_end, w, width_power):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width_power", [-0.4, -0.48, -0.7])
+@pytest.mark.parametrize("width_power", [-0.4, -0.48, -0.7, -0.78, -0.95])
 def test_a_field_that_vanishes_abruptly_meets_the_tolerance(width_power):
     for H_start in 0.01, 0.07, 1.0:
         card = reheating(FIELD, H_start=H_start, T_end=17.0, width_power=width_power)

@@ -42,8 +42,6 @@ LATE = 30.0
 """Decays that come after the plasma has cooled to this many T_end count as one heating."""
 _NEARLY_OVER = 30.0
 """An error counts less once under one part in this many of the field's effect is still to come."""
-_CUSP_MARGIN = 10.0
-"""Below k = -1/2 the decays end with an infinite slope, and two samples of a step can miss most of its error."""
 _LOG_GONE = -1e6
 """ln(rho_phi/rho_free) once a field whose width grows has decayed completely."""
 
@@ -133,8 +131,11 @@ class DecayingField(Background):
         spline = Spline.hermite(clocks, states, path.slope[:, 1:] / path.slope[:, :1], uniform=False)
         weight = self._still_to_come(clocks, states[:, 0])[:, None]
         errors = (weight * path.step_errors).sum(axis=0) + (weight * path.cubic_errors).max(axis=0)
-        margin = jnp.where(self.width_power < -0.5, _CUSP_MARGIN, 1.0)
-        return dataclasses.replace(self, track=Track(spline, margin * errors.max()))
+        return dataclasses.replace(self, track=Track(spline, errors.max() + self.cusp_error(states[:, 1])))
+
+    def cusp_error(self, log_tau_growth: Array) -> Scalar:
+        """The error from an abrupt end of the decays, given the second state at each step. Here there is none."""
+        return 0.0
 
     def _still_to_come(self, clocks: Array, log_entropy: Array) -> Array:
         """How much an error in each step counts: fully, until the decays and their heating are nearly over."""

@@ -22,6 +22,8 @@ TAIL_E_FOLDS = 14.0
 SLOWEST_TAIL = 0.15
 """The least power of time with which its share of the energy may fall."""
 
+_CUSP_ERROR = 0.4
+"""Times k^2, the error per share of the decays in the last step. It is above the worst of 150 random histories."""
 _AROUND_PEAK = np.array([-8.0, -3.5, 0.0, 3.5, 9.0, 22.0])
 """Panel edges around T_max, in ticks times the square root of the source's steepness."""
 _PEAK_STEEPNESS = 4.0
@@ -93,6 +95,19 @@ class InflatonEra(DecayingField):
         tail = TAIL_E_FOLDS / jnp.maximum(cosmology.tail_power(), SLOWEST_TAIL)
         return self.log_time_at(cosmology.T_end / SETTLED) + tail
 
+    def cusp_error(self, log_tau_growth: Array) -> Array:
+        """With k < 0 the field is gone at tau = -1/k, and a step that is h long in ln tau holds its last h^(-1/k).
+
+        That end is not smooth, so samples of the step can miss its error altogether.
+        """
+        k = jnp.minimum(self.width_power, -1e-2)
+        step = jnp.interp(self._growth_at(-jnp.log(-k)), log_tau_growth[1:], jnp.diff(log_tau_growth))
+        return _CUSP_ERROR * k**2 * jnp.clip(step, 1e-30, 0.5) ** (-1 / k)
+
+    def _growth_at(self, log_tau: Array) -> Array:
+        """The second state, when ln tau has this value."""
+        return log_tau - self.start.log_width - self.start.log_time
+
     @cached_property
     def _knots(self) -> tuple[Array, Array]:
         """The track's ticks and states. They only place panels, so they carry no gradient."""
@@ -137,7 +152,7 @@ class InflatonEra(DecayingField):
         era = self._peak + _ERA_FRACTIONS * (clocks[-1] - self._peak)
         # A field whose width grows is gone at tau = -1/width_power.
         log_tau = jnp.append(_LOG_TAU, -jnp.log(jnp.maximum(-self.width_power, 1e-6)))
-        decay = jnp.interp(log_tau - self.start.log_width - self.start.log_time, states[:, 1], clocks)
+        decay = jnp.interp(self._growth_at(log_tau), states[:, 1], clocks)
         return jax.lax.stop_gradient([*self.feature_edges(), *around_peak, era, decay])
 
     def results(self) -> dict[str, Array]:
