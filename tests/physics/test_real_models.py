@@ -90,6 +90,7 @@ def test_the_smooth_power_law_is_randall_sundrum_at_beta_4():
     assert bf.relic(paper(gamma=2.0, beta=4.0)).log_yield == approx(bf.relic(exact).log_yield, abs=1e-10)
 
 
+@pytest.mark.slow
 def test_channels_add_up():
     one, other = decay(), decay(parent_mass=3.0, width=1e-29, statistics="fermi")
     both = one | {"production": [one["production"] | {"name": "heavy"}, other["production"] | {"name": "light"}]}

@@ -150,6 +150,7 @@ def test_a_warm_species_is_flagged_beside_one_that_has_no_spectrum():
     assert result.wdm_masses_keV == approx({"warm": alone.wdm_mass_keV}, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_late_decay_has_the_spectrum_of_a_decay_at_rest():
     """With q = (m_B/2) sqrt(2 H t)/T, the decay law gives a share 2 x exp(-x) per unit ln q, where x = q^2/<q^2>."""
     g, width = 100.0, 1e-23

@@ -112,7 +112,7 @@ def test_a_failure_under_overwrite_leaves_the_earlier_run_whole(command, ran):
 
 
 def test_a_comparison_stores_what_finished_and_its_remedy_works(command, ran, monkeypatch):
-    monkeypatch.setattr(page, "render", lambda result: "a page")
+    monkeypatch.setattr(page, "render", lambda result, parameters: "a page")
     write(CARD, "hard.toml")
     write(CARD | {"inference": CARD["inference"] | {"ess": 100, "draws": 500}}, "easy.toml")
     line = ("compare", "hard.toml", "easy.toml", "--out", "out", "--method", "nuts", "--method", "svi")
@@ -137,7 +137,7 @@ def test_a_comparison_stores_what_finished_and_its_remedy_works(command, ran, mo
     ],
 )
 def test_a_disk_that_fills_at_each_write_in_turn_costs_nothing(command, monkeypatch, line, overwrite):
-    monkeypatch.setattr(page, "render", lambda result: str(result))
+    monkeypatch.setattr(page, "render", lambda result, parameters: str(result))
     write(GRID, "grid.toml")
     write(CARD, "card.toml")
     write(paper(uniform(-12, -11)), "box.toml")
