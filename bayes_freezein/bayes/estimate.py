@@ -26,6 +26,12 @@ PILED_UP = 0.28
 plateau, and 0.32 for half a Normal."""
 
 
+def standard_deviation(draws: NDArray) -> float:
+    """That of a sample, also of numbers so small or large that float64 cannot hold their squares."""
+    unit = np.abs(draws).max() or 1.0
+    return float(unit * np.std(draws / unit, ddof=1))
+
+
 @dataclass(frozen=True)
 class Marginal:
     """One quantity's draws and its prior's ends, in the coordinate in which it is summarised."""
@@ -59,7 +65,7 @@ class Marginal:
 
     def estimate(self) -> "Estimate":
         """Its mean, sd and interval."""
-        moments = (float(self.draws.mean()), float(self.draws.std(ddof=1)))
+        moments = (float(self.draws.mean()), standard_deviation(self.draws))
         lowest, highest = self.bounds
         match self.reaches(lowest), self.reaches(highest):
             case True, True:  # any 95% is about as short, so take the central one

@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes import arviz_boundary
-from bayes_freezein.bayes.estimate import Estimate, Marginal
+from bayes_freezein.bayes.estimate import Estimate, Marginal, standard_deviation
 from bayes_freezein.errors import InputError
 from bayes_freezein.formatting import Printable, aligned
 from bayes_freezein.io.files import atomic, check_format
@@ -141,7 +141,7 @@ class Posterior(Printable):
             # Older runs say only which parameters are positive.
             is_scale = name in facts.get("logarithmic_priors", facts["logarithmic"])
         else:
-            is_scale = name in facts["logarithmic"] and values.std() > ROUGH * values.mean()
+            is_scale = name in facts["logarithmic"] and standard_deviation(values) > ROUGH * values.mean()
         return Marginal.of(values, facts["bounds"].get(name, (None, None)), bool(is_scale and values.min() > 0))
 
     @cached_property
@@ -162,7 +162,7 @@ class Posterior(Printable):
             logs = np.log10(values) if values.min() > 0 else np.full(2, np.nan)
             rows[name] = {
                 "mean": values.mean(),
-                "sd": values.std(ddof=1),
+                "sd": standard_deviation(values),
                 "hdi_2.5%": low,
                 "hdi_97.5%": high,
                 **convergence.get(name, {}),

@@ -95,6 +95,19 @@ def test_a_uniform_prior_on_a_positive_parameter_is_summarised_as_it_stands():
     assert not estimate.log10 and estimate.ends == approx((2.5, 97.5), abs=0.01)
 
 
+def test_a_tiny_quantity_keeps_its_width():
+    normal = quantiles(stats.norm())
+    run = run_of({"a": normal, "tiny": 1e-200 * (10 + normal)}, {"a": (None, None)})
+    assert run.best.summary.loc["tiny", "sd"] == approx(1e-200, rel=1e-3)
+
+
+def test_the_summary_says_when_a_users_likelihood_was_fitted():
+    posterior = bf.load_run(STORED)["nuts"]
+    assert "of your own" not in posterior.meaning()
+    posterior.facts["data"]["own_likelihood"] = True
+    assert "a likelihood term of your own" in posterior.meaning()
+
+
 def area(mesh, level):
     """That of the region above a level. A shear leaves the mesh's cells equally large."""
     along, across = (np.array([mesh.x[end] - mesh.x[0, 0], mesh.y[end] - mesh.y[0, 0]]) for end in ((1, 0), (0, 1)))
