@@ -53,6 +53,7 @@ _EXPORTS = {
     "verbs.density": ["relic_density", "relic_points"],
     "verbs.infer": ["infer"],
     "verbs.init": ["init"],
+    "verbs.numpyro_model": ["numpyro_model"],
     "verbs.relic": ["relic", "solve"],
     "verbs.scan": ["scan"],
     "verbs.train": ["train"],

@@ -47,7 +47,8 @@ class Common:
 @dataclass
 class Inference:
     method: Annotated[
-        list[Literal["bayesian-pinn", "svi", "nuts"]] | None, Parameter(help="Repeatable. Default: the card's.")
+        list[Literal["bayesian-pinn", "svi", "importance", "nuts"]] | None,
+        Parameter(help="Repeatable. Default: the card's."),
     ] = None
     solver: Solver = None
     chains: Annotated[int | None, Parameter(help="Default: 4.")] = None
@@ -96,6 +97,9 @@ def scan(
     *,
     out: Annotated[Path, Parameter(help="A .csv or .nc file. Run again to resume.")],
     name: Annotated[str | None, Parameter(name="--for", help="A parameter to solve for at each point.")] = None,
+    profile: Annotated[
+        bool, Parameter(help="At each point, fit the parameters that have priors.", negative="")
+    ] = False,
     solver: Solver = None,
     network: Network = None,
     plot: Plot = None,
@@ -110,6 +114,7 @@ def scan(
         card,
         out,
         for_=name,
+        profile=profile,
         solver=solver,
         network=network,
         plot=plot,

@@ -1,22 +1,23 @@
-"""One card's inference: the survey that all methods share, and each method with its solver."""
+"""One card's inference: the reparameterisation and the evidence that all methods share, and each method's solver."""
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from bayes_freezein.bayes import geometry, mixture, nuts, surrogate, svi
-from bayes_freezein.bayes.cross_check import cross_check
-from bayes_freezein.bayes.likelihood import ExtraTerm
+from bayes_freezein.bayes import adaptation, charts, couplings, importance, nuts, svi
+from bayes_freezein.bayes.adaptation import Fit
+from bayes_freezein.bayes.cross_check import InexactSolver, cross_check
+from bayes_freezein.bayes.evaluation import LADDER, Evaluation, cheapest_solver, rung_of, with_solver
+from bayes_freezein.bayes.groups import shared_groups
 from bayes_freezein.bayes.outcome import Outcome
-from bayes_freezein.bayes.pivots import Couplings
 from bayes_freezein.bayes.posterior import Posterior
-from bayes_freezein.bayes.record import record, shared_groups
-from bayes_freezein.bayes.survey import Sample, Survey, survey
-from bayes_freezein.bayes.target import Target
+from bayes_freezein.bayes.problem import EOS_PULL, Problem
+from bayes_freezein.bayes.record import record
+from bayes_freezein.bayes.ridge import Ridge
 from bayes_freezein.cards import Card
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import NoResultError
@@ -24,148 +25,185 @@ from bayes_freezein.io.job import Job
 from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.progress import progress
 from bayes_freezein.solvers.bdf import Bdf
+from bayes_freezein.solvers.interface import Solver
 from bayes_freezein.solvers.ode import Ode
 from bayes_freezein.solvers.points import AUTO
 
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
 
-WIDER = 10.0
-"""The evidence is also computed with the couplings' priors this many times wider."""
+EVIDENCE_ERROR = 0.01
 
 
 @dataclass
 class Analysis:
-    """A card, and what has been worked out for it so far."""
+    """A problem, and what has been worked out for it so far."""
 
-    card: Card
-    tolerance: float | None
-    """None for the defaults."""
-    seed: int = 0
+    problem: Problem
     network: "Network | None" = None
-    extra: ExtraTerm | None = None
     preset: str = "fast"
+
+    @property
+    def card(self) -> Card:
+        """The problem's."""
+        return self.problem.card
 
     def run(self, method: str, checkpoint: Job | None = None) -> Posterior:
         """The posterior by one method."""
-        settings, rng = self.card.inference, self._rng(3 + METHODS.index(method))  # type: ignore[arg-type]
-        facts: dict[str, Any]
         if method == "bayesian-pinn":
-            outcome, facts = self._bayesian_pinn(), {"solver": "pinn"}
-        else:
-            target, facts = self._target(method)
-            if method == "svi":
-                outcome = svi.fit(target, self.survey, settings, len(self.plan.peaks) > 1, rng)
-            else:
-                outcome = nuts.sample(target, self.survey, settings, self.seed, checkpoint)
-        outcome = dataclasses.replace(outcome, diagnostics=facts | outcome.diagnostics)
-        points = AUTO(self.card.model, outcome.flat(), self._accuracy, self.card.data.flags)
-        checks = cross_check(self.card, outcome, points, self._accuracy, self.plan.target.likelihood.width)
-        facts = {"method": method, "seed": self.seed, "diagnostics": outcome.diagnostics | checks} | self._evidence
-        return record(self.card, self.plan, outcome, points, self._shared_groups, **facts)
+            return self._checked(method, self._bayesian_pinn())
+        solver, facts = self._solver(method)
+        if solver is not None:
+            return self._checked(method, self._sample(method, solver, facts, checkpoint))
+        # The draws may reach where the cheapest solver is not good enough.
+        for solver in [self.fit.ridge.joint.solver, *LADDER[rung_of(self.fit.ridge.joint.solver) + 1 : -1]]:
+            try:
+                return self._checked(method, self._sample(method, solver, {}, checkpoint))
+            except InexactSolver as error:
+                failure = error
+        raise failure
 
-    def _rng(self, stream: int) -> np.random.Generator:
-        """A stream per task, so that a method's draws do not depend on which others run."""
-        return np.random.default_rng([self.seed, 0, stream])
+    @cached_property
+    def fit(self) -> Fit:
+        """The reparameterisation, with the importance sample that gives the evidence."""
+        with progress("mapping the posterior"):
+            rng = self._rng("fit")
+            particles = self._explored.particles.at
+            if self._scaling is not None:
+                fit = adaptation.fit_ridge(self._scaling, particles, EVIDENCE_ERROR, rng)
+                if not couplings.is_cut(fit.sample):
+                    return fit
+            joint = self.problem.joint
+            start = charts.plain(with_solver(joint, cheapest_solver(joint, particles)))
+            return adaptation.fit_ridge(start, particles, EVIDENCE_ERROR, rng)
+
+    @cached_property
+    def _scaling(self) -> Ridge | None:
+        return couplings.scaling_ridge(self.problem)
+
+    @cached_property
+    def _start(self) -> Ridge:
+        """The coordinates in which the priors are explored."""
+        return self._scaling or charts.plain(self.problem.joint)
+
+    @cached_property
+    def _explored(self) -> Any:
+        return adaptation.explore(self._start, self._rng("exploration"))
+
+    def _rng(self, task: str) -> np.random.Generator:
+        """A stream for each task, so that a method's draws do not depend on which others run."""
+        return np.random.default_rng([self.problem.seed, ("exploration", "fit", "variants", *METHODS).index(task), 2])
 
     @property
     def _accuracy(self) -> float:
-        return self.tolerance or self.card.model.conventions.tolerance
+        return self.problem.tolerance or self.card.model.conventions.tolerance
 
-    @cached_property
-    def plan(self) -> geometry.Plan:
-        """The target density and its coordinates."""
-        return geometry.plan(self.card, self._accuracy, self.extra, self._rng(0))
+    def _sample(self, method: str, solver: Solver, facts: dict[str, Any], checkpoint: Job | None) -> Outcome:
+        settings, rng, fit = self.card.inference, self._rng(method), self.fit
+        ridge = fit.ridge.with_joint(with_solver(self.problem.joint, solver))
+        if method == "nuts":
+            # Its draws take the charts' shares from this sample, so that must be worth as many.
+            more = partial(importance.draw, fit.ridge, rng=rng)
+            check = importance.extend(fit.sample, more, settings.ess if ridge.charts > 1 else 0)
+            seed = (self.problem.seed, rung_of(solver))
+            outcome = nuts.sample(check.reweighted(ridge), check, settings, seed, checkpoint)
+        elif method == "svi":
+            outcome = svi.fit(fit.sample.reweighted(ridge), settings, rng)
+        else:
+            earlier = fit.sample if solver is fit.ridge.joint.solver else None
+            outcome = importance.posterior_draws(ridge, settings, rng, earlier=earlier)[1]
+        facts = {"solver": solver.name, **facts, "charts": ridge.charts}
+        return dataclasses.replace(outcome, diagnostics=facts | outcome.diagnostics)
 
-    @cached_property
-    def survey(self) -> Survey:
-        """The posterior by importance sampling, with the classical solver."""
-        with progress("mapping the posterior"):
-            rng = self._rng(1)
-            return survey(self.plan.target, mixture.initial(len(self.card.priors), self.plan.peaks, rng), rng)
+    def _checked(self, method: str, outcome: Outcome) -> Posterior:
+        """The method's draws solved again classically, compared with its own solver, and recorded."""
+        joint = self.problem.joint
+        points = AUTO(joint.model, joint.physical(outcome.flat()), float(joint.tolerance), self.card.data.flags)
+        diagnostics = outcome.diagnostics | cross_check(self.card, joint, outcome, points, self._accuracy)
+        facts = {"method": method, "diagnostics": diagnostics, "solutions": self.fit.solutions} | self._evidence
+        return record(self.problem, outcome, points, self._shared_groups, self._rng(method), **facts)
 
-    def _variant(self, **changes: Any) -> Sample | None:
-        """The importance sample of a changed target, if it has a posterior that can be mapped."""
-        rng = self._rng(2)
+    def _solver(self, method: str) -> tuple[Solver | None, dict[str, Any]]:
+        """The solver that was asked for, or None for the cheapest that serves; and what to report about it."""
+        name, joint = self.card.inference.solver, self.problem.joint
+        papers_problem = background_of(joint.model).gives_initial_yield and len(joint.names) <= 2
+        by_default = name is None and method == "svi" and papers_problem
+        if self.network is not None or name == "pinn" or by_default:
+            return self._network_solver(optional=by_default)
+        if name == "bdf":
+            return Bdf(self._accuracy), {}
+        needs_ode = isinstance(self.fit.ridge.joint.solver, Ode)
+        if name == "quadrature" and needs_ode:
+            raise NoResultError(
+                "the model has a parent, or its priors reach a thermalised species, and quadrature can solve "
+                "neither; use --solver auto."
+            )
+        return Ode(level=1) if name == "ode" and not needs_ode else None, {}
+
+    def _network_solver(self, optional: bool) -> tuple[Solver | None, dict[str, Any]]:
+        from bayes_freezein.bayes import surrogate
+
+        joint, sample = self.problem.joint, self.fit.sample
+        tolerance = self.problem.tolerance or joint.model.conventions.network_tolerance
         try:
-            start = mixture.initial(len(self.card.priors), self.plan.peaks, rng)
-            return survey(self.plan.target.with_(**changes), start, rng, tune=False).sample
+            network = self.network or surrogate.train(joint, sample, tolerance, self.problem.seed)
         except NoResultError:
-            return None
-
-    def _target(self, method: str) -> tuple[Target, dict[str, Any]]:
-        """The survey's target with the likelihood's solver in place, and what to report about that solver."""
-        target, solver = self.survey.target, self.card.inference.solver
-        papers_problem = background_of(self.card.model).gives_initial_yield and len(target.names) <= 2
-        by_default = solver is None and method == "svi" and papers_problem
-        if (self.network is not None or solver == "pinn" or by_default) and (network := self._network(by_default)):
-            from bayes_freezein.pinn.solver import Stored
-
-            facts = {"network_error": float(network.error), "network_ranges": network.ranges}
-            facts["outside_network"] = surrogate.share_outside(network, self.survey)
-            return target.with_(solver=Stored(network)), {"solver": "pinn"} | facts
-        if solver == "bdf":
-            return target.with_(solver=Bdf(self._accuracy)), {"solver": "bdf"}
-        if target.solver.name == Ode.name:
-            if solver == "quadrature":
-                raise NoResultError(
-                    "the model has a parent, or its priors reach a thermalised species, and quadrature can solve "
-                    "neither; use --solver auto."
-                )
-            return target, {"solver": "ode"}
-        if solver == "ode":
-            return target.with_(solver=Ode(level=1)), {"solver": "ode"}
-        return target, {"solver": "quadrature"}
-
-    def _network(self, optional: bool) -> "Network | None":
-        from bayes_freezein import pinn
-
-        if self.network is not None:
-            return self.network
-        try:
-            tolerance = self.tolerance or self.card.model.conventions.network_tolerance
-            return pinn.train(self.card.model, surrogate.ranges_for(self.survey), tolerance=tolerance, seed=self.seed)
-        except NoResultError:
-            if optional and self.survey:  # nobody asked for a network, and the result names the solver that served
-                return None
+            if optional:  # nobody asked for a network, and the result names the solver that served
+                return None, {}
             raise
+        facts = {
+            "network_error": float(network.error),
+            "network_ranges": network.ranges,
+            "outside_network": surrogate.share_outside(network, joint, sample),
+        }
+        return surrogate.as_solver(network, joint.model, list(self.card.priors)), facts
 
     def _bayesian_pinn(self) -> Outcome:
-        from bayes_freezein.bayes import bayesian_pinn
+        """The paper's method ignores the data's errors, and so also that of g(T) unless the card asks for it."""
+        from bayes_freezein.bayes import bayesian_pinn, surrogate
 
-        card, settings, _ = (
-            self.card,
-            self.card.inference,
-            self.survey,
-        )  # the survey refuses priors that miss the data
+        _ = self.fit  # it refuses priors that miss the data
+        model, priors, settings = self.card.model, dict(self.card.priors), self.card.inference
+        if EOS_PULL in priors.keys() - self.card.document["cosmology"].keys():
+            model = surrogate.unpulled(model)
+            del priors[EOS_PULL]
         fit = bayesian_pinn.fit(
-            card.model,
-            card.priors,
-            card.log_observed,
+            model,
+            priors,
+            self.card.log_observed,
             lambda_kl=settings.lambda_kl,
             joint=settings.joint,
             preset=self.preset,
             tolerance=self._accuracy,
-            seed=self.seed,
+            seed=self.problem.seed,
             draws=settings.chains * settings.draws,
         )
-        joint = settings.joint or self.preset == "paper"
-        facts = {"mu": fit.mu, "sigma": fit.sigma, "offset": fit.offset, "network_error": fit.error}
+        facts = {"solver": "pinn", "lambda_kl": settings.lambda_kl, "joint": settings.joint or self.preset == "paper"}
+        facts |= {"mu": fit.mu, "sigma": fit.sigma, "offset": fit.offset, "network_error": fit.error}
         values = {name: np.asarray(column)[None] for name, column in fit.draws.items()}
-        return Outcome(values, {"lambda_kl": settings.lambda_kl, "joint": joint} | facts, history=fit.history)
+        return Outcome(values, facts, history=fit.history)
 
     @cached_property
     def _evidence(self) -> dict[str, float | None]:
-        wider = self._variant(stretch=WIDER) if isinstance(self.plan.target.pivot, Couplings) else None
         return {
-            "log_evidence": self.survey.sample.log_evidence,
-            "log_evidence_error": self.survey.sample.evidence_error,
-            "log_evidence_wider_prior": None if wider is None else wider.log_evidence,
+            "log_evidence": self.fit.sample.log_evidence,
+            "log_evidence_error": self.fit.sample.evidence_error,
+            "log_evidence_wider_prior": self._wider_evidence(),
         }
+
+    def _wider_evidence(self) -> float | None:
+        if self._scaling is None:
+            return None
+        rng, widened = self._rng("variants"), partial(couplings.widened, self._scaling.axes)
+        try:
+            particles = adaptation.explore(self._scaling, rng, widened).particles.at
+            return adaptation.fit_ridge(self._scaling, particles, EVIDENCE_ERROR, rng, widened).sample.log_evidence
+        except NoResultError:
+            return None
 
     @cached_property
     def _shared_groups(self) -> dict[str, xr.Dataset]:
-        likelihood, before = self.plan.target.likelihood, None
-        if likelihood.constraints:
-            before = self._variant(likelihood=dataclasses.replace(likelihood, constraint_weight=0.0))
-        return shared_groups(self.plan, before, self._rng(2))
+        rng, constraints, before = self._rng("variants"), self.card.data.constraints, None
+        if constraints:
+            before = adaptation.explore(self._start, rng, partial(Evaluation.ignoring, sites=constraints)).particles.at
+        return shared_groups(self.problem, before, rng)

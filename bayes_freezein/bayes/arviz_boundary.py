@@ -83,10 +83,12 @@ def readable(tree: xr.DataTree) -> xr.DataTree:
 
 
 def dataset(draws: Mapping[str, NDArray]) -> xr.Dataset:
-    """Arrays of shape (chain, draw) as ArviZ holds them."""
-    chains, length = next(iter(draws.values())).shape
+    """Arrays of shape (chain, draw), or (chain, draw, datum), as ArviZ holds them."""
+    chains, length = next(iter(draws.values())).shape[:2]
     coordinates = {"chain": np.arange(chains), "draw": np.arange(length)}
-    return xr.Dataset({name: (("chain", "draw"), array) for name, array in draws.items()}, coordinates)
+    return xr.Dataset(
+        {name: (("chain", "draw", "datum")[: array.ndim], array) for name, array in draws.items()}, coordinates
+    )
 
 
 def diagnose(draws: xr.Dataset) -> dict[str, dict[str, float]]:

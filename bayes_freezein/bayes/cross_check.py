@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 
+from bayes_freezein.bayes.model import Joint
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.posterior import FLAGGED
 from bayes_freezein.cards import Card
@@ -15,31 +16,41 @@ from bayes_freezein.solvers.points import Points
 BDF_CHECKS = 6
 
 
-def cross_check(card: Card, outcome: Outcome, points: Points, tolerance: float, width: float) -> dict[str, float]:
+class InexactSolver(NoResultError):
+    """The likelihood's solver was not accurate enough for the draws that it gave."""
+
+
+def cross_check(card: Card, joint: Joint, outcome: Outcome, points: Points, tolerance: float) -> dict[str, float]:
     """The largest differences in ln omega_h2 between the method's solver and the classical ones.
 
-    `points` are the draws solved again, and `width` is the datum's relative error, of which a tenth is too much.
+    `points` are the draws solved again. A root mean square above a tenth of the datum's error is too much.
     """
     for where, error in points.failures:
-        if where.mean() > (1e-3 if outcome.log_omega_h2 is not None else 0.05):
+        if where.mean() > (1e-3 if outcome.at is not None else 0.05):
             raise NoResultError(f"in {where.mean():.1%} of the posterior, {error}")
     for (name, reason), where in points.unjudged.items():
         if name in card.data.constraints and where.mean() > FLAGGED:
             raise NoResultError(f"{where.mean():.0%} of the posterior {reason}; narrow the priors, or turn it off.")
-    if outcome.log_omega_h2 is None:
+    if outcome.at is None:
         return {}
-    seen = outcome.log_omega_h2.ravel()
+    seen = outcome.at.log_omega_h2
     relevant = np.flatnonzero(~points.failed & (seen > min(card.log_observed - 20, np.median(seen) - 1)))
-    differences = {"solver_difference": float(np.abs(seen - points.log_omega_h2)[relevant].max())}
+    errors = np.abs(seen - points.log_omega_h2)[relevant]
+    differences = {"solver_difference": float(errors.max())}
+    worst = float(np.sqrt(np.mean(errors**2)))
     if outcome.diagnostics["solver"] == "bdf":
         differences["bdf_difference"] = differences["solver_difference"]
     elif outcome.sample_stats:
-        subset, draws = relevant[np.linspace(0, len(relevant) - 1, BDF_CHECKS).astype(int)], outcome.flat()
+        subset, draws = (
+            relevant[np.linspace(0, len(relevant) - 1, BDF_CHECKS).astype(int)],
+            joint.physical(outcome.flat()),
+        )
         by_bdf = np.array([_by_bdf(card.model.replace(take(draws, index)), tolerance) for index in subset])
         if np.isfinite(by_bdf).any():
             differences["bdf_difference"] = float(np.nanmax(np.abs(by_bdf - seen[subset])))
-    if (worst := max(differences.values())) > max(0.1 * width, 3 * tolerance, 3e-5):
-        raise NoResultError(
+            worst = max(worst, differences["bdf_difference"])
+    if worst > max(0.1 * joint.width, 3 * tolerance, 3e-5):
+        raise InexactSolver(
             f"the likelihood's solver is off by {worst:.1e} in ln omega_h2 on some draws; "
             "use --solver ode, or a tighter --tolerance."
         )

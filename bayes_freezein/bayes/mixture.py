@@ -1,114 +1,126 @@
-"""A mixture of Gaussians: the proposal for importance sampling and jumps, and the variational guide."""
+"""Weighted draws, and a mixture of Gaussians that is fitted to them by expectation-maximisation."""
 
-from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logsumexp, softmax
 
-from bayes_freezein.bayes.priors import LOG_ROOT_2_PI
-
-COMPONENTS = 8
-
-
-class Peak(NamedTuple):
-    """Where some of the posterior is known to lie."""
-
-    mean: NDArray
-    covariance: NDArray
+_LOG_ROOT_2_PI = 0.5 * np.log(2 * np.pi)
+_EM_STEPS = 25
+_NARROWEST_NOISE = 0.1  # a smaller variance is never put down to sampling noise
 
 
 class Mixture(NamedTuple):
-    """Arrays over components. They are NumPy's on the host and may be traced; methods serve both."""
+    """Arrays over components. They are NumPy's on the host, and may be traced."""
 
     log_weights: Any
     means: Any
     factors: Any
-    """Lower Cholesky factors of the covariances."""
+    """Square roots of the covariances: a draw is mean + factor @ noise."""
+    inverses: Any
+    log_volumes: Any
+    """ln of each factor's determinant."""
+
+    @classmethod
+    def of(cls, log_weights: NDArray, means: NDArray, factors: NDArray) -> "Mixture":
+        """With the inverses and determinants worked out."""
+        return cls(log_weights, means, factors, np.linalg.inv(factors), np.linalg.slogdet(factors)[1])
+
+    def whitened(self, u: Any) -> Any:
+        """The noise that gives `u`, for each component along the last axis but one."""
+        return (self.inverses @ (u[..., None, :] - self.means)[..., None])[..., 0]
 
     def log_components(self, u: Any) -> Any:
         """ln(weight x density) of each component, along a last axis."""
-        xp = u.__array_namespace__()
-        whitened = xp.einsum("kij,...kj->...ki", xp.linalg.inv(self.factors), u[..., None, :] - self.means)
-        log_scale = xp.log(xp.linalg.diagonal(self.factors)).sum(axis=-1)
-        return self.log_weights - log_scale - (whitened**2 / 2 + LOG_ROOT_2_PI).sum(axis=-1)
+        return self.log_weights - self.log_volumes + log_normal(self.whitened(u))
 
-    def log_prob(self, u: Any) -> Any:
+    def log_prob(self, u: NDArray) -> NDArray:
         """The log density."""
-        return log_sum_exp(self.log_components(u))
+        return logsumexp(self.log_components(u), axis=-1)
 
     def draw(self, count: int, rng: np.random.Generator) -> NDArray:
         """Independent draws."""
-        chosen = rng.choice(len(self.means), count, p=normalised(self.log_weights))
-        return self.means[chosen] + np.einsum(
-            "nij,nj->ni", self.factors[chosen], rng.normal(size=self.means[chosen].shape)
-        )
-
-    def local_covariance(self) -> NDArray:
-        """The components' mean covariance, which leaves out the distances between separate peaks."""
-        return np.einsum("k,kij->ij", normalised(self.log_weights), self.factors @ self.factors.mT)
-
-    def moments(self) -> tuple[NDArray, NDArray]:
-        """The overall mean and covariance."""
-        weights = normalised(self.log_weights)
-        offsets = self.means - weights @ self.means
-        return weights @ self.means, self.local_covariance() + (weights * offsets.T) @ offsets
-
-    def defensive(self) -> "Mixture":
-        """With wider copies of each component and of the prior mixed in, which keeps importance weights bounded."""
-        size = self.means.shape[1]
-        return Mixture(
-            np.concatenate([self.log_weights + np.log(0.85), self.log_weights + np.log(0.1), np.log([0.05])]),
-            np.concatenate([self.means, self.means, np.zeros((1, size))]),
-            np.concatenate([self.factors, 2.5 * self.factors, 1.3 * np.eye(size)[None]]),
-        )
+        chosen = rng.choice(len(self.means), count, p=softmax(self.log_weights))
+        noise = rng.normal(size=self.means[chosen].shape)
+        return self.means[chosen] + (self.factors[chosen] @ noise[..., None])[..., 0]
 
 
-def log_sum_exp(logs: Any) -> Any:
-    """Over the last axis."""
-    xp = logs.__array_namespace__()
-    peak = logs.max(axis=-1)
-    return peak + xp.log(xp.exp(logs - peak[..., None]).sum(axis=-1))
-
-
-def normalised(log_weights: NDArray) -> NDArray:
-    """Weights that sum to one."""
-    return np.exp(log_weights - log_sum_exp(log_weights))
+def log_normal(z: Any) -> Any:
+    """The standard Normal's log density, over the last axis."""
+    return -(z**2 / 2 + _LOG_ROOT_2_PI).sum(axis=-1)
 
 
 def effective_size(log_weights: NDArray) -> float:
-    """The number of independent draws that weighted ones are worth."""
-    return float(1 / np.sum(normalised(log_weights) ** 2)) if np.isfinite(log_weights).any() else 0.0
+    """The number of independent draws that weighted ones are worth (Kish's)."""
+    return float(1 / np.sum(softmax(log_weights) ** 2)) if np.isfinite(log_weights).any() else 0.0
 
 
 def resample(log_weights: NDArray, count: int, rng: np.random.Generator) -> NDArray:
     """Indices of equally weighted draws, by systematic resampling, in random order."""
-    weights = np.cumsum(normalised(log_weights))
-    return rng.permutation(np.searchsorted(weights / weights[-1], (np.arange(count) + rng.uniform(1e-9, 1)) / count))
+    cumulative = np.cumsum(softmax(log_weights))
+    positions = (np.arange(count) + rng.uniform(1e-9, 1)) / count
+    return rng.permutation(np.searchsorted(cumulative / cumulative[-1], positions))
 
 
-def initial(size: int, peaks: list[Peak], rng: np.random.Generator) -> Mixture:
-    """Components scattered over the given peaks. Beyond one dimension, some cover the prior instead."""
-    homes = peaks + [Peak(np.zeros(size), np.eye(size))] * (size > 1 or not peaks)
-    means, covariances = (np.stack(each) for each in zip(*islice(cycle(homes), COMPONENTS), strict=True))
-    factors = np.linalg.cholesky(covariances)
-    means += 0.5 * np.einsum("kij,kj->ki", factors, rng.normal(size=means.shape))
-    return Mixture(np.full(COMPONENTS, -np.log(COMPONENTS)), means, factors)
+def distance(draws: NDArray, others: NDArray, log_weights: NDArray | None = None) -> float:
+    """Kolmogorov's: the largest difference between two samples' distribution functions. `others` may be weighted."""
+    order = np.argsort(others)
+    weights = softmax(np.zeros(len(others)) if log_weights is None else log_weights[order])
+    ranks = np.searchsorted(np.sort(draws), others[order]) / len(draws)
+    return float(np.abs(ranks - (np.cumsum(weights) - weights / 2))[weights > 0].max())
 
 
-def refit(mixture: Mixture, u: NDArray, log_weights: NDArray, steps: int = 12) -> Mixture:
-    """Expectation-maximisation on weighted draws. A component with few of them stays near its old self."""
-    counts = normalised(log_weights) * effective_size(log_weights)
-    u, counts, inertia = u[counts > 1e-6], counts[counts > 1e-6], 0.3 * u.shape[1]
-    for _ in range(steps):
-        logs = mixture.log_components(u)
-        shares = counts[:, None] * np.exp(logs - log_sum_exp(logs)[:, None])
-        totals = shares.sum(axis=0)
-        means = (shares.T @ u + 1e-3 * mixture.means) / (totals + 1e-3)[:, None]
-        offsets = u[None] - means[:, None]
-        scatter = (shares.T[:, :, None] * offsets).mT @ offsets
-        old = mixture.factors @ mixture.factors.mT
-        old = (old + old * np.eye(u.shape[1])) / 2  # keeps a component from flattening onto a few draws
-        covariances = (scatter + 3 * inertia * old) / (totals + 3 * inertia)[:, None, None]
-        mixture = Mixture(np.log((totals + 1) / (totals + 1).sum()), means, np.linalg.cholesky(covariances))
-    return mixture
+def fit(
+    u: NDArray, worth: float, components: int, rng: np.random.Generator, outliers: NDArray | None = None
+) -> Mixture:
+    """A mixture for the rows of `u`, which together are `worth` that many independent draws.
+
+    It has fewer `components` than asked for if some would be left with too few rows. One of them starts
+    among the `outliers`, if there are any.
+    """
+    responsibilities = _clusters(
+        u, components, rng.choice(u if outliers is None or not len(outliers) else outliers), rng
+    )
+    for _ in range(_EM_STEPS if components > 1 else 0):
+        mixture = _moments(u, responsibilities, worth)
+        responsibilities = softmax(mixture.log_components(u), axis=1)
+    mixture = _moments(u, responsibilities, worth)
+    counts = worth * np.exp(mixture.log_weights)
+    factors = [_without_noise(factor, count) for factor, count in zip(mixture.factors, counts, strict=True)]
+    return Mixture.of(mixture.log_weights, mixture.means, np.array(factors))
+
+
+def _clusters(u: NDArray, count: int, first: NDArray, rng: np.random.Generator) -> NDArray:
+    """Each row's membership of clusters whose centres lie far apart, as in k-means++."""
+    widths = u.std(axis=0) + 1e-300
+    scaled = u / widths
+    distances = [np.sum((scaled - first / widths) ** 2, axis=1)]
+    while len(distances) < count and (nearest := np.min(distances, axis=0)).any():
+        distances.append(np.sum((scaled - rng.choice(scaled, p=nearest / nearest.sum())) ** 2, axis=1))
+    return np.eye(len(distances))[np.argmin(distances, axis=0)]
+
+
+def _moments(u: NDArray, responsibilities: NDArray, worth: float) -> Mixture:
+    """Each component's moments. Correlations shrink towards zero where few draws support them."""
+    responsibilities = responsibilities[:, responsibilities.sum(axis=0) > 2]
+    totals = responsibilities.sum(axis=0)
+    means = responsibilities.T @ u / totals[:, None]
+    offsets = u - means[:, None]
+    covariances = (responsibilities.T[..., None] * offsets).mT @ offsets / totals[:, None, None]
+    variances = covariances * np.eye(u.shape[1]) + np.diag(1e-8 * u.var(axis=0) + 1e-30)
+    shrinkage = (1 / (1 + worth * totals / len(u)))[:, None, None]
+    factors = np.linalg.cholesky((1 - shrinkage) * covariances + shrinkage * variances)
+    return Mixture.of(np.log(totals / totals.sum()), means, factors)
+
+
+def _without_noise(factor: NDArray, count: float) -> NDArray:
+    """The factor with the prior's unit variance in each direction in which `count` draws cannot tell them apart.
+
+    Draws from the prior itself scatter the variances over Marchenko and Pastur's range. With dozens of parameters
+    that scatter would ruin the fit.
+    """
+    directions, widths, _ = np.linalg.svd(factor)
+    scatter = np.sqrt(min(len(factor) / count, 1))
+    is_noise = (np.abs(widths - 1) < scatter) & (widths**2 > _NARROWEST_NOISE)
+    return directions * np.where(is_noise, 1.0, widths)

@@ -1,9 +1,13 @@
 """What a method hands back."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
+
+from bayes_freezein.bayes.evaluation import Evaluation
+from bayes_freezein.numerics.batching import take
 
 
 @dataclass(frozen=True)
@@ -13,12 +17,17 @@ class Outcome:
     values: dict[str, NDArray]
     diagnostics: dict[str, Any]
     """Plain numbers and words."""
-    log_omega_h2: NDArray | None = None
-    """As the method's own solver saw it, to be checked against the classical one."""
+    at: Evaluation | None = None
+    """The model's trace at the draws, one chain after another, by the method's own solver."""
     sample_stats: dict[str, NDArray] = field(default_factory=dict)
     """Empty unless the draws are Markov chains."""
     history: dict[str, NDArray] = field(default_factory=dict)
     """Of an optimisation: `step`, `loss`, and a `mu_` and `sigma_` for each parameter."""
+
+    @classmethod
+    def of(cls, at: Evaluation, index: NDArray, diagnostics: dict[str, Any], **more: Any) -> Self:
+        """The points of a trace that an `index` of shape (chain, draw) selects."""
+        return cls(take(at.values, index), diagnostics, take(at, np.ravel(index)), **more)
 
     def flat(self) -> dict[str, NDArray]:
         """The draws, one chain after another."""

@@ -76,7 +76,7 @@ class Posterior(Printable):
 
     @property
     def method(self) -> str:
-        """`nuts`, `svi` or `bayesian-pinn`."""
+        """`nuts`, `svi`, `importance` or `bayesian-pinn`."""
         return self.data.attrs["method"]
 
     @property
@@ -87,6 +87,11 @@ class Posterior(Printable):
     def group(self, name: str) -> xr.Dataset:
         """One of ArviZ's groups, such as `prior`. It is empty if this posterior has none."""
         return self.data[name].to_dataset() if name in self.data else xr.Dataset()
+
+    def log_likelihood(self) -> NDArray:
+        """ln of the whole likelihood at each (chain, draw). It is 0 for the paper's method, and in runs without it."""
+        terms = self.group("log_likelihood").sum("datum") if "log_likelihood" in self.data else {}
+        return sum((term.values for term in terms.values()), np.zeros(self.draws["omega_h2"].shape))
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -101,7 +106,7 @@ class Posterior(Printable):
     @property
     def markov(self) -> bool:
         """Whether the draws are Markov chains, for which R-hat and ESS mean something."""
-        return "sample_stats" in self.data
+        return "diverging" in self.group("sample_stats")
 
     @property
     def calibrated(self) -> bool:
@@ -204,14 +209,26 @@ class Posterior(Printable):
         relation = "below" if datum["upper_limit"] else "="
         given = f"omega_h2 {relation} {datum['value']:g} +- {datum['error']:g}{theory}"
         own = ", times a likelihood term of your own" if self.facts["data"].get("own_likelihood") else ""
-        return f"the calibrated posterior width, given the priors and {given}{own}"
+        eos = ", with the error of g(T) marginalised" if "eos_pull" in self.facts["free"] else ""
+        return f"the calibrated posterior width, given the priors and {given}{own}{eos}"
+
+    def error_budget(self) -> dict[str, float | None]:
+        """The relative errors of omega_h2 that the widths include, by source. That of g(T) is None if it is left out."""
+        datum = self.facts["data"]["omega_h2"]
+        stated = {"measurement": datum["error"] / datum["value"], "theory": self.facts["theory_error"]}
+        return stated | {"eos": self.facts.get("eos_error"), "solver": self.diagnostics.get("solver_difference")}
 
     def checks(self) -> str:
         """The method's diagnostics, in a line."""
         formats = {
             "solver": "likelihood by {}",
             "guide": "{} guide",
+            "elbo": "ELBO {:.3f}",
             "pareto_k": "Pareto k {:.2f}",
+            "corrected": "draws corrected by importance weights"
+            if self.diagnostics.get("corrected")
+            else "the guide's own draws",
+            "importance_ess": "{:,.0f} effective draws",
             "divergences": "{} divergences",
             "network_error": "network's error bound {:.1e}",
             "offset": "mu misses the root by {:+.1e} in ln omega_h2",

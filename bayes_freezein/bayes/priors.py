@@ -1,7 +1,8 @@
 """Priors as NumPyro distributions, each with a coordinate in which it is close to a standard normal."""
 
+import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -24,22 +25,20 @@ from bayes_freezein.physics.component import Parameter
 from bayes_freezein.physics.model import Model
 
 PRIOR_DRAWS = 8000
-NEGLIGIBLE = 36.0
-"""A prior density this many e-folds below its peak counts as none: for a Normal, that is 8.5 sd out."""
-LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
+_LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
+_LEAST_ALLOWED = 0.25  # a prior with less of itself in the parameter's domain was meant for something else
 
 
 Family: TypeAlias = Callable[[], dist.Distribution]
 """A pytree that builds a distribution. NumPyro's own order their leaves anew in each process, which would defeat the
 compilation cache."""
-_FAMILIES = {
-    "normal": dist.Normal,
-    "log_normal": dist.LogNormal,
-    "uniform": dist.Uniform,
-    "log_uniform": dist.LogUniform,
-    "truncated_normal": dist.TruncatedNormal,
+_BUILDERS = {
+    "normal": partial(dist.Normal, validate_args=False),
+    "log_normal": partial(dist.LogNormal, validate_args=False),
+    "uniform": partial(dist.Uniform, validate_args=False),
+    "log_uniform": partial(dist.LogUniform, validate_args=False),
+    "truncated_normal": partial(dist.TruncatedNormal, validate_args=False),
 }
-_BUILDERS = {name: partial(builder, validate_args=False) for name, builder in _FAMILIES.items()}
 
 
 def family(prior: Prior | dist.Distribution) -> Family:
@@ -90,78 +89,64 @@ class Axis(eqx.Module):
     """The mean and sd of the unconstrained coordinate."""
     free: NDArray
     """The mean and sd of the parameter's own free coordinate, `facts.free`."""
+    unbounded: bool = eqx.field(static=True, default=False)
+    """Whether the coordinate is linear in `facts.free` instead, and so runs on beyond the prior's bounds."""
 
-    def log_prob(self, value: Scalar) -> Array:
-        """The prior's log density at a value within the bounds."""
-        return self.prior().log_prob(jnp.clip(value, *self.bounds)) - self.log_mass
+    def log_truncation(self, value: Scalar) -> Array:
+        """What the cut adds to the prior's log density."""
+        inside = (value >= self.bounds[0]) & (value <= self.bounds[1]) & self.facts.allows(value)
+        return jnp.where(inside, -self.log_mass, -jnp.inf)
 
-    def log_prob_free(self, free: Scalar) -> Array:
-        """The same, as a density in the free coordinate."""
-        value, slope = jax.jvp(lambda free: self.facts.value(free, jnp), (free,), (jnp.ones(()),))
-        return self.log_prob(value) + jnp.log(slope)
+    def nearest_allowed(self, value: Scalar) -> Array:
+        """A value that the physics can take. Outside the parameter's domain, that is the prior's centre."""
+        return jnp.where(self.facts.allows(value), value, self.facts.value(self.free[0], jnp))
 
     def from_standard(self, u: Scalar) -> tuple[Array, Array]:
-        """The value at a standardised coordinate, and the prior's log density in that coordinate."""
+        """The value at a standardised coordinate, and ln of its derivative by that coordinate."""
+        if self.unbounded:
+            free = self.free[0] + self.free[1] * u
+            return self.facts.value(free, jnp), jnp.log(self.free[1]) + free * self.facts.positive
         w = self.standard[0] + self.standard[1] * u
         low, high = jnp.log(jnp.maximum(self.bounds, 1e-300)) if self.logarithmic else self.bounds
         if all(self.ends):
-            x, log_slope = low + (high - low) * ndtr(w), jnp.log(high - low) - w**2 / 2 - LOG_ROOT_2_PI
-        elif any(self.ends):
-            x, log_slope = low + jnp.exp(w) if self.ends[0] else high - jnp.exp(-w), w if self.ends[0] else -w
+            x, log_slope = low + (high - low) * ndtr(w), jnp.log(high - low) - w**2 / 2 - _LOG_ROOT_2_PI
+        elif self.ends[0]:
+            x, log_slope = low + jnp.exp(w), w
+        elif self.ends[1]:
+            x, log_slope = high - jnp.exp(-w), -w
         else:
             x, log_slope = w, 0.0
         value = jnp.clip(jnp.exp(x) if self.logarithmic else x, *self.bounds)
-        return value, self.log_prob(value) + log_slope + x * self.logarithmic + jnp.log(self.standard[1])
+        return value, log_slope + x * self.logarithmic + jnp.log(self.standard[1])
 
     def to_standard(self, value: NDArray) -> NDArray:
         """The inverse of `from_standard`, on the host."""
+        if self.unbounded:
+            return (self.facts.free(value) - self.free[0]) / self.free[1]
         return (_unconstrain(value, self.bounds, self.logarithmic, self.ends) - self.standard[0]) / self.standard[1]
 
-    def free_bounds(self, xp: Any = np) -> Any:
-        """The support's ends in the free coordinate; far out where it has none."""
-        ends = self.facts.free(xp.clip(self.bounds, -1e300, xp.nextafter(min(self.facts.high, 1e300), 0)), xp)
-        return xp.clip(ends, self.free[0] - 1e3 * self.free[1], self.free[0] + 1e3 * self.free[1])
-
-    def search_grid(self, points: int) -> NDArray:
-        """Free coordinates over all of the prior that is not negligible, densest around its centre."""
-        (centre, spread), ends = self.free, self.free_bounds()
-
-        def between(low: float, high: float, points: int) -> NDArray:
-            stretched = np.arcsinh((np.array([low, high]) - centre) / (2 * spread))
-            return np.clip(centre + 2 * spread * np.sinh(np.linspace(stretched[0], stretched[1], points)), low, high)
-
-        whole = between(ends[0], ends[1], 512)
-        log_density = np.nan_to_num(_log_prob_free(self, whole), nan=-np.inf)
-        held = whole[log_density > log_density.max() - NEGLIGIBLE]
-        return between(held[0], held[-1], points)
+    def without_bounds(self) -> "Axis":
+        """For a coupling: the coordinate in which ln of its rate is linear."""
+        return dataclasses.replace(self, unbounded=True)
 
 
-_log_prob_free = jax.jit(jax.vmap(Axis.log_prob_free, (None, 0)))
-
-
-def make_axes(
-    model: Model, priors: Mapping[str, Any], rng: np.random.Generator
-) -> tuple[dict[str, Axis], dict[str, NDArray]]:
-    """An axis and some prior draws for each free parameter."""
-    axes, draws = {}, {}
-    for name, prior in priors.items():
-        facts, built = model.parameters()[name], family(prior)
-        low, high = support(prior) if not isinstance(prior, Prior) else _card_support(prior)
-        bounds = np.array([max(low, facts.low), min(high, facts.high)])
-        sample = draw(prior, 5 * PRIOR_DRAWS, rng)
-        allowed = facts.allows(sample)
-        if allowed.mean() < 0.25:
-            raise InputError(f"{name} must be {facts.domain()}, but most of its prior is not.")
-        logarithmic = isinstance(built(), dist.LogUniform) or (bounds[0] == 0 and bounds[1] == np.inf)
-        ends = (bool(bounds[0] > (0 if logarithmic else -np.inf)), bool(bounds[1] < np.inf))
-        draws[name] = sample[allowed][:PRIOR_DRAWS]
-        w, free = _unconstrain(draws[name], bounds, logarithmic, ends), facts.free(draws[name])
-        if not w.std() > 0:
-            raise InputError(f"the prior on {name} is too narrow for float64; fix its value instead.")
-        axes[name] = Axis(
-            facts, bool(logarithmic), ends, built, bounds, np.log(allowed.mean()), _centre(w), _centre(free)
-        )
-    return axes, draws
+def make_axis(name: str, facts: Parameter, prior: Any, rng: np.random.Generator) -> tuple[Axis, NDArray]:
+    """A free parameter's axis, and `PRIOR_DRAWS` draws from its prior."""
+    built = family(prior)
+    low, high = support(prior) if not isinstance(prior, Prior) else _card_support(prior)
+    bounds = np.array([max(low, facts.low), min(high, facts.high)])
+    sample = draw(prior, 5 * PRIOR_DRAWS, rng)
+    allowed = facts.allows(sample)
+    if allowed.mean() < _LEAST_ALLOWED:
+        raise InputError(f"{name} must be {facts.domain()}, but most of its prior is not.")
+    draws = sample[allowed][:PRIOR_DRAWS]
+    logarithmic = bool(is_logarithmic(prior) or (bounds[0] == 0 and bounds[1] == np.inf))
+    ends = (bool(bounds[0] > (0 if logarithmic else -np.inf)), bool(bounds[1] < np.inf))
+    w = _unconstrain(draws, bounds, logarithmic, ends)
+    if not w.std() > 0:
+        raise InputError(f"the prior on {name} is too narrow for float64; fix its value instead.")
+    log_mass = np.log(allowed.mean())
+    return Axis(facts, logarithmic, ends, built, bounds, log_mass, _centre(w), _centre(facts.free(draws))), draws
 
 
 def _card_support(prior: Prior) -> tuple[float, float]:

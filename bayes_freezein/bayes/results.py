@@ -35,7 +35,7 @@ class Run(Printable):
 
     @property
     def best(self) -> Posterior:
-        """The one to quote: `nuts` if it ran, else `svi`."""
+        """The one to quote: the first that ran of `nuts`, `importance` and `svi`."""
         return next(self.methods[method] for method in reversed(METHODS) if method in self.methods)
 
     def chosen(self, method: str | None) -> Posterior:
@@ -90,6 +90,7 @@ class Run(Printable):
             "diagnostics": {method: posterior.diagnostics for method, posterior in self.methods.items()},
             "widths": {method: posterior.meaning() for method, posterior in self.methods.items()},
             "flags": list(self.flags),
+            "error_budget": self.best.error_budget(),
             "prior_edge": self.best.at_prior_edge,
         } | {key: self.best.facts[key] for key in shared}
 

@@ -42,6 +42,14 @@ class Observations:
 
 
 @dataclass(frozen=True)
+class Nuisance:
+    """A card's [nuisance]: the parameters that only the user's own likelihood reads."""
+
+    priors: dict[str, Any]
+    constants: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Card:
     """A model, what is to be varied in it, and the data. Make one with `load_card`."""
 
@@ -51,6 +59,7 @@ class Card:
     """A `Prior` or a NumPyro distribution for each free parameter."""
     grids: dict[str, NDArray]
     data: Observations
+    nuisance: Nuisance
     inference: Inference
     document: dict[str, Any]
     """The tables as given, after `set`, with absolute paths."""
@@ -64,7 +73,7 @@ class Card:
     def require_fixed(self, verb: str, *, priors: bool = True, grids: bool = True, but: str | None = None) -> None:
         """Refuse priors or grids, for a verb that would otherwise ignore them."""
         for varied, refused, what, instead in (
-            (self.priors, priors, "a prior", "infer"),
+            (self.priors, priors, "a prior", "infer or scan --profile" if self.grids else "infer"),
             (self.grids, grids, "a grid", "scan"),
         ):
             for name in varied if refused else ():
@@ -87,7 +96,7 @@ class Card:
         """All that decides a result, as flat, plain data."""
         priors = {
             name: prior.model_dump(exclude_none=True) if isinstance(prior, Prior) else prior
-            for name, prior in self.priors.items()
+            for name, prior in (self.priors | self.nuisance.priors | self.nuisance.constants).items()
         }
         grids = {
             name: f"{len(grid)} values {hashlib.sha256(grid.tobytes()).hexdigest()[:8]}"

@@ -18,7 +18,7 @@ from bayes_freezein.physics.species import DarkMatter, Species
 
 Document = dict[str, Any]
 MODEL_SECTIONS = ("dark_matter", "species", "production", "cosmology")
-SECTIONS = (*MODEL_SECTIONS, "data", "inference")
+SECTIONS = (*MODEL_SECTIONS, "data", "nuisance", "inference")
 _TABLE_NAMES = set(SECTIONS) - {"species"}
 """Those that `--set` takes as a prefix. A species goes by its own name."""
 CURVE_KEYS = ("file", "columns", "function")
@@ -40,7 +40,7 @@ def read(path: PathLike) -> Any:
 
 
 def normalise(tables: Mapping[str, Any], folder: Path) -> Document:
-    """A copy with every section but an empty [[species]] present, components as tables, and paths absolute."""
+    """A copy with every section but an empty [[species]] or [nuisance] present, components as tables, and paths absolute."""
     for section, entry in tables.items():
         if section not in SECTIONS:
             if not isinstance(entry, Mapping | list | Component):
@@ -62,7 +62,7 @@ def normalise(tables: Mapping[str, Any], folder: Path) -> Document:
             channels = [_table(channel, section, folder) for channel in entry]
             is_lone = len(channels) == 1 and "name" not in channels[0]
             document[section] = channels[0] if is_lone else _named(channels, section)
-        else:
+        elif entry or section != "nuisance":
             document[section] = _table(entry, section, folder)
     return document
 
@@ -116,6 +116,8 @@ def assign(document: Document, settings: Mapping[str, Any]) -> None:
         places = _places(document, sections)
         if key in places:
             _assign_parameter(*places[key], value)
+        elif "nuisance" in sections and (key in document.get("nuisance", {}) or sections == ("nuisance",)):
+            document.setdefault("nuisance", {})[key] = value
         elif "data" in sections and (path := _data_path(key)):
             _assign_data(document["data"], path, value)
         elif "inference" in sections and key in Inference.model_fields:
@@ -125,7 +127,7 @@ def assign(document: Document, settings: Mapping[str, Any]) -> None:
 
 
 def _unknown_setting(document: Document, name: str, key: str) -> InputError:
-    known = [*_places(document, SECTIONS), *Data.model_fields, *Inference.model_fields]
+    known = [*_places(document, SECTIONS), *document.get("nuisance", {}), *Data.model_fields, *Inference.model_fields]
     if key in known or _data_path(key):
         return InputError(f"{key} is not a key of [{name.partition('.')[0]}]; set it as plain {key}.")
     for section, prefix, table in parts(document):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.cards import document as tables
-from bayes_freezein.cards.card import Card, CardLike, Observations, support
+from bayes_freezein.cards.card import Card, CardLike, Nuisance, Observations, support
 from bayes_freezein.cards.schema import Data, Grid, Inference, Prior, validate
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.component import Component, Parameter
@@ -58,7 +58,28 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
         model = model.replace({"eos_pull": None})
     model = model.varying(varied)
     data = _observations(document["data"], model)
-    return Card(model, priors, grids, data, inference, document, label)
+    nuisance = _nuisance(document.get("nuisance", {}), model, data)
+    return Card(model, priors, grids, data, nuisance, inference, document, label)
+
+
+def _nuisance(table: Mapping[str, Any], model: Model, data: Observations) -> Nuisance:
+    """The [nuisance] table, in which each name has a prior or a number."""
+    priors: dict[str, Any] = {}
+    constants = {}
+    for name, entry in table.items():
+        _check_name(name, "a nuisance parameter", {*model.parameters(), *data.flags})
+        grids: dict[str, NDArray] = {}
+        value = _number(name, entry, Parameter(), priors, grids)
+        if grids:
+            raise InputError(f"the nuisance parameter {name} takes a prior or a number, not a grid.")
+        if name not in priors:
+            constants[name] = value
+    return Nuisance(priors, constants)
+
+
+def _check_name(name: str, role: str, taken: Collection[str]) -> None:
+    if name in {"omega_h2", "chain", "draw", *taken} or not re.fullmatch(r"[A-Za-z]\w*", str(name)):
+        raise InputError(f"{name!r} cannot name {role}; use letters, digits and _, and a name of its own.")
 
 
 def _observations(table: Mapping[str, Any], model: Model) -> Observations:
@@ -68,9 +89,7 @@ def _observations(table: Mapping[str, Any], model: Model) -> Observations:
         if isinstance(entry, type):
             raise InputError(f"[data] {name} is a class; give an instance of it, as in {entry.__name__}(...).")
     for name in own:
-        taken = name in {"omega_h2", *model.parameters(), *MEANINGS} - CONSTRAINTS.keys()
-        if taken or not re.fullmatch(r"[A-Za-z]\w*", str(name)):
-            raise InputError(f"{name!r} cannot name a constraint; use letters, digits and _, and a name of its own.")
+        _check_name(name, "a constraint", {*model.parameters(), *MEANINGS} - CONSTRAINTS.keys())
     checked = validate(Data, {name: entry for name, entry in table.items() if name not in own}, "[data]")
     limits = {name: given for name in CONSTRAINTS if (given := getattr(checked, name)) is not None}
     built_in = {name: dataclasses.replace(CONSTRAINTS[name], **given.model_dump()) for name, given in limits.items()}

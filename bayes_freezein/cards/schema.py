@@ -12,7 +12,7 @@ from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.constraints.built_in import CONSTRAINTS
 
 Positive = Annotated[float, Field(gt=0)]
-Method = Literal["bayesian-pinn", "svi", "nuts"]
+Method = Literal["bayesian-pinn", "svi", "importance", "nuts"]
 SolverName = Literal["auto", "quadrature", "ode", "bdf", "pinn"]
 METHODS: tuple[Method, ...] = get_args(Method)
 MAX_AXIS = 10_000_000

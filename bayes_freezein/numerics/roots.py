@@ -3,8 +3,8 @@
 On the host many independent problems, called rows, are solved together, because one call of a compiled function at
 many points costs little more than a call at one. `search` looks for sign changes on a grid, and `refine` closes each
 such bracket by Chandrupatla's method (Adv. Eng. Softw. 28, 145). `newton` is for a slope that is known beforehand
-(the chord method). In traced code, `safeguarded_newton` takes Newton's step where it behaves, and bisects elsewhere
-(`rtsafe` in Numerical Recipes, section 9.4).
+(the chord method). In traced code, `secant` takes the secant step where it behaves, and bisects elsewhere (as in
+Dekker's method).
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _GRIDS = 4  # the first grid and three zooms, which resolve 1/512 of a cell
 _ZOOM_POINTS = 17  # across two cells, so each zoom is eightfold
 _TOLERANCES = {"xatol": 1e-11, "fatol": 1e-12}  # a little above the rounding of numbers near 100
 _MAX_REFINEMENTS = 60  # enough for bisection alone to reach those tolerances
-_MAX_TRACED_STEPS = 40  # bisection alone narrows the range by 1e12 in as many
+_MAX_TRACED_STEPS = 16  # a smooth function needs five or fewer
 
 
 class Search(NamedTuple):
@@ -127,42 +127,36 @@ def newton(
 
 class _Iterate(NamedTuple):
     x: Array
+    last_x: Array
+    last_value: Array
+    slope: Array
     left: Array
     right: Array
-    last_step: Array
     steps: Array
 
 
-def safeguarded_newton(
-    value_and_slope: Callable[[Array], tuple[Array, Array]],
-    start: Array,
-    low: Array,
-    high: Array,
-    *,
-    sign: Array,
-    tolerance: float,
-) -> Array:
-    """The root of a monotonic function between `low` and `high`, or the nearer end if the root lies beyond.
+def secant(function: Callable[[Array], Array], slope: Array, *, reach: Array, tolerance: Array) -> tuple[Array, Array]:
+    """The root of a rising `function` within `reach` of zero, and whether it was found.
 
-    `sign` is that of the slope. The iteration begins at `start`, and ends with a step no longer than `tolerance`.
-    It can be traced, but has no reverse derivative: a further Newton step from the result carries one.
+    The iteration starts at zero with the given `slope`, and ends one step after |function| < `tolerance`. If the root
+    lies beyond reach, the nearer end is returned. It can be traced, but has no reverse derivative.
     """
 
     def unfinished(now: _Iterate) -> Array:
-        return (jnp.abs(now.last_step) > tolerance) & (now.steps < _MAX_TRACED_STEPS)
+        return (jnp.abs(now.last_value) >= tolerance) & (now.x != now.last_x) & (now.steps < _MAX_TRACED_STEPS)
 
     def advance(now: _Iterate) -> _Iterate:
-        value, slope = value_and_slope(now.x)
-        past_root = sign * value > 0
-        left = jnp.where(past_root, now.left, now.x)
-        right = jnp.where(past_root, now.x, now.right)
-        proposal = jnp.clip(now.x - value / slope, low, high)
-        # On an exponential Newton's steps do not shrink, and bisection is faster.
-        slow = (jnp.abs(proposal - now.x) > jnp.abs(now.last_step) / 2) & (proposal > low) & (proposal < high)
-        usable = (proposal >= left) & (proposal <= right) & ~slow
-        x = jnp.where(usable, proposal, (left + right) / 2)
-        return _Iterate(x, left, right, x - now.x, now.steps + 1)
+        value = function(now.x)
+        value = jnp.where(jnp.isnan(value), now.x, value)  # where it is undefined, turn back
+        left = jnp.where(value > 0, now.left, now.x)
+        right = jnp.where(value > 0, now.x, now.right)
+        measured = (value - now.last_value) / (now.x - now.last_x)
+        # Where the function is flat or falls, the steps lengthen gradually, lest they leap over the root's hill.
+        slope = jnp.where(now.steps == 0, now.slope, jnp.maximum(measured, now.slope / 4))
+        proposal = jnp.clip(now.x - value / slope, -reach, reach)
+        x = jnp.where((proposal >= left) & (proposal <= right), proposal, (left + right) / 2)
+        return _Iterate(x, now.x, value, slope, left, right, now.steps + 1)
 
-    long_step = 4 * (high - low)  # so that the first step never counts as slow
-    first = _Iterate(jnp.clip(start, low, high), low, high, long_step, jnp.zeros(()))
-    return jax.lax.while_loop(unfinished, advance, first).x
+    zero, unknown = jnp.zeros(()), jnp.full((), jnp.inf, float)
+    last = jax.lax.while_loop(unfinished, advance, _Iterate(zero, unknown, unknown, slope, -unknown, unknown, zero))
+    return last.x, jnp.abs(last.last_value) < tolerance

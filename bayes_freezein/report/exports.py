@@ -88,13 +88,14 @@ def getdist_files(run: Run, method: str | None = None) -> dict[str, str]:
             f"{name} {' '.join('N' if e is None else repr(e) for e in ends)}\n" for name, ends in ranges.items()
         ),
     }
-    for number, chain in enumerate(posterior.draws.to_dataarray().values.transpose(1, 2, 0), start=1):
-        files[f"_{number}.txt"] = "".join(f"1 0 {' '.join(map(repr, row))}\n" for row in chain.tolist())
+    columns = np.concatenate([-posterior.log_likelihood()[None], posterior.draws.to_dataarray().values])
+    for number, chain in enumerate(columns.transpose(1, 2, 0), start=1):
+        files[f"_{number}.txt"] = "".join(f"1 {' '.join(map(repr, row))}\n" for row in chain.tolist())
     return files
 
 
 def to_getdist(run: Run, method: str | None = None) -> "MCSamples":
-    """The chains with their labels and the priors' bounds."""
+    """The chains with their likelihoods, their labels and the priors' bounds."""
     try:
         from getdist import MCSamples
     except ImportError:
@@ -102,8 +103,10 @@ def to_getdist(run: Run, method: str | None = None) -> "MCSamples":
     posterior = run.chosen(method)
     names, labels, ranges = _getdist_columns(run, method)
     chains = list(np.ascontiguousarray(posterior.draws.to_dataarray().values.transpose(1, 2, 0)))
+    minus_logs = list(-posterior.log_likelihood())
     return MCSamples(
         samples=chains if len(chains) > 1 else chains[0],
+        loglikes=minus_logs if len(chains) > 1 else minus_logs[0],
         names=names,
         labels=labels,
         ranges=ranges,

@@ -27,6 +27,11 @@ from bayes_freezein.report.style import COLOURS
 
 EXPORTS = ("csv", "latex", "getdist")
 _REGIONS = "The regions hold 68% and 95% of the posterior."
+_SOURCES = {
+    "measurement": "The measured density",
+    "eos": "The equation of state g(T), through eos_pull",
+    "theory": "The card's theory_error",
+}
 
 
 class _Picture(NamedTuple):
@@ -139,7 +144,7 @@ def _section(label: str, run: Run, parameters: Sequence[str]) -> dict[str, Any]:
             _picture(
                 plots.plot_methods(run),
                 "The methods overlaid",
-                "svi and nuts should agree. bayesian-pinn's width need not.",
+                "They should agree, but for bayesian-pinn's width.",
             )
         )
     for method, posterior in run.methods.items():
@@ -156,12 +161,26 @@ def _section(label: str, run: Run, parameters: Sequence[str]) -> dict[str, Any]:
         "estimates": [
             (name, *_estimate(best, name), best.facts["labels"][name][1])
             for name in best.summary.index
-            if name != "omega_h2"
+            if name not in ("omega_h2", "eos_pull")
         ],
         "constraints": [(name, share, best.constraint_method(name)) for name, share in shares.items()],
+        "budget": _budget_cells(best) if best.calibrated else [],
         "pictures": pictures,
         "versions": json.loads(best.data.attrs["versions"]),
     }
+
+
+def _budget_cells(posterior: Posterior) -> list[list[str]]:
+    """The error budget as a table with its header. The solver's error is not random, so it is left out of the sum."""
+    budget = posterior.error_budget()
+    errors = {source: budget[source] for source in _SOURCES}
+    variance = sum(error**2 for error in errors.values() if error)
+    rows = [["Source", "Relative error of Ωh²", "Share of the variance"]]
+    for source, error in errors.items():
+        cells = ["not included", ""] if not error else [f"{error:.2%}", f"{error**2 / variance:.0%}"]
+        rows.append([_SOURCES[source], *cells])
+    rows.append(["Together", f"{variance**0.5:.2%}", ""])
+    return [*rows, ["The solver, at its worst draw", f"{budget['solver']:.0e}", ""]]
 
 
 def _estimate(posterior: Posterior, name: str) -> tuple[str, str]:
@@ -192,7 +211,9 @@ def _verdict(run: Run) -> tuple[str, str]:
             f"{checks['divergences']} divergences."
         )
     else:
-        sentence = f"Checked: Pareto k {checks['pareto_k']:.2f}, with {checks['importance_ess']:,.0f} effective draws."
+        sentence = f"Checked by importance sampling, with {checks['importance_ess']:,.0f} effective draws."
+    if best.facts["data"].get("own_likelihood"):
+        sentence += " A likelihood term of your own was part of the fit; the card below does not hold it."
     return ("warn", f"{sentence} Read the flags before quoting it.") if run.flags else ("good", f"{sentence} No flags.")
 
 

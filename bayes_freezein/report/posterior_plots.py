@@ -98,7 +98,8 @@ def plot_yield_band(run: Run, method: str | None = None) -> Figure:
     """
     posterior = _pick(run, method)[0]
     bands, colour = posterior.group("yield_band"), METHOD_COLOURS[posterior.method]
-    observed, error = (float(posterior.group("observed_data")[key]) for key in ("omega_h2", "error"))
+    datum = posterior.facts["data"]["omega_h2"]
+    observed, error = datum["value"], np.hypot(datum["error"], datum["value"] * posterior.facts["theory_error"])
     x, (low, median, high) = np.exp(bands["z"].values), np.exp(np.minimum(bands["log_omega_h2"].values, 600))
     more = [_draw_species] * (bands.sizes.get("species", 1) > 1)
     more += [_draw_expansion] * bool(np.any(np.abs(bands.get("log_hubble_ratio", 0.0)) > 0.01))

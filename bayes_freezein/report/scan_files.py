@@ -19,7 +19,18 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SUFFIXES = (".csv", ".nc")
-RESERVED = ("omega_h2", "error", "flags", "log_omega_h2", "reason", "point", "flags_length", "reason_length")
+RESERVED = (
+    "omega_h2",
+    "error",
+    "flags",
+    "log_omega_h2",
+    "reason",
+    "chi2",
+    "delta_chi2",
+    "point",
+    "flags_length",
+    "reason_length",
+)
 """The table's own columns and netCDF dimensions, whose names no parameter's column may take."""
 
 

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from scipy.ndimage import map_coordinates
+from scipy.special import chdtri
 
 from bayes_freezein.cards import Card
 from bayes_freezein.physics.constraints.built_in import in_order
@@ -20,10 +21,11 @@ if TYPE_CHECKING:
 
 _HATCHES = ("//", "\\\\", "..", "xx", "||", "--", "++", "oo", "**")
 _MOST_PER_AXIS = 400
+_LARGEST_CHI2 = 12.0
 
 
 def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figure:
-    """The solved parameter, or else omega_h2, over the one or two grids."""
+    """A profile's delta_chi2, the solved parameter, or else omega_h2, over the one or two grids."""
     facts, observed = card.model.parameters(), card.data.omega_h2.value
     grids = {name: grid for name, grid in card.grids.items() if len(grid) > 1}
     most = _MOST_PER_AXIS ** (2 / len(grids))
@@ -31,8 +33,14 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
     rows = table.iloc[np.ravel_multi_index(np.ix_(*picks), [len(grid) for grid in grids.values()]).ravel()]
     shape = [len(pick) for pick in picks]
 
-    if solved_for is None:
+    level: float | None = None
+    if "delta_chi2" in rows:
+        height, title = rows["delta_chi2"].clip(upper=_LARGEST_CHI2), rf"$\Delta\chi^2$, up to {_LARGEST_CHI2:g}"
+        level = chdtri(len(grids), 0.05)
+        level_label = rf"$\Delta\chi^2 = {level:.2f}$ (95%)"
+    elif solved_for is None:
         height, title = rows["log_omega_h2"] / np.log(10), axis_label("", r"\Omega h^2", log10=True)
+        level, level_label = np.log10(observed), rf"$\Omega h^2 = {observed:g}$"
     else:
         log10 = facts[solved_for].positive
         height = np.log10(rows[solved_for]) if log10 else rows[solved_for]
@@ -51,13 +59,10 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
     ):
         axis.set_label_text(axis_label(name, facts[name].label, facts[name].unit))
         set_scale("log" if values[0] > 0 and facts[name].positive and values[-1] > 20 * values[0] else "linear")
-    level = None if solved_for else np.log10(observed)
     draw = _curve if len(grids) == 1 else _map
     draw(axes, coordinates, height.to_numpy().reshape(shape), title, level, masks)
 
-    handles: list[Line2D | Patch] = (
-        [] if solved_for else [Line2D([], [], color="black", label=rf"$\Omega h^2 = {observed:g}$")]
-    )
+    handles: list[Line2D | Patch] = [] if level is None else [Line2D([], [], color="black", label=level_label)]
     handles += [Patch(edgecolor=GREY, label=name, **style) for name, style in zip(masks, _styles(masks), strict=True)]
     handles += [Patch(visible=False, label=f"everywhere: {flag}") for flag in everywhere]
     if handles:

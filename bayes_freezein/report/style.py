@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
-METHOD_COLOURS = dict(zip(("nuts", "svi", "bayesian-pinn"), COLOURS, strict=False))
+METHOD_COLOURS = dict(zip(("nuts", "svi", "bayesian-pinn", "importance"), COLOURS, strict=False))
 GREY = "#777777"
 
 

@@ -7,10 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bayes_freezein.bayes.likelihood import ExtraTerm
+from bayes_freezein.bayes.model import OwnLikelihood
 from bayes_freezein.bayes.results import Comparison
 from bayes_freezein.cards import CardLike, load_card
-from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import FreezeInError, InputError
 from bayes_freezein.io.files import PathLike
 from bayes_freezein.verbs.infer import merge, prepare
@@ -30,7 +29,7 @@ def compare(
     solver: str | None = None,
     chains: int | None = None,
     draws: int | None = None,
-    likelihood: ExtraTerm | None = None,
+    likelihood: OwnLikelihood | None = None,
     tolerance: float | None = None,
     seed: int = 0,
     preset: str = "fast",
@@ -43,7 +42,7 @@ def compare(
     methods, against the Standard one. If a card or a method fails, the others still run and are stored in `out`
     before its error is raised.
     """
-    defaults = {} if cards else {"methods": list(METHODS)}
+    defaults = {} if cards else {"methods": ["bayesian-pinn", "svi", "nuts"]}
     settings = merge(defaults, set, methods=methods, solver=solver, chains=chains, draws=draws)
     labelled = _labelled(cards) if cards else _paper_cards(settings)
     runs = []

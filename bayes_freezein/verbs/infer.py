@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.bayes.likelihood import ExtraTerm
+from bayes_freezein.bayes.model import OwnLikelihood
+from bayes_freezein.bayes.problem import Problem, with_eos_error
 from bayes_freezein.bayes.results import Run
 from bayes_freezein.cards import CardLike
 from bayes_freezein.errors import InputError
@@ -13,7 +14,7 @@ from bayes_freezein.verbs import options
 from bayes_freezein.verbs.methods import PendingRun, finish
 from bayes_freezein.verbs.options import NetworkLike, Settings
 
-MAX_FREE = 16
+MAX_FREE = 64
 
 
 def infer(
@@ -26,7 +27,7 @@ def infer(
     network: NetworkLike = None,
     chains: int | None = None,
     draws: int | None = None,
-    likelihood: ExtraTerm | None = None,
+    likelihood: OwnLikelihood | None = None,
     tolerance: float | None = None,
     seed: int = 0,
     preset: str = "fast",
@@ -66,7 +67,7 @@ def prepare(
     card: CardLike | None,
     settings: Settings,
     network: NetworkLike,
-    likelihood: ExtraTerm | None,
+    likelihood: OwnLikelihood | None,
     tolerance: float | None,
     seed: int,
     preset: str,
@@ -74,7 +75,7 @@ def prepare(
     """Check everything that can be checked without solving."""
     card = options.card_or_paper(card, settings)
     card.require_fixed("infer", priors=False)
-    if not 1 <= len(card.priors) <= MAX_FREE:
+    if not card.priors or len(card.priors | card.nuisance.priors) > MAX_FREE:
         raise InputError(
             f"infer needs a prior on 1 to {MAX_FREE} parameters, as in "
             'mass = { prior = "log_uniform", low = 1, high = 1000 }.'
@@ -88,10 +89,13 @@ def prepare(
         from bayes_freezein.pinn.equation import require_supported
 
         require_supported(card.model)
-    if (stored := options.open_network(network, card.inference.solver, card.model)) is not None:
-        stored.check(card.model, free=card.priors)
+    stored = options.open_network(network, card.inference.solver, card.model)
+    card = with_eos_error(card)
+    if stored is not None:
+        from bayes_freezein.bayes.surrogate import as_solver
+
+        as_solver(stored, card.model, list(card.priors))
     if tolerance is not None:
         tolerance = options.check_tolerance(tolerance, card.model)
-    return Analysis(
-        card, tolerance, options.check_seed(seed), stored, likelihood, options.check_preset(preset, papers_method)
-    )
+    problem = Problem(card, likelihood, tolerance, options.check_seed(seed))
+    return Analysis(problem, stored, options.check_preset(preset, papers_method))

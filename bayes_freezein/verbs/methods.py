@@ -9,32 +9,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bayes_freezein.bayes import folders
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.bayes.likelihood import ExtraTerm
+from bayes_freezein.bayes.evaluation import evaluate_at
+from bayes_freezein.bayes.model import OWN_TERM
 from bayes_freezein.bayes.posterior import Posterior
-from bayes_freezein.bayes.priors import draw
+from bayes_freezein.bayes.problem import Problem
 from bayes_freezein.bayes.results import Run, comparison_index, write_runs
-from bayes_freezein.cards import Card
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import FreezeInError
 from bayes_freezein.io.files import PathLike, WriteError, holds
 from bayes_freezein.io.job import Job, open_job
+from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.fingerprint import digest
-from bayes_freezein.physics.prediction import Quantities
 from bayes_freezein.progress import progress
 from bayes_freezein.report.page import write_held_report
-from bayes_freezein.solvers.points import quick_points
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.cluster import run_tasks
 
 _FREE_TO_CHANGE = {
     "bayesian-pinn": {"methods", "max_draws", "ess", "solver", "network"},
     "svi": {"methods", "max_draws", "lambda_kl", "joint", "preset"},
+    "importance": {"methods", "max_draws", "lambda_kl", "joint", "preset"},
     "nuts": {"methods", "max_draws", "lambda_kl", "joint", "preset"},
 }
 """The settings that each method does not read, and `max_draws`, which says when NUTS gives up."""
@@ -191,23 +189,16 @@ def _attempt(task: _Task) -> Posterior | FreezeInError:
 
 def identity(analysis: Analysis) -> dict[str, Any]:
     """All that decides the draws, for a resumed job to be compared with."""
-    others = {"tolerance": analysis.tolerance, "seed": analysis.seed, "preset": analysis.preset}
+    problem = analysis.problem
+    others = {"tolerance": problem.tolerance, "seed": problem.seed, "preset": analysis.preset}
     code = {
         "network": options.network_identity(analysis.network),
-        "likelihood": analysis.extra and _term_identity(analysis.card, analysis.extra),
+        "likelihood": problem.own_likelihood and _term_identity(problem),
     }
     return analysis.card.fingerprint() | analysis.card.inference.model_dump() | others | code
 
 
-def _term_identity(card: Card, term: ExtraTerm) -> str:
+def _term_identity(problem: Problem) -> str:
     """A user's likelihood is known by its values at some draws from the priors."""
-    results = {name: column[0] for name, column in quick_points(card.model, {}).results.items()}
-
-    def at(values: dict[str, Any]) -> Any:
-        model = card.model.replace(values)
-        observed = {"omega_h2": card.data.omega_h2.value}
-        return jnp.sum(term(Quantities(model.values() | model.derived() | results | observed)))
-
-    rng = np.random.default_rng(0)
-    logs = jax.jit(jax.vmap(at))({name: draw(prior, 64, rng) for name, prior in card.priors.items()})
+    logs = evaluate_at(problem.joint, take(problem.prior_draws, slice(64))).logs[OWN_TERM]
     return digest(np.arcsinh(np.nan_to_num(logs)))

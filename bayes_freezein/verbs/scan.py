@@ -1,7 +1,7 @@
 """`scan`: `relic` or `solve` over a card's grids, in chunks that bound the memory and survive an interruption."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 MAX_POINTS = 100_000_000
 MAX_PLOTTED = 10_000_000
 MAX_CHUNK = 65_536
+_PROFILE_CHUNK = 256  # each point takes some thousand solves
+_SLOW_CHUNK = 8
 _RESULT = "result of "
 """In a saved chunk, this precedes the names of the columns that only some models have."""
 
@@ -75,6 +77,7 @@ def scan(
     out: PathLike | None = None,
     *,
     for_: str | None = None,
+    profile: bool = False,
     set: Settings = None,
     solver: str = "auto",
     network: NetworkLike = None,
@@ -87,14 +90,18 @@ def scan(
 ) -> Scan:
     """Solve at every combination of the card's grids; with `for_`, for that parameter.
 
+    With `profile`, the parameters that have priors take their best fit at each point, within the priors' ranges.
     `out` is a .csv or .nc file; without it the table stays in memory. Run an interrupted scan again to resume.
     A point that fails gets a reason in the table. If all fail for the same bad input, that InputError is raised.
     """
     card = load_card(card, set, solve_for=for_)
-    card.require_fixed("scan", grids=False, but=for_)
+    if profile:
+        _check_profile(card, for_, solver, network)
+    else:
+        card.require_fixed("scan", grids=False, but=for_)
     if for_ in card.grids or not card.grids:
         raise InputError(f"a scan needs a list or grid on a parameter{f', and none on {for_}' if for_ else ''}.")
-    for name in [*card.grids, for_]:
+    for name in [*card.grids, *card.priors, for_]:
         if name in scan_files.RESERVED:
             raise InputError(f"a scan's table uses the name {name!r} itself; give the parameter another.")
     if out is not None and Path(out).suffix.lower() not in scan_files.SUFFIXES:
@@ -102,11 +109,9 @@ def scan(
     if (points := math.prod(map(len, card.grids.values()))) > MAX_POINTS:
         raise InputError(f"the grid has {points:,} points, above the limit of {MAX_POINTS:,}; split it.")
     if chunk is None:
-        chunk = (
-            8
-            if solver in ("bdf", "pinn") and network is None
-            else min(max(points // 16, 64), MAX_CHUNK // (8 if for_ else 1))
-        )
+        is_slow = solver in ("bdf", "pinn") and network is None
+        largest = _PROFILE_CHUNK if profile else MAX_CHUNK // 8 if for_ else MAX_CHUNK
+        chunk = _SLOW_CHUNK if is_slow else min(max(points // 16, 64), largest)
     if not 1 <= chunk <= 16 * MAX_CHUNK:
         raise InputError(f"a chunk must have 1 to {16 * MAX_CHUNK:,} points.")
     if plot is not None:
@@ -116,13 +121,13 @@ def scan(
         stored.check(card.model, free=[*card.grids, for_] if for_ else card.grids)
     tolerance = options.check_tolerance(tolerance, card.model, stored)
     options.choose_solver(solver, stored)
-    work = _Work(card, for_, solver, stored, tolerance, options.check_seed(seed), points, -(-points // chunk))
+    work = _Work(card, for_, profile, solver, stored, tolerance, options.check_seed(seed), points, -(-points // chunk))
 
     lock = nullcontext() if out is None else hold_file(out, overwrite)
     figure_lock = options.hold_figure(plot, overwrite)
     with figure_lock as figure_file, open_job(lock, ".resume", work.identity(), overwrite) as (file, job):
-        failed = _compute(work, job, scheduler)
-        table = _write(work, job, file, figure_file, failed)
+        failed, least_chi2 = _compute(work, job, scheduler)
+        table = _write(work, partial(_load_chunk, work, job, least_chi2), file, figure_file, failed)
     if out is None:
         return Scan(points, failed, None, card, for_, table)
     return Scan(points, failed, Path(out), card, for_)
@@ -134,6 +139,7 @@ class _Work:
 
     card: Card
     solve_for: str | None
+    profile: bool
     solver: str
     network: "Network | None"
     tolerance: float
@@ -150,6 +156,7 @@ class _Work:
             "tolerance": self.tolerance,
             "seed": self.seed,
             "chunks": self.chunks,
+            "profile": self.profile,
         }
 
     def values(self, chunk: int) -> dict[str, NDArray]:
@@ -170,7 +177,14 @@ class _Work:
             roots = problem.roots()
             found = problem.polish(solver, roots.value)
             values[name] = np.where(np.isnan(found), card.model.values()[name], found)
+        if self.profile:
+            from bayes_freezein.bayes.profile import best_fits
+
+            fits = best_fits(card, values, self.tolerance, self.seed)
+            values |= fits.values
         points = solver(card.model, values, self.tolerance, card.data.flags)
+        if self.profile:
+            points.results |= fits.values | {"chi2": fits.chi2}
         if name:
             missed = np.isnan(found) | ~(np.abs(points.log_omega_h2 - card.log_observed) <= self.tolerance)
             unreachable = NoResultError(f"no value of {name} gives omega_h2 = {card.data.omega_h2.value:g}.")
@@ -206,12 +220,12 @@ def _flag_lists(points: Points) -> tuple[NDArray, NDArray]:
     return np.array(lists), index
 
 
-def _compute(work: _Work, job: Job, scheduler: str | None) -> int:
-    """Save the chunks that are missing, and return the number of failed points.
+def _compute(work: _Work, job: Job, scheduler: str | None) -> tuple[int, float]:
+    """Save the chunks that are missing, and return the number of failed points and a profile's least chi^2.
 
     A scan whose points all fail for the same bad input is refused.
     """
-    failed, bad_inputs = 0, set()
+    failed, least_chi2, bad_inputs = 0, np.inf, set()
     saved = [chunk for chunk in range(work.chunks) if job.has(str(chunk))]
     missing = sorted(set(range(work.chunks)) - set(saved))
 
@@ -224,17 +238,20 @@ def _compute(work: _Work, job: Job, scheduler: str | None) -> int:
     with progress("scanning", work.chunks) as advance:
         for arrays in chunks():
             failed += int(np.count_nonzero(arrays["reason"]))
+            if work.profile:
+                least_chi2 = np.fmin.reduce(arrays[_RESULT + "chi2"], initial=least_chi2)
             bad_inputs.add(str(arrays["bad_input"]))
             advance(1)
     if len(bad_inputs) == 1 and (message := bad_inputs.pop()):
         job.remove()
         raise InputError(message)
-    return failed
+    return failed, least_chi2
 
 
-def _write(work: _Work, job: Job, file: Path | None, figure_file: Path | None, failed: int) -> "pd.DataFrame | None":
+def _write(
+    work: _Work, load: Callable[[int], scan_files.Chunk], file: Path | None, figure_file: Path | None, failed: int
+) -> "pd.DataFrame | None":
     """Write the table and the plot, where named. Returns the table if it was built."""
-    load = partial(_load_chunk, work, job)
     table = scan_files.table(map(load, range(work.chunks))) if figure_file or not file else None
     # An earlier plot would pass for this table's, even if there is nothing to draw.
     with together(replacing=[figure_file] if figure_file else []):
@@ -247,12 +264,27 @@ def _write(work: _Work, job: Job, file: Path | None, figure_file: Path | None, f
     return table
 
 
-def _load_chunk(work: _Work, job: Job, chunk: int) -> scan_files.Chunk:
+def _load_chunk(work: _Work, job: Job, least_chi2: float, chunk: int) -> scan_files.Chunk:
     arrays = job.load(str(chunk))
     del arrays["bad_input"]
     solved = {work.solve_for: arrays.pop("value")} if work.solve_for else {}
     results = {key.removeprefix(_RESULT): arrays.pop(key) for key in list(arrays) if key.startswith(_RESULT)}
+    if work.profile:
+        solved = {name: results.pop(name) for name in work.card.priors}
+        results["delta_chi2"] = results["chi2"] - least_chi2
     return scan_files.Chunk(work.values(chunk) | solved, results, **arrays)
+
+
+def _check_profile(card: Card, for_: str | None, solver: str, network: NetworkLike) -> None:
+    if for_ or solver != "auto" or network is not None:
+        raise InputError(
+            "--profile chooses the best fit and its solver itself; leave out --for, --solver and --network."
+        )
+    if not card.priors:
+        raise InputError(
+            '--profile needs a prior for each parameter to be fitted, as in mass = { prior = "log_uniform", low = 1, '
+            "high = 1000 }. Its range is what counts."
+        )
 
 
 def _check_plottable(card: Card) -> None:

@@ -13,11 +13,11 @@ from bayes_freezein.physics.constants import (
     ZETA_3,
 )
 from bayes_freezein.physics.constraints.base import Constraint
-from bayes_freezein.physics.prediction import Prediction
+from bayes_freezein.physics.prediction import THERMALISED, Prediction
 
 FERMI_DIRAC_RMS = np.sqrt(15 * 1.0369277551433699 / ZETA_3)  # rms p/T = sqrt(15 zeta(5)/zeta(3)) = 3.597
 COLD_MASS = 1e-3
-"""In GeV. A species without a spectrum, such as a thermalised one, counts as cold if it is heavier."""
+"""In GeV. A species without a spectrum, such as one that freezes out, counts as cold if it is heavier."""
 
 
 def wdm_mass_keV(velocity: Scalar) -> Array:
@@ -43,12 +43,15 @@ class LymanAlpha(Constraint):
         """The limit shrinks in proportion to the species' share, as in arXiv:2504.06367."""
         ratios = []
         for species, velocity in _known_velocities(prediction).items():
+            # Back-reaction replaces the spectrum of birth by the plasma's, wholly so once it takes most particles.
+            kept = jnp.minimum(jnp.exp(prediction.log_surviving(species)) / THERMALISED, 1)
+            velocity = kept * velocity + (1 - kept) * _thermal_velocity(prediction, species)
             share = jnp.exp(jnp.minimum(prediction.log_density(species) - np.log(DARK_MATTER_OMEGA_H2), 0))
             ratios.append(share * self.wdm_mass_keV / wdm_mass_keV(velocity))
         return jnp.stack(ratios) if ratios else None
 
     def raised(self, prediction: Prediction) -> Array | None:
-        """A thermalised species has lost the spectrum that it was born with, so it is not judged."""
+        """A thermalised species is not flagged, since its velocity is only an estimate."""
         if (ratio := self.ratio(prediction)) is None:
             return None
         thermalised = jnp.stack([prediction.thermalised(species) for species in _known_velocities(prediction)])
@@ -57,10 +60,11 @@ class LymanAlpha(Constraint):
     def applies(self, prediction: Prediction) -> Requirement:
         unjudged = jnp.asarray(False)
         for species, velocity in prediction.velocities.items():
-            has_no_spectrum = prediction.thermalised(species) | (velocity is None)
+            freezes_out_slow = prediction.thermalised(species) & ~_decouples_relativistic(prediction, species)
+            has_no_spectrum = freezes_out_slow | (velocity is None)
             unjudged |= has_no_spectrum & (prediction.model.particles[species].mass < COLD_MASS)
         return Requirement(
-            ~unjudged, "has a light species that thermalises or has no spectrum, which lyman_alpha cannot judge"
+            ~unjudged, "has a light species that freezes out cold or has no spectrum, which lyman_alpha cannot judge"
         )
 
     def quantities(self, prediction: Prediction) -> dict[str, Array]:
@@ -71,6 +75,29 @@ class LymanAlpha(Constraint):
             velocity = jnp.where(prediction.thermalised(species), jnp.nan, velocity)
             quantities |= {f"{prefix}rms_velocity": velocity, f"{prefix}wdm_mass_keV": wdm_mass_keV(velocity)}
         return quantities
+
+
+def _thermal_velocity(prediction: Prediction, species: int) -> Array:
+    """The rms p/m today of a relic that left equilibrium while relativistic, whatever diluted it since.
+
+    Its temperature follows from n = dof T^3/pi^2, and its rms momentum is sqrt(12) T. If only the share S of its
+    particles survived, it had come within about S^2 of equilibrium.
+    """
+    particle = prediction.model.particles[species]
+    survived = jnp.minimum(jnp.exp(prediction.log_surviving(species)), THERMALISED)
+    log_density = prediction.log_yields[species] + np.log(ENTROPY_DENSITY_TODAY) - jnp.log1p(-(survived**2))
+    return np.sqrt(12) * jnp.exp((log_density + jnp.log(np.pi**2 / particle.dof)) / 3) / particle.mass
+
+
+def _decouples_relativistic(prediction: Prediction, species: int) -> Array:
+    """Whether its inverse reactions have all but ended by the time that T falls to its mass."""
+    budget, history = prediction.budgets[species], prediction.history
+    log_rates = [] if budget.log_single is None else [budget.log_single]
+    log_rates += [] if budget.log_pair is None else [budget.log_pair + budget.log_equilibrium]
+    is_slow = prediction.model.particles[species].mass > history.T
+    return (
+        jnp.asarray(sum(jnp.sum(budget.weights * jnp.exp(log), where=is_slow) for log in log_rates)) < 1 - THERMALISED
+    )
 
 
 def _known_velocities(prediction: Prediction) -> dict[int, Array]:

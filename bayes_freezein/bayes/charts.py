@@ -1,0 +1,150 @@
+"""Charts of the ridge, from draws that lie on it: a Gaussian mixture, with a direction across for each component."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from bayes_freezein.bayes.evaluation import trace
+from bayes_freezein.bayes.mixture import Mixture
+from bayes_freezein.bayes.model import Joint
+from bayes_freezein.bayes.ridge import Ridge, Search, slope_features
+from bayes_freezein.bayes.warp import Warp
+
+MAX_CHARTS = 12
+"""Every ridge has room for this many, so that one compiled program serves."""
+THICK = 0.15
+"""With a larger relative error the datum leaves no thin ridge."""
+_STEP = 2e-3  # for differences, in the standard coordinates
+_RESOLVED = 2.0  # a component that is within this factor of the ridge's thickness needs no shear
+_GRAZING = 0.1  # the cosine below which a line is taken to run along the ridge
+_OFF_RIDGE = 8.0  # in widths of the ridge
+_UNUSED = -1e30
+
+
+class Gradients(NamedTuple):
+    """The gradient of ln omega_h2 at some draws, in the standard coordinates, with a row for each."""
+
+    u: NDArray
+    rows: NDArray
+
+    @classmethod
+    def at(cls, joint: Joint, u: NDArray) -> "Gradients":
+        """By differences, since compiling the exact gradient would take longer."""
+        steps = _STEP * np.eye(u.shape[1] + 1, u.shape[1], k=-1)
+        at = trace(plain(joint), 0, (u[:, None] + steps).reshape(-1, u.shape[1]))
+        logs = np.where(at.valid, at.log_omega_h2, np.nan).reshape(len(u), -1)
+        return cls(u, np.nan_to_num((logs[:, 1:] - logs[:, :1]) / _STEP))
+
+    def warped(self, warp: Warp) -> "Gradients":
+        """In the coordinates that a warp starts from."""
+        v = warp.inverse(self.u)
+        return Gradients(v, self.rows * warp(v)[1])
+
+
+def plain(joint: Joint) -> Ridge:
+    """The standard coordinates themselves, in which the prior is about a standard Normal."""
+    size = len(joint.names)
+    mixture = Mixture.of(np.zeros(1), np.zeros((1, size)), np.eye(size)[None])
+    return _padded(Ridge(joint, joint.axes, Warp.none(size), mixture, None, np.zeros((1, 2 * size - 1)), np.ones(1)))
+
+
+def scaling(ridge: Ridge, direction: NDArray, mixture: Mixture | None = None) -> Ridge:
+    """Charts for a `mixture`, by default the prior, where a step along `direction` raises ln omega_h2 by 1."""
+    size, slope = len(direction), 1 / np.linalg.norm(direction)
+    mixture = mixture or Mixture.of(np.zeros(1), np.zeros((1, size)), np.eye(size)[None])
+    factors = np.array([_turned(factor, direction) for factor in mixture.factors])
+    factors[..., 0] = slope * direction  # as wide as the prior, so that only the other coordinates choose the chart
+    log_slopes = np.log(slope) * np.eye(1, 2 * size - 1).repeat(len(factors), axis=0)
+    return _with_charts(ridge, mixture, factors, log_slopes)
+
+
+def rescaled(ridge: Ridge, warp: Warp, mixture: Mixture) -> Ridge:
+    """A ridge from `scaling`, with the charts of another mixture."""
+    direction = ridge.mixture.factors[0, :, 0] / np.exp(ridge.log_slopes[0, 0])
+    return scaling(dataclasses.replace(ridge, warp=warp), direction, mixture)
+
+
+def searching(joint: Joint, warp: Warp, mixture: Mixture, gradients: Gradients, near_limit: bool) -> Ridge:
+    """Charts whose lines cross the ridge as squarely as they can.
+
+    `near_limit` says whether any of the draws comes near the observed density, if that is an upper limit.
+    """
+    gradients = gradients.warped(warp)
+    factors, log_slopes, sharpness = [], [], []
+    responsibilities = softmax(mixture.log_components(gradients.u), axis=1).T + 1e-9
+    for mean, factor, weights in zip(mixture.means, mixture.factors, responsibilities, strict=True):
+        factor = _turned(factor, _across(factor, gradients.rows / joint.width, weights))
+        along = np.linalg.solve(factor, (gradients.u - mean).T).T[:, 1:]
+        slopes = np.hypot(gradients.rows @ factor[:, 0], joint.width / _RESOLVED)
+        factors.append(factor)
+        log_slopes.append(_regression(slope_features(along), np.log(slopes), weights))
+        sharpness.append(np.average(slopes, weights=weights) / joint.width)
+    ridge = _with_charts(dataclasses.replace(plain(joint), warp=warp), mixture, np.array(factors), np.array(log_slopes))
+    is_thin = joint.width < THICK and (near_limit if joint.upper_limit else max(sharpness) > _RESOLVED)
+    return dataclasses.replace(ridge, shear=Search(joint.solver.unchecked())) if is_thin else ridge
+
+
+def missed(ridge: Ridge, gradients: Gradients, rng: np.random.Generator) -> NDArray:
+    """Which draws lie on a line of their own chart that is found to cross the ridge somewhere else."""
+    if ridge.shear is None or ridge.joint.upper_limit:
+        return np.zeros(len(gradients.u), bool)
+    gradients = gradients.warped(ridge.warp)
+    logs = ridge.mixture.log_components(gradients.u)
+    charts = np.argmax(logs + rng.gumbel(size=logs.shape), axis=1)
+    z = ridge.mixture.whitened(gradients.u)[np.arange(len(charts)), charts]
+    z[:, 0] = 0
+    crossings = ridge.warp.inverse(ridge.standard(trace(ridge, charts, z).values))
+    distances = np.sum((crossings - gradients.u) * gradients.rows, axis=1) / ridge.joint.width
+    return ~(np.abs(distances) < _OFF_RIDGE)
+
+
+def _across(factor: NDArray, gradients: NDArray, weights: NDArray) -> NDArray:
+    """The direction that maximises the mean ln(cosine) with the gradients, which shuns grazing lines.
+
+    Each coordinate counts in units of its own width. The direction is then oblique to every parameter that takes part
+    in the ridge, so it still crosses where one of them reaches the end of its prior.
+    """
+    widths = np.linalg.norm(factor, axis=1)
+    scaled = gradients * widths
+    units = scaled / np.hypot(np.linalg.norm(scaled, axis=1, keepdims=True), 1)  # shorter where the ridge is thick
+    direction = weights @ units + 1e-9
+    for _ in range(30):
+        direction /= np.linalg.norm(direction)
+        pull = (weights / np.maximum(units @ direction, _GRAZING)) @ units + 1e-9
+        direction += 0.3 * pull / np.linalg.norm(pull)
+    return widths * direction
+
+
+def _turned(factor: NDArray, direction: NDArray) -> NDArray:
+    """Another square root of the same covariance, whose first column points along `direction`."""
+    first = np.linalg.solve(factor, direction)
+    rotation = np.linalg.qr(np.column_stack([first, np.eye(len(first))]))[0]
+    return factor @ rotation * np.sign(rotation[:, 0] @ first)
+
+
+def _regression(features: NDArray, values: NDArray, weights: NDArray) -> NDArray:
+    """Weighted least squares. All coefficients but the constant's shrink to zero where the draws are few."""
+    penalty = np.diag([0.0, *[5.0] * (features.shape[1] - 1)])
+    return np.linalg.solve(features.T * weights @ features + penalty, features.T @ (weights * values))
+
+
+def _with_charts(ridge: Ridge, mixture: Mixture, factors: NDArray, log_slopes: NDArray) -> Ridge:
+    turned = Mixture.of(mixture.log_weights, mixture.means, factors)
+    shares = softmax(mixture.log_weights)
+    return _padded(dataclasses.replace(ridge, mixture=turned, log_slopes=log_slopes, shares=shares))
+
+
+def _padded(ridge: Ridge) -> Ridge:
+    """With copies of the first chart, which are responsible for nothing, up to `MAX_CHARTS`."""
+    used = np.arange(MAX_CHARTS) < len(ridge.shares)
+    index = np.where(used, np.arange(MAX_CHARTS), 0)
+    mixture = Mixture(*(array[index] for array in ridge.mixture))
+    return dataclasses.replace(
+        ridge,
+        mixture=mixture._replace(log_weights=np.where(used, mixture.log_weights, _UNUSED)),
+        log_slopes=ridge.log_slopes[index],
+        shares=np.where(used, ridge.shares[index], 0.0),
+    )

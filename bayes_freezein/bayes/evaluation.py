@@ -1,0 +1,140 @@
+"""The NumPyro model at many points, on every core. Where its solver fails, a stronger one takes over."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+from numpy.typing import NDArray
+from numpyro import handlers
+
+from bayes_freezein.bayes.model import SUPPORT, Joint, Solved
+from bayes_freezein.bayes.ridge import LATENT, Ridge
+from bayes_freezein.errors import NoResultError
+from bayes_freezein.numerics.batching import map_in_blocks, take
+from bayes_freezein.solvers.bdf import Bdf
+from bayes_freezein.solvers.interface import HOPELESS, Solver
+from bayes_freezein.solvers.ode import Ode
+from bayes_freezein.solvers.quadrature import Gauss, Quadrature
+
+LADDER: tuple[Solver, ...] = (Quadrature(0), Quadrature(1), Ode(0), Ode(1), Ode(3), Bdf())
+"""The classical solvers, in the order in which a point tries them."""
+_STEERING = 0.01  # away from the ridge, this share of the distance from it is accurate enough
+_SCARCE = -20.0  # ln of the share of the dark matter below which the exact density cannot matter
+_NEGLECTED = 0.05  # the share of points at which a sampler's solver may miss the tolerance
+
+
+class Evaluation(NamedTuple):
+    """The model's trace, with an entry for each point."""
+
+    values: dict[str, NDArray]
+    logs: dict[str, NDArray]
+    """The log density of each site."""
+    log_omega_h2: NDArray
+    log_free_omega_h2: NDArray
+    error: NDArray
+    valid: NDArray
+    rung: NDArray
+    """The place in `LADDER` of the solver that gave the result."""
+
+    def log_density(self, without: Collection[str] = ()) -> NDArray:
+        """The sum over the sites, but for some. It is -inf wherever it is not a number."""
+        with np.errstate(invalid="ignore"):
+            total = np.sum([log for site, log in self.logs.items() if site not in without], axis=0)
+        return np.where(np.isnan(total), -np.inf, total)
+
+    def ignoring(self, sites: Collection[str]) -> "Evaluation":
+        """The trace of the model without these sites. Their log densities are kept among the values."""
+        kept = {site: log for site, log in self.logs.items() if site not in sites}
+        return self._replace(logs=kept, values=self.values | {site: self.logs[site] for site in sites})
+
+
+def trace(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
+    """The reparameterised model at the rows of `z`, each in its chart, by its own solver alone."""
+    points = (np.broadcast_to(charts, len(z)), z)
+    return map_in_blocks(Partial(_in_chart, ridge), points, ridge.joint.solver.lanes or 1)
+
+
+def evaluate(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
+    """The same, with stronger solvers where that one falls short."""
+    return _climb(ridge.joint, trace(ridge, charts, z))
+
+
+def evaluate_at(joint: Joint, values: dict[str, NDArray]) -> Evaluation:
+    """The plain model at these values of its parameters."""
+    return _climb(joint, map_in_blocks(Partial(_at_values, joint), values, joint.solver.lanes or 1))
+
+
+def with_solver(joint: Joint, solver: Solver) -> Joint:
+    """The same model with another solver. Its numbers are arrays, so that their type never changes."""
+    return jax.tree.map(np.asarray, dataclasses.replace(joint, solver=solver))
+
+
+def rung_of(solver: Solver) -> int:
+    """A solver's place in `LADDER`, or 0 if it has none."""
+    return next((rung for rung, other in enumerate(LADDER[:-1]) if other == solver), 0)
+
+
+def cheapest_solver(joint: Joint, at: Evaluation) -> Solver:
+    """The one solver that a gradient-based method needs for points like these.
+
+    Error estimates are cautious, so a few points may miss the tolerance. None may be beyond the solver's kind.
+    """
+    rung = int(np.quantile(at.rung, 1 - _NEGLECTED, method="higher"))
+    if at.rung.max() >= rung_of(Ode()):
+        return LADDER[np.clip(rung, rung_of(Ode()), len(LADDER) - 2)]  # BDF is a thousand times slower
+    loss = at.log_free_omega_h2 - at.log_omega_h2
+    return Gauss() if rung == 0 and np.max(at.error + 10 * np.abs(loss)) < joint.tolerance else LADDER[rung]
+
+
+def _climb(joint: Joint, result: Evaluation) -> Evaluation:
+    """Solve again, with ever stronger solvers, the points at which the model's own fell short."""
+    if not isinstance(joint.solver, Quadrature | Ode):  # the user chose it
+        return result
+    first = rung_of(joint.solver)
+    result.rung[:] = first
+    for rung, solver in enumerate(LADDER[first + 1 :], start=first + 1):
+        left = _unfinished(joint, result)
+        if isinstance(solver, Quadrature):
+            left &= result.error < HOPELESS
+        if left.any():
+            stronger = Partial(_at_values, with_solver(joint, solver))
+            better = map_in_blocks(stronger, take(result.values, left), solver.lanes or 1)
+            for site in better.logs.keys() - joint.names:
+                result.logs[site][left] = better.logs[site]
+            for name in ("log_omega_h2", "log_free_omega_h2", "error"):
+                getattr(result, name)[left] = getattr(better, name)
+            result.rung[left] = rung
+    if (unsolved := _unfinished(joint, result)).any():
+        point = ", ".join(f"{name} = {result.values[name][unsolved][0]:g}" for name in joint.names)
+        raise NoResultError(f"no solver finds omega_h2 at {point}; check the rates there, or narrow the priors.")
+    return result
+
+
+def _unfinished(joint: Joint, result: Evaluation) -> NDArray:
+    allowed = np.clip(_STEERING * np.abs(joint.miss(result.log_omega_h2)), joint.tolerance, HOPELESS)
+    matters = result.valid & np.isfinite(result.logs[SUPPORT]) & ~(joint.miss(result.log_free_omega_h2) < _SCARCE)
+    return matters & ~(result.error <= allowed)
+
+
+def _in_chart(ridge: Ridge, point: tuple[Array, Array]) -> Evaluation:
+    chart, z = point
+    with handlers.trace() as sites, handlers.substitute(data={LATENT: z}):
+        solved = ridge(chart)
+    return _read(ridge.joint, sites, solved)
+
+
+def _at_values(joint: Joint, values: dict[str, Array]) -> Evaluation:
+    with handlers.trace() as sites, handlers.substitute(data=values):
+        solved = joint()
+    return _read(joint, sites, solved)
+
+
+def _read(joint: Joint, sites: dict[str, Any], solved: Solved) -> Evaluation:
+    sampled = {name: site for name, site in sites.items() if site["type"] == "sample"}
+    logs = {name: site["fn"].log_prob(site["value"]) for name, site in sampled.items()}
+    values = {name: sites[name]["value"] for name in joint.names}
+    return Evaluation(values, logs, *solved[:4], rung=np.zeros((), int))

@@ -1,0 +1,146 @@
+"""The NumPyro model: the one statement of the posterior, on which every method runs."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from bayes_freezein.bayes.priors import Axis
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.constants import LOG_ZERO
+from bayes_freezein.physics.constraints.base import Constraint
+from bayes_freezein.physics.history import History
+from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.prediction import Prediction, Quantities
+from bayes_freezein.solvers.interface import Solver
+
+OwnLikelihood: TypeAlias = Callable[[Mapping[str, Scalar]], Scalar]
+
+DATUM = "observed_omega_h2"
+"""The site of the observed density. A constraint's site has the constraint's name."""
+OWN_TERM = "own_likelihood"
+SUPPORT = "prior_support"
+"""The factor that is zero where a parameter leaves its prior's range."""
+VALIDITY = "valid_model"
+"""The factor that is zero where the parameters do not fit together, as when a decay is closed."""
+_LOG_HUGE = 100.0  # a larger ln omega_h2 could overflow the datum's pull, and is excluded just as well
+
+
+class Solved(NamedTuple):
+    """What the Boltzmann system gives at one point."""
+
+    log_omega_h2: Array
+    log_free_omega_h2: Array
+    """Without back-reaction."""
+    error: Array
+    valid: Array
+    quantities: dict[str, Array]
+    """The free parameters and what follows from them."""
+    log_likelihoods: dict[str, Array]
+    """Of each constraint, and of the user's own term."""
+
+
+class Joint(eqx.Module):
+    """The joint density of a card's parameters and data. An instance is a NumPyro model.
+
+    It is also a pytree, so that new data, priors or fixed values never recompile a sampler.
+    """
+
+    model: Model
+    names: tuple[str, ...] = eqx.field(static=True)
+    """The free parameters: the model's, and then the nuisance parameters."""
+    axes: dict[str, Axis]
+    constants: dict[str, Scalar]
+    """The nuisance parameters that are fixed."""
+    observed: Scalar
+    error: Scalar
+    """That of the observed density, with any theory error."""
+    upper_limit: bool = eqx.field(static=True)
+    constraints: dict[str, Constraint]
+    own_likelihood: OwnLikelihood | None = eqx.field(static=True)
+    solver: Solver
+    fallback: Solver | None = None
+    """For the points at which `solver` misses the `tolerance`."""
+    tolerance: Scalar = 0.0
+
+    def __call__(self, history: History | None = None) -> Solved:
+        """Run the model. A reparameterisation that has already sampled the point's `history` may pass it on."""
+        values = {name: numpyro.sample(name, self.axes[name].prior()) for name in self.names}
+        numpyro.factor(SUPPORT, sum(self.axes[name].log_truncation(value) for name, value in values.items()))
+
+        solved = _solve(self, values, history)
+        numpyro.factor(VALIDITY, jnp.where(solved.valid, 0.0, -jnp.inf))
+        for name, value in solved.quantities.items():
+            if name not in values:
+                numpyro.deterministic(name, value)
+
+        omega_h2 = jnp.exp(jnp.minimum(solved.log_omega_h2, _LOG_HUGE))
+        if self.upper_limit:
+            numpyro.factor(DATUM, -(jnp.maximum((omega_h2 - self.observed) / self.error, 0) ** 2) / 2)
+        else:
+            numpyro.sample(DATUM, dist.Normal(omega_h2, self.error, validate_args=False), obs=self.observed)
+        for name, log_likelihood in solved.log_likelihoods.items():
+            numpyro.factor(name, log_likelihood)
+        return solved
+
+    @property
+    def width(self) -> float:
+        """The datum's relative error, which is the width of the ridge in ln omega_h2."""
+        return float(self.error / self.observed)
+
+    def miss(self, log_omega_h2: Scalar) -> Scalar:
+        """ln(omega_h2/observed), on the host."""
+        return log_omega_h2 - np.log(self.observed)
+
+    def physical(self, values: Mapping[str, Scalar]) -> dict[str, Scalar]:
+        """The values without those of the nuisance parameters."""
+        known = self.model.parameters()
+        return {name: value for name, value in values.items() if name in known}
+
+
+@jax.jit
+def _solve(joint: Joint, values: dict[str, Array], history: History | None) -> Solved:
+    """It is compiled because NumPyro first runs a model operation by operation."""
+    values = {name: joint.axes[name].nearest_allowed(value) for name, value in values.items()}
+    fast = partial(_solve_by, joint.solver, joint, history)
+    if joint.fallback is None:
+        return fast(values)
+    # The trial carries no derivative: where it fails, its derivatives may be NaN.
+    trial = _solve_by(joint.solver, joint, *jax.lax.stop_gradient((history, values)))
+    sure = partial(_solve_by, joint.fallback, joint, None)
+    return jax.lax.cond((trial.error <= joint.tolerance) | ~trial.valid, fast, sure, values)
+
+
+def _solve_by(solver: Solver, joint: Joint, history: History | None, values: dict[str, Array]) -> Solved:
+    physical = joint.physical(values)
+    point = joint.model.replace(physical)
+    history = solver.sample(point) if history is None else history
+    log_yields, error = solver.solve(joint.model, physical, history)
+    prediction = Prediction(point, history, log_yields)
+
+    terms = {name: constraint.log_likelihood(prediction) for name, constraint in joint.constraints.items()}
+    if joint.own_likelihood is not None:
+        terms[OWN_TERM] = jnp.sum(joint.own_likelihood(Quantities(prediction.values | joint.constants | values)))
+
+    derived = {name: value for name, value in prediction.values.items() if name not in point.values()}
+    for constraint in joint.constraints.values():
+        derived |= constraint.quantities(prediction)
+
+    checks = [holds for holds, _ in point.requirements()]
+    checks += [history.start.converges, *(budget.log_peak > LOG_ZERO / 2 for budget in prediction.budgets)]
+    valid = jnp.all(jnp.array(checks))
+    return Solved(
+        log_omega_h2=jnp.where(valid, prediction.log_omega_h2, LOG_ZERO),
+        log_free_omega_h2=point.total_log_omega_h2(history.log_free_yields()),
+        error=error,
+        valid=valid,
+        quantities={name: jnp.where(valid, value, jnp.nan) for name, value in derived.items()} | values,
+        log_likelihoods={name: jnp.where(valid, term, 0.0) for name, term in terms.items()},
+    )

@@ -1,0 +1,117 @@
+"""From a card to its NumPyro model."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.bayes.evaluation import with_solver
+from bayes_freezein.bayes.model import Joint, OwnLikelihood
+from bayes_freezein.bayes.priors import make_axis
+from bayes_freezein.cards import Card
+from bayes_freezein.cards.schema import Prior
+from bayes_freezein.errors import InputError
+from bayes_freezein.numerics.batching import take
+from bayes_freezein.physics.component import Parameter
+from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos, is_default
+from bayes_freezein.solvers.ode import default_solver
+from bayes_freezein.solvers.points import Points, quick_points
+
+EOS_PULL = "eos_pull"
+PROBES = 512
+"""Draws from the priors at which the model is tried before anything is sampled."""
+_ACCURACY = 0.05  # of the datum's error: what the likelihood's solver must reach by default
+
+
+def with_eos_error(card: Card) -> Card:
+    """The card with a standard Normal prior on `eos_pull`, unless it says otherwise or has another table of g(T)."""
+    if EOS_PULL in card.document["cosmology"] or not is_default(card.model.unpulled_eos):
+        return card
+    priors = card.priors | {EOS_PULL: Prior(prior="normal", loc=0.0, scale=1.0)}
+    return dataclasses.replace(card, priors=priors, model=card.model.replace({EOS_PULL: 0.0}))
+
+
+@dataclass
+class Problem:
+    """A card with priors, and what the methods need to know of it before they start."""
+
+    card: Card
+    own_likelihood: OwnLikelihood | None
+    tolerance: float | None
+    """On ln omega_h2. None means a small share of the datum's error."""
+    seed: int
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """Those of the model's parameters, and then of the nuisance parameters."""
+        return self.card.priors | self.card.nuisance.priors
+
+    @cached_property
+    def joint(self) -> Joint:
+        """The NumPyro model, with the fastest solver."""
+        self._check()
+        datum = self.card.data.omega_h2
+        width = float(np.hypot(datum.error / datum.value, self.theory_error))
+        joint = Joint(
+            model=self.card.model,
+            names=tuple(self.priors),
+            axes={name: axis for name, (axis, _) in self._axes.items()},
+            constants=self.card.nuisance.constants,
+            observed=datum.value,
+            error=width * datum.value,
+            upper_limit=datum.upper_limit,
+            constraints=self.card.data.constraints,
+            own_likelihood=self.own_likelihood,
+            solver=default_solver(self.card.model),
+            tolerance=self.tolerance or _ACCURACY * min(width, 0.1),
+        )
+        return with_solver(joint, joint.solver)
+
+    @property
+    def prior_draws(self) -> dict[str, NDArray]:
+        """Some thousands of each free parameter."""
+        return {name: draws for name, (_, draws) in self._axes.items()}
+
+    @property
+    def probes(self) -> dict[str, NDArray]:
+        """The first of those, for the model's own parameters."""
+        return take({name: self.prior_draws[name] for name in self.card.priors}, slice(PROBES))
+
+    @cached_property
+    def at_probes(self) -> Points:
+        """The fastest solver's results there."""
+        return self.quickly(self.probes)
+
+    def quickly(self, values: dict[str, NDArray]) -> Points:
+        """The fastest solver's results, whatever their error."""
+        return quick_points(self.card.model, values, self.card.data.flags)
+
+    @cached_property
+    def theory_error(self) -> float:
+        """The card's. For "eos" it is 0 if `eos_pull` carries that error, and else the built-in tables' difference."""
+        if (given := self.card.data.omega_h2.theory_error) != "eos":
+            return float(given)
+        if EOS_PULL in self.card.priors:
+            return 0.0
+        if not isinstance(self.card.model.unpulled_eos, TabulatedEos):
+            raise InputError('theory_error = "eos" compares tables, but this model has a constant g; give a number.')
+        one, other = (quick_points(self.card.model.with_eos(name), self.probes).log_free_omega_h2 for name in BUILT_IN)
+        return float(np.sqrt(np.mean((one - other)[~self.at_probes.failed] ** 2)))
+
+    @cached_property
+    def _axes(self) -> dict[str, tuple[Any, NDArray]]:
+        rng, facts = np.random.default_rng([self.seed, 1]), self.card.model.parameters()
+        return {name: make_axis(name, facts.get(name, Parameter()), prior, rng) for name, prior in self.priors.items()}
+
+    def _check(self) -> None:
+        """Refuse a model that is invalid throughout, or a constraint that it cannot supply."""
+        points = self.at_probes
+        for where, error in points.failures:
+            if points.failed.all() and where.any() and isinstance(error, InputError):
+                raise error
+        for name, constraint in self.card.data.constraints.items():
+            if name not in points.flags:
+                raise InputError(f"{name} needs {constraint.needs}.")

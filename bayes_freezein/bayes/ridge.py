@@ -1,0 +1,285 @@
+"""The reparameterisation in which the posterior is close to a standard Normal.
+
+One precise datum confines the parameters to a thin, curved ridge, on which omega_h2 has its observed value. A chart
+describes a stretch of it. Its coordinates z[1:] choose a line that crosses the ridge, and z[0] is the distance from
+the crossing, in units of the ridge's thickness. This is a shear (an affine coupling layer, in Dinh et al.,
+arXiv:1605.08803). Its Jacobian is that thickness whether or not the crossing was found, so a poor chart costs time
+and never changes the posterior.
+
+A ridge that folds or has separate branches needs several charts. They belong to the components of a Gaussian mixture,
+and share each point in proportion to the components' responsibilities for it (as in Wang, Jones and Meng,
+arXiv:1609.07690).
+"""
+
+import dataclasses
+from abc import abstractmethod
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import ndtr, ndtri
+from numpy.typing import NDArray
+from numpyro.infer.reparam import Reparam
+
+from bayes_freezein.bayes.mixture import Mixture
+from bayes_freezein.bayes.model import Joint, Solved
+from bayes_freezein.bayes.priors import Axis
+from bayes_freezein.bayes.warp import Warp
+from bayes_freezein.numerics.roots import secant
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.history import History
+from bayes_freezein.solvers.interface import HOPELESS, Solver
+from bayes_freezein.solvers.quadrature import Quadrature
+
+LATENT = "ridge_latent"
+BRANCH = "ridge_branch"
+JACOBIAN = "ridge_jacobian"
+_REACH = 8.0  # in prior widths: how far along a line the crossing is sought
+_CLOSE_ENOUGH = 0.3  # in widths of the ridge; the secant step that follows gains another two digits
+_FEATURE_RANGE = 3.0  # the fitted slope is held beyond about this many sd, where no draws informed it
+_LARGEST_LOSS = 0.5  # of ln omega_h2 to back-reaction: more is not corrected for
+_ROUNDING = 1e-9  # a smaller derivative is what remains of terms that cancel
+
+
+class Line(NamedTuple):
+    """The points foot + t direction, in the mixture's space."""
+
+    foot: Array
+    direction: Array
+
+
+class Shear(eqx.Module):
+    """A way to find where a line crosses the ridge. omega_h2 rises along the line."""
+
+    solver: Solver
+
+    @abstractmethod
+    def crossing(self, ridge: "Ridge", line: Line, slope: Array) -> tuple[Array, History | None]:
+        """The t of the crossing, given a guess of dln omega_h2/dt; and the foot's history if it serves for all t."""
+
+
+class Search(Shear):
+    """For any line: the secant method, at the price of a few solves."""
+
+    def crossing(self, ridge: "Ridge", line: Line, slope: Array) -> tuple[Array, None]:
+        return _search(self.solver, ridge, line, slope), None
+
+
+class Scaling(Shear):
+    """For a line that only scales all the rates, by exp(slope t). One history then gives the crossing."""
+
+    corrections: int = eqx.field(static=True)
+    """Newton steps for back-reaction. There are none where that is too weak to move the ridge."""
+
+    def crossing(self, ridge: "Ridge", line: Line, slope: Array) -> tuple[Array, History]:
+        joint = ridge.joint
+        values = joint.physical(ridge.values(line.foot)[0])
+        point = joint.model.replace(values)
+        history = _sample(self.solver, joint, values)
+        free_boost = jnp.log(joint.observed) - point.total_log_omega_h2(history.log_free_yields())
+
+        def correct(boost: Array, _: None) -> tuple[Array, None]:
+            """The loss is about proportional to the rate, so it lowers the slope by its own size."""
+            boosted = history.boosted(boost, joint.model)
+            solved = self.solver.solve(joint.model, values, boosted).log_yields
+            loss = point.total_log_omega_h2(boosted.log_free_yields()) - point.total_log_omega_h2(solved)
+            loss = jnp.clip(loss, 0, _LARGEST_LOSS)
+            return boost + (free_boost + loss - boost) / (1 - loss), None
+
+        boost = jax.lax.scan(correct, free_boost, length=self.corrections)[0] if self.corrections else free_boost
+        return boost / slope, history
+
+
+class Ridge(eqx.Module):
+    """The `joint` model in the coordinates of its charts. An instance is a NumPyro model."""
+
+    joint: Joint
+    axes: dict[str, Axis]
+    """Each parameter's standard coordinate, in which its prior is about a standard Normal."""
+    warp: Warp
+    """To those from the coordinates in which the mixture lives."""
+    mixture: Mixture
+    """The first column of each component's factor is the direction of that chart's lines."""
+    shear: Shear | None
+    """None if the mixture itself resolves the ridge."""
+    log_slopes: NDArray
+    """For each chart, the coefficients of `slope_features` in ln(dln omega_h2/dt) at the crossing."""
+    shares: NDArray
+    """Each chart's share of the posterior, as far as it is known."""
+
+    def __call__(self, chart: Scalar) -> Solved:
+        """The part of the posterior that belongs to one chart. Its only latent site is `LATENT`."""
+        coordinates = dist.Normal(np.zeros(len(self.axes))).to_event(1)
+        z = numpyro.sample(LATENT, coordinates.mask(False))
+        values, log_jacobian, history = _place(self, chart, z)
+        numpyro.factor(JACOBIAN, log_jacobian)
+        placed = {name: _Placed(value) for name, value in values.items()}
+        return numpyro.handlers.reparam(self.joint, config=placed)(history)
+
+    def whole(self, several_charts: bool) -> Solved:
+        """The whole posterior. With several charts, the standard Normal site `BRANCH` chooses among them."""
+        if not several_charts:
+            return self(0)
+        chart = self.chart_at(numpyro.sample(BRANCH, dist.Normal()))
+        numpyro.factor("ridge_share", -jnp.log(jnp.asarray(self.shares)[chart]))
+        return self(chart)
+
+    def with_joint(self, joint: Joint) -> "Ridge":
+        """The same charts for the model with other solvers. The crossings stay where they are."""
+        return dataclasses.replace(self, joint=joint)
+
+    @property
+    def charts(self) -> int:
+        """The number of charts in use."""
+        return int(np.count_nonzero(self.shares))
+
+    def chart_at(self, branch: Array) -> Array:
+        """The chart that a standard Normal number stands for."""
+        cumulative = jnp.cumsum(self.shares)
+        return jnp.sum(cumulative < ndtr(branch) * cumulative[-1])
+
+    def values(self, v: Array) -> tuple[dict[str, Array], Array]:
+        """The parameters at a point of the mixture's space, and ln of that map's Jacobian."""
+        u, stretch = self.warp(v)
+        values, log_jacobian = {}, jnp.log(stretch).sum()
+        for index, name in enumerate(self.joint.names):
+            values[name], log_slope = self.axes[name].from_standard(u[index])
+            log_jacobian += log_slope
+        return values, log_jacobian
+
+    def standard(self, values: dict[str, NDArray]) -> NDArray:
+        """The standard coordinates of many points, with a row for each."""
+        return np.stack([self.axes[name].to_standard(values[name]) for name in self.joint.names], axis=1)
+
+
+def slope_features(along: Any) -> Any:
+    """The terms of a quadratic without cross terms, in the coordinates along the ridge."""
+    xp = along.__array_namespace__()
+    held = _FEATURE_RANGE * xp.tanh(along / _FEATURE_RANGE)
+    return xp.concatenate([xp.ones((*along.shape[:-1], 1)), held, held**2], axis=-1)
+
+
+class _Placed(Reparam):
+    """Turns a parameter's site into a deterministic one, and keeps its prior as a factor."""
+
+    def __init__(self, value: Array) -> None:
+        self.value = value
+
+    def __call__(self, name: str, prior: dist.Distribution, observed: Array | None) -> tuple[None, Array]:
+        numpyro.factor(prior_site(name), prior.log_prob(self.value))
+        return None, self.value
+
+
+def prior_site(name: str) -> str:
+    """The factor that holds a parameter's prior."""
+    return f"ridge_prior_{name}"
+
+
+@jax.jit
+def _place(ridge: Ridge, chart: Array, z: Array) -> tuple[dict[str, Array], Array, History | None]:
+    """The parameters at a chart's coordinates, ln of the Jacobian with the chart's responsibility, and any history."""
+    factor = ridge.mixture.factors[chart]
+    line = Line(ridge.mixture.means[chart] + factor[:, 1:] @ z[1:], factor[:, 0])
+    t, log_jacobian, shared = z[0], ridge.mixture.log_volumes[chart], None
+    if ridge.shear is not None:
+        slope = jnp.exp(slope_features(z[1:]) @ ridge.log_slopes[chart])
+        crossing, history = ridge.shear.crossing(ridge, line, slope)
+        # The ridge is no thicker than the mixture's component, whose width in t is 1.
+        thickness = (1 + (slope * ridge.joint.observed / ridge.joint.error) ** 4) ** -0.25
+        spread = _below if ridge.joint.upper_limit else _around
+        t, stretch = jax.jvp(partial(spread, line, crossing, thickness), (z[0],), (jnp.ones(()),))
+        log_jacobian += jnp.log(stretch)
+        # Another quadrature needs a history on its own points.
+        if history is not None and (
+            ridge.joint.solver == ridge.shear.solver or not isinstance(ridge.joint.solver, Quadrature)
+        ):
+            shared = history.boosted(slope * t, ridge.joint.model)
+    v = line.foot + t * line.direction
+    values, log_axes = ridge.values(v)
+    return values, log_jacobian + log_axes + jax.nn.log_softmax(ridge.mixture.log_components(v))[chart], shared
+
+
+def _around(line: Line, crossing: Array, thickness: Array, z: Array) -> Array:
+    """t for a measured density. The thicker the ridge, the less its crossing matters."""
+    return (1 - thickness**8) * crossing + thickness * z
+
+
+def _below(line: Line, crossing: Array, thickness: Array, z: Array) -> Array:
+    """t for an upper limit, by the inverse distribution function.
+
+    That is the prior's along the line up to the crossing, and half a Gaussian as wide as the ridge beyond it.
+    """
+    length = jnp.linalg.norm(line.direction)  # x = offset + length t is a standard Normal under the prior
+    offset = line.foot @ line.direction / length
+    limit = jnp.clip(offset + length * crossing, -_REACH, _REACH)
+    width = length * thickness
+    mass_beyond = width / 2 * jnp.exp(-(limit**2) / 2)
+    mass = ndtr(limit) + mass_beyond
+
+    held = jnp.clip(z, -_REACH, _REACH)
+    is_beyond = ndtr(-held) * mass < mass_beyond
+    within = ndtri(jnp.where(is_beyond, 0.5, ndtr(held) * mass))
+    beyond = limit - width * ndtri(jnp.where(is_beyond, ndtr(-held) * mass / mass_beyond, 1) / 2)
+    return (jnp.where(is_beyond, beyond, within) + width * (z - held) - offset) / length
+
+
+def _miss(solver: Solver, ridge: Ridge, v: Array) -> Array:
+    """ln(omega_h2/observed), compressed where it is large so that secants stay useful."""
+    point = ridge.joint.model.replace(ridge.joint.physical(ridge.values(v)[0]))
+    history = solver.sample(point)
+    log_yields, error = solver.solve(point, {}, history)
+    log_yields = jnp.where(error < HOPELESS, log_yields, history.log_free_yields())
+    return jnp.arcsinh(point.total_log_omega_h2(log_yields) - jnp.log(ridge.joint.observed))
+
+
+def _secant(solver: Solver, ridge: Ridge, line: Line, slope: Array) -> tuple[Array, Array]:
+    return secant(
+        lambda t: _miss(solver, ridge, line.foot + t * line.direction),
+        slope,
+        reach=_REACH / jnp.linalg.norm(line.direction),
+        tolerance=_CLOSE_ENOUGH * ridge.joint.error / ridge.joint.observed,
+    )
+
+
+@jax.custom_jvp
+def _search(solver: Solver, ridge: Ridge, line: Line, slope: Array) -> Array:
+    return _secant(solver, ridge, line, slope)[0]
+
+
+@_search.defjvp
+def _search_derivative(primals: tuple[Solver, Ridge, Line, Array], tangents: Any) -> tuple[Array, Array]:
+    """By the implicit function theorem. Only the foot varies."""
+    solver, ridge, line, _ = primals
+    t, found = _secant(*primals)
+    normal = jax.grad(partial(_miss, solver, ridge))(line.foot + t * line.direction)
+    gradient = -normal / (normal @ line.direction)
+    return t, jnp.where(found & jnp.isfinite(gradient).all(), gradient, 0.0) @ tangents[2].foot
+
+
+@jax.custom_vjp
+def _sample(solver: Solver, joint: Joint, values: dict[str, Array]) -> History:
+    """A history whose derivative, which costs five times its value, is skipped where nothing depends on it.
+
+    That is usual: with a prior that is flat in the coupling, the density along the ridge is the other priors'.
+    """
+    return solver.sample(joint.model.replace(values))
+
+
+def _sample_backward(arguments: tuple[Solver, Joint, dict[str, Array]], cotangent: History) -> tuple[None, None, Any]:
+    solver, joint, values = arguments
+
+    def exact() -> dict[str, Array]:
+        return jax.vjp(lambda values: solver.sample(joint.model.replace(values)), values)[1](cotangent)[0]
+
+    sizes = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(cotangent) if leaf.dtype == float]
+    negligible = jnp.array(sizes).max() < _ROUNDING
+    return None, None, jax.lax.cond(negligible, lambda: jax.tree.map(jnp.zeros_like, values), exact)
+
+
+_sample.defvjp(lambda *arguments: (_sample(*arguments), arguments), _sample_backward)

@@ -1,0 +1,70 @@
+"""A smooth, rising map of each coordinate that makes its marginal posterior close to a standard Normal.
+
+This is marginal Gaussianisation (Chen and Gopinath, NIPS 13). Where a constraint ends the posterior abruptly, the map
+flattens, so that a sampler's step overshoots the wall by little.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import lsq_linear
+from scipy.special import ndtr
+
+_KNOTS = np.array([-2.0, -1.0, 1.0, 2.0])
+"""The map has one slope between each two of these, and beyond them."""
+_SHARPNESS = 3.0  # of the change from one slope to the next
+_FITTED = np.linspace(-2.8, 2.8, 29)  # the quantiles that a thousand draws can tell
+_LEAST_SLOPE = 0.1  # in units of the marginal's sd
+_NOISE = 2.0  # for n draws, Normal quantiles differ from a straight line by less than this many sd over sqrt(n)
+_GRID = np.sinh(np.linspace(-8, 8, 4001))  # for the inverse
+
+
+class Warp(NamedTuple):
+    """u = offset + the integral of the slope up to v, with a row for each coordinate."""
+
+    offsets: Any
+    slopes: Any
+
+    @classmethod
+    def none(cls, size: int) -> "Warp":
+        """The identity."""
+        return cls(np.zeros(size), np.ones((size, len(_KNOTS) + 1)))
+
+    @classmethod
+    def fit(cls, u: NDArray, worth: float, warped: NDArray) -> "Warp":
+        """For rows of `u` that are `worth` so many independent draws. Only the coordinates marked `warped` change."""
+        warp, terms = cls.none(u.shape[1]), np.column_stack([np.ones_like(_FITTED), _ramps(_FITTED)[0]])
+        weights = np.exp(-(_FITTED**2) / 4)
+        for index in np.flatnonzero(warped):
+            mean, sd = u[:, index].mean(), u[:, index].std()
+            quantiles = np.quantile((u[:, index] - mean) / sd, ndtr(_FITTED))
+            if np.max(weights * np.abs(quantiles - _FITTED)) > _NOISE / np.sqrt(worth):
+                bounds = ([-np.inf, *[_LEAST_SLOPE] * (len(_KNOTS) + 1)], np.inf)
+                fitted = sd * lsq_linear(terms * weights[:, None], quantiles * weights, bounds).x
+                warp.offsets[index], warp.slopes[index] = mean + fitted[0], fitted[1:]
+        return warp
+
+    def __call__(self, v: Any) -> tuple[Any, Any]:
+        """u and du/dv, for coordinates along the last axis."""
+        ramps, steps = _ramps(v)
+        return self.offsets + (self.slopes * ramps).sum(axis=-1), (self.slopes * steps).sum(axis=-1)
+
+    def inverse(self, u: NDArray) -> NDArray:
+        """v for the rows of `u`, on the host."""
+        table = self.offsets[:, None] + self.slopes @ _ramps(_GRID)[0].T
+        v = np.stack([np.interp(column, row, _GRID) for column, row in zip(u.T, table, strict=True)], axis=1)
+        reached, slope = self(v)
+        return v + (u - reached) / slope
+
+
+def _ramps(v: Any) -> tuple[Any, Any]:
+    """For each stretch between knots, along a new last axis: how much of it lies below v, and whether v is in it."""
+    xp = v.__array_namespace__()
+    beyond = _SHARPNESS * (v[..., None] - _KNOTS)
+    passed = xp.logaddexp(0, beyond) / _SHARPNESS
+    is_past = (1 + xp.tanh(beyond / 2)) / 2
+    nothing = xp.zeros_like(v)[..., None]
+    lengths = xp.concatenate([v[..., None], passed, nothing], axis=-1)
+    steps = xp.concatenate([nothing + 1, is_past, nothing], axis=-1)
+    return -xp.diff(lengths), -xp.diff(steps)
