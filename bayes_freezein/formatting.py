@@ -26,7 +26,7 @@ def aligned(rows: Iterable[Sequence[str]], right: bool = False) -> str:
     rows = list(rows)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pad = str.rjust if right else str.ljust
-    lines = ([row[0].ljust(widths[0]), *map(pad, row[1:], widths[1:])] for row in rows)
+    lines = ([row[0].ljust(widths[0]), *map(pad, row[1:], widths[1:], strict=True)] for row in rows)
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 

@@ -25,7 +25,7 @@ _PARTICLES_A_PARAMETER = 64  # where that is more
 _INDEPENDENT = 0.2  # the share of the particles that count as independent draws
 _WIDE_RIDGE = 0.5  # in ln omega_h2: the width at which the particles still move freely
 _GRADIENTS = 384
-_ROUNDS = ((1, 0.96), (1, 0.96), (1, 0.6), (3, 0.7), (3, 0.6), (6, 0.6), (6, 0.5), (12, 0.5), (12, 0.4), (12, 0.3))
+_ROUNDS = ((1, 0.96), (1, 0.6), (3, 0.6), (3, 0.5), (6, 0.5), (6, 0.4), (12, 0.4), (12, 0.3))
 """The number of charts in each round, and the share of effective draws that is then good enough."""
 _MISSED = 0.006  # the share of the particles that good charts may leave out
 _MOST_MISSED = 0.03
@@ -98,7 +98,7 @@ def _best_charts(start: Ridge, particles: Evaluation, rng: np.random.Generator, 
         missed = len(outliers) / _GRADIENTS
         sample = importance.draw(ridge, len(seeds) if missed < _MOST_MISSED else 1, rng, variant)
         fits.append(Fit(ridge, sample, missed))
-        if missed < _MISSED and fits[-1].efficiency > good_enough:
+        if any(fit.missed < _MISSED and fit.efficiency > good_enough for fit in fits):
             break
         if missed < _MOST_MISSED and sample.effective_size:
             pool.append(ridge.standard(sample.at.values)[mixture.resample(sample.log_weights, len(seeds), rng)])

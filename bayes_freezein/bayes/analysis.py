@@ -11,7 +11,7 @@ import xarray as xr
 from bayes_freezein.bayes import adaptation, charts, couplings, importance, nuts, svi
 from bayes_freezein.bayes.adaptation import Fit
 from bayes_freezein.bayes.cross_check import InexactSolver, cross_check
-from bayes_freezein.bayes.evaluation import LADDER, Evaluation, cheapest_solver, rung_of, with_solver
+from bayes_freezein.bayes.evaluation import LADDER, Evaluation, cheapest_solver, ladder_from, rung_of, with_solver
 from bayes_freezein.bayes.groups import shared_groups
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.posterior import Posterior
@@ -27,7 +27,6 @@ from bayes_freezein.progress import progress
 from bayes_freezein.solvers.bdf import Bdf
 from bayes_freezein.solvers.interface import Solver
 from bayes_freezein.solvers.ode import Ode
-from bayes_freezein.solvers.points import AUTO
 
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
@@ -118,10 +117,12 @@ class Analysis:
     def _checked(self, method: str, outcome: Outcome) -> Posterior:
         """The method's draws solved again classically, compared with its own solver, and recorded."""
         joint = self.problem.joint
-        points = AUTO(joint.model, joint.physical(outcome.flat()), float(joint.tolerance), self.card.data.flags)
+        ladder = ladder_from(self.fit.ridge.joint.solver)
+        solve = partial(ladder, joint.model, tolerance=float(joint.tolerance), flags=self.card.data.flags)
+        points = solve(joint.physical(outcome.flat()))
         diagnostics = outcome.diagnostics | cross_check(self.card, joint, outcome, points, self._accuracy)
         facts = {"method": method, "diagnostics": diagnostics, "solutions": self.fit.solutions} | self._evidence
-        return record(self.problem, outcome, points, self._shared_groups, self._rng(method), **facts)
+        return record(self.problem, outcome, points, solve, self._shared_groups, self._rng(method), **facts)
 
     def _solver(self, method: str) -> tuple[Solver | None, dict[str, Any]]:
         """The solver that was asked for, or None for the cheapest that serves; and what to report about it."""

@@ -1,7 +1,7 @@
 """The paper's Eq. 35 as a NumPyro model and guide: it is lambda_KL times minus their ELBO."""
 
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -20,7 +20,7 @@ from bayes_freezein.pinn import equation, paper, perceptron
 from bayes_freezein.pinn.fit import Unknowns
 from bayes_freezein.pinn.training import Objective
 
-Priors: TypeAlias = dict[str, Family]
+type Priors = dict[str, Family]
 
 
 def to_support(prior: dist.Distribution) -> Transform:

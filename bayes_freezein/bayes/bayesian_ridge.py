@@ -36,7 +36,7 @@ def prior_scales(priors: Priors) -> tuple[Array, Array]:
     def quantiles(prior: dist.Distribution) -> Array:
         try:
             return to_support(prior).inv(prior.icdf(_ONE_SIGMA))
-        except (NotImplementedError, ImportError):
+        except NotImplementedError, ImportError:
             return jnp.quantile(to_support(prior).inv(prior.sample(jax.random.key(0), (4096,))), _ONE_SIGMA)
 
     low, median, high = jnp.stack([quantiles(priors[name]()) for name in sorted(priors)], axis=1)

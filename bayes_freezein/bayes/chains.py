@@ -105,7 +105,7 @@ class Chains:
         """Runs of chunks, warm-up included, with arrays whose first axes are (chain, draw)."""
         while checkpoint and checkpoint.has(self._block_name()):
             arrays = checkpoint.load(self._block_name())
-            structure = jax.tree.structure(self.states)
+            structure: Any = jax.tree.structure(self.states)
             self.states = structure.unflatten(arrays.pop(f"state{index}") for index in range(structure.num_leaves))
             self.blocks.append(arrays)
 
@@ -122,7 +122,7 @@ class Chains:
                 size = int(np.clip(size * SAVE_SECONDS / (time.perf_counter() - start), 1, 8 * size))
         diverged = np.flatnonzero(self._column("diverging").any(axis=0))
         if until_divergence and len(diverged):
-            chunks = min(chunks, diverged[0] // CHUNK + 1)
+            chunks = min(chunks, int(diverged[0]) // CHUNK + 1)
         return {name: self._column(name)[:, : chunks * CHUNK] for name in self.blocks[0]}
 
     @property

@@ -139,7 +139,7 @@ def _has_thermal_branch(problem: Problem, powers: dict[str, float]) -> bool:
         # The rough density is a lower bound.
         suspects = overproduced[np.argsort(misses)[: min(np.sum(misses < allowed), _SUSPECTS)]]
         if len(suspects):
-            solved = AUTO(joint.model, take(values, suspects), joint.tolerance, problem.card.data.flags)
+            solved = AUTO(joint.model, take(values, suspects), float(joint.tolerance), problem.card.data.flags)
             if np.any(joint.miss(solved.log_omega_h2) < allowed):
                 return True
     return False

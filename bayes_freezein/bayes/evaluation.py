@@ -18,6 +18,7 @@ from bayes_freezein.numerics.batching import map_in_blocks, take
 from bayes_freezein.solvers.bdf import Bdf
 from bayes_freezein.solvers.interface import HOPELESS, Solver
 from bayes_freezein.solvers.ode import Ode
+from bayes_freezein.solvers.points import AUTO, Ladder
 from bayes_freezein.solvers.quadrature import Gauss, Quadrature
 
 LADDER: tuple[Solver, ...] = (Quadrature(0), Quadrature(1), Ode(0), Ode(1), Ode(3), Bdf())
@@ -63,9 +64,14 @@ def evaluate(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
     return _climb(ridge.joint, trace(ridge, charts, z))
 
 
+def trace_at(joint: Joint, values: dict[str, NDArray]) -> Evaluation:
+    """The plain model at these values of its parameters, by its own solver alone."""
+    return map_in_blocks(Partial(_at_values, joint), values, joint.solver.lanes or 1)
+
+
 def evaluate_at(joint: Joint, values: dict[str, NDArray]) -> Evaluation:
-    """The plain model at these values of its parameters."""
-    return _climb(joint, map_in_blocks(Partial(_at_values, joint), values, joint.solver.lanes or 1))
+    """The same, with stronger solvers where that one falls short."""
+    return _climb(joint, trace_at(joint, values))
 
 
 def with_solver(joint: Joint, solver: Solver) -> Joint:
@@ -76,6 +82,11 @@ def with_solver(joint: Joint, solver: Solver) -> Joint:
 def rung_of(solver: Solver) -> int:
     """A solver's place in `LADDER`, or 0 if it has none."""
     return next((rung for rung, other in enumerate(LADDER[:-1]) if other == solver), 0)
+
+
+def ladder_from(solver: Solver) -> Ladder:
+    """For results with their flags, where it is known that weaker solvers than this one are often not enough."""
+    return dataclasses.replace(AUTO, solvers=LADDER[rung_of(solver) :])
 
 
 def cheapest_solver(joint: Joint, at: Evaluation) -> Solver:
@@ -101,8 +112,7 @@ def _climb(joint: Joint, result: Evaluation) -> Evaluation:
         if isinstance(solver, Quadrature):
             left &= result.error < HOPELESS
         if left.any():
-            stronger = Partial(_at_values, with_solver(joint, solver))
-            better = map_in_blocks(stronger, take(result.values, left), solver.lanes or 1)
+            better = trace_at(with_solver(joint, solver), take(result.values, left))
             for site in better.logs.keys() - joint.names:
                 result.logs[site][left] = better.logs[site]
             for name in ("log_omega_h2", "log_free_omega_h2", "error"):
@@ -137,4 +147,5 @@ def _read(joint: Joint, sites: dict[str, Any], solved: Solved) -> Evaluation:
     sampled = {name: site for name, site in sites.items() if site["type"] == "sample"}
     logs = {name: site["fn"].log_prob(site["value"]) for name, site in sampled.items()}
     values = {name: sites[name]["value"] for name in joint.names}
-    return Evaluation(values, logs, *solved[:4], rung=np.zeros((), int))
+    numbers: Any = (solved.log_omega_h2, solved.log_free_omega_h2, solved.error, solved.valid)
+    return Evaluation(values, logs, *numbers, np.zeros((), int))  # type: ignore[call-arg]

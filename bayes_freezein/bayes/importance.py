@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -17,7 +17,7 @@ from bayes_freezein.bayes.ridge import Ridge
 from bayes_freezein.cards.schema import Inference
 from bayes_freezein.errors import NoResultError
 
-Variant: TypeAlias = Callable[[Evaluation], Evaluation]
+type Variant = Callable[[Evaluation], Evaluation]
 """Edits a trace into that of a related density, such as the posterior without the constraints."""
 
 TOO_INTRICATE = "the posterior is too thin and winding to be mapped; narrow the priors, or free fewer parameters."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from numpy.typing import NDArray
 
 from bayes_freezein.bayes.priors import Axis
 from bayes_freezein.numerics.types import Scalar
@@ -21,7 +22,7 @@ from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.prediction import Prediction, Quantities
 from bayes_freezein.solvers.interface import Solver
 
-OwnLikelihood: TypeAlias = Callable[[Mapping[str, Scalar]], Scalar]
+type OwnLikelihood = Callable[[Mapping[str, Scalar]], Scalar]
 
 DATUM = "observed_omega_h2"
 """The site of the observed density. A constraint's site has the constraint's name."""
@@ -57,7 +58,7 @@ class Joint(eqx.Module):
     names: tuple[str, ...] = eqx.field(static=True)
     """The free parameters: the model's, and then the nuisance parameters."""
     axes: dict[str, Axis]
-    constants: dict[str, Scalar]
+    constants: Mapping[str, Scalar]
     """The nuisance parameters that are fixed."""
     observed: Scalar
     error: Scalar
@@ -95,11 +96,11 @@ class Joint(eqx.Module):
         """The datum's relative error, which is the width of the ridge in ln omega_h2."""
         return float(self.error / self.observed)
 
-    def miss(self, log_omega_h2: Scalar) -> Scalar:
+    def miss(self, log_omega_h2: NDArray) -> NDArray:
         """ln(omega_h2/observed), on the host."""
         return log_omega_h2 - np.log(self.observed)
 
-    def physical(self, values: Mapping[str, Scalar]) -> dict[str, Scalar]:
+    def physical[Value](self, values: Mapping[str, Value]) -> dict[str, Value]:
         """The values without those of the nuisance parameters."""
         known = self.model.parameters()
         return {name: value for name, value in values.items() if name in known}
@@ -127,7 +128,7 @@ def _solve_by(solver: Solver, joint: Joint, history: History | None, values: dic
 
     terms = {name: constraint.log_likelihood(prediction) for name, constraint in joint.constraints.items()}
     if joint.own_likelihood is not None:
-        terms[OWN_TERM] = jnp.sum(joint.own_likelihood(Quantities(prediction.values | joint.constants | values)))
+        terms[OWN_TERM] = jnp.sum(joint.own_likelihood(Quantities({**prediction.values, **joint.constants, **values})))
 
     derived = {name: value for name, value in prediction.values.items() if name not in point.values()}
     for constraint in joint.constraints.values():

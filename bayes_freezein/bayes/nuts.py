@@ -49,7 +49,9 @@ def sample(ridge: Ridge, check: Sample, settings: Inference, seed: tuple[int, ..
 
 def _converge(chains: Chains, settings: Inference, until_divergence: bool) -> Outcome:
     """Extend the chains until they have converged, or if so asked until one diverges."""
-    limit, length, traced = max(settings.max_draws, settings.draws), settings.draws, []
+    limit = max(settings.max_draws, settings.draws)
+    length = settings.draws
+    traced: list[Evaluation] = []
     while True:
         steps = chains.first(math.ceil(length / CHUNK), until_divergence)
         if until_divergence and steps["diverging"].any():

@@ -34,7 +34,6 @@ class Posterior(Printable):
     """Draws with their provenance. `data` is an ArviZ tree, and `posterior["C"]` one quantity's draws."""
 
     data: xr.DataTree
-    """With ArviZ 0.x, which cannot read a DataTree, an InferenceData that also answers as the tree."""
 
     @classmethod
     def new(cls, groups: Mapping[str, xr.Dataset], *, method: str, card: str, seed: int, **facts: Any) -> Self:
@@ -49,17 +48,17 @@ class Posterior(Printable):
             "facts": json.dumps(facts),
         }
         tree["posterior"].attrs = {key: value for key, value in tree.attrs.items() if key != "facts"}
-        return cls(arviz_boundary.readable(tree))
+        return cls(tree)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """What `save` wrote."""
         try:
             with xr.open_datatree(path, engine="h5netcdf") as tree:
-                loaded = cls(arviz_boundary.readable(tree.load()))
+                loaded = cls(tree.load())
             version = int(tree.attrs["format_version"])
             complete = version > FORMAT_VERSION or (loaded.facts["free"] and loaded.draws)
-        except (OSError, ValueError, KeyError, RuntimeError):
+        except OSError, ValueError, KeyError, RuntimeError:
             complete = False
         if not complete:
             raise InputError(f"{path} is damaged, or is not a result of `infer`.")
@@ -213,7 +212,7 @@ class Posterior(Printable):
         return f"the calibrated posterior width, given the priors and {given}{own}{eos}"
 
     def error_budget(self) -> dict[str, float | None]:
-        """The relative errors of omega_h2 that the widths include, by source. That of g(T) is None if it is left out."""
+        """The relative errors of omega_h2 that the widths include. That of g(T) is None if it is left out."""
         datum = self.facts["data"]["omega_h2"]
         stated = {"measurement": datum["error"] / datum["value"], "theory": self.facts["theory_error"]}
         return stated | {"eos": self.facts.get("eos_error"), "solver": self.diagnostics.get("solver_difference")}

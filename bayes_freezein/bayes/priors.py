@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -29,7 +29,7 @@ _LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 _LEAST_ALLOWED = 0.25  # a prior with less of itself in the parameter's domain was meant for something else
 
 
-Family: TypeAlias = Callable[[], dist.Distribution]
+type Family = Callable[[], dist.Distribution]
 """A pytree that builds a distribution. NumPyro's own order their leaves anew in each process, which would defeat the
 compilation cache."""
 _BUILDERS = {

@@ -1,5 +1,6 @@
 """A method's draws as a `Posterior`, with all that a report needs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.priors import is_logarithmic
 from bayes_freezein.bayes.problem import EOS_PULL, Problem
 from bayes_freezein.numerics.batching import take
-from bayes_freezein.solvers.mapping import derived_at
-from bayes_freezein.solvers.points import AUTO, Points
+from bayes_freezein.solvers.mapping import Values, derived_at
+from bayes_freezein.solvers.points import Points
 
 BAND_DRAWS = 200
 """The draws that give the yield's band and the error budget."""
@@ -32,11 +33,12 @@ def record(
     problem: Problem,
     outcome: Outcome,
     points: Points,
+    solve: Callable[[Values], Points],
     shared: dict[str, xr.Dataset],
     rng: np.random.Generator,
     **facts: Any,
 ) -> Posterior:
-    """`points` are the draws solved classically, which give `omega_h2` and the flags."""
+    """`points` are the draws as the classical `solve` finds them, which give `omega_h2` and the flags."""
     card, joint, flat = problem.card, problem.joint, outcome.flat()
     values = {name: flat[name] for name in joint.names if name in flat}
     physical = joint.physical(values)
@@ -74,7 +76,7 @@ def record(
             name: {"meaning": each.meaning, "method": each.method()} for name, each in card.data.constraints.items()
         },
         theory_error=problem.theory_error,
-        eos_error=_eos_error(problem, take(physical, some), points.log_omega_h2[some]),
+        eos_error=_eos_error(problem, solve, take(physical, some), points.log_omega_h2[some]),
         flag_fractions={flag: float(where.mean()) for flag, where in points.flags.items()},
         prior_dominated=[
             name for name in informable if distance(values[name], problem.prior_draws[name]) < PRIOR_DOMINATED
@@ -83,11 +85,13 @@ def record(
     )
 
 
-def _eos_error(problem: Problem, values: dict[str, NDArray], log_omega_h2: NDArray) -> float | None:
+def _eos_error(
+    problem: Problem, solve: Callable[[Values], Points], values: dict[str, NDArray], log_omega_h2: NDArray
+) -> float | None:
     """The rms change of ln omega_h2 at these draws that one sd of `eos_pull` makes, if that is free."""
     if EOS_PULL not in values:
         return None
     shifted = values | {EOS_PULL: values[EOS_PULL] - np.copysign(1.0, values[EOS_PULL])}
-    points = AUTO(problem.card.model, shifted, float(problem.joint.tolerance), problem.card.data.flags)
+    points = solve(shifted)
     shifts = (points.log_omega_h2 - log_omega_h2)[~points.failed]
     return float(np.sqrt(np.mean(shifts**2)) * problem.prior_draws[EOS_PULL].std())

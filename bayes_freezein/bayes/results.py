@@ -233,7 +233,7 @@ def read_index(folder: PathLike) -> tuple[list[str], str]:
         version = int(listed["format_version"])
         labels = list(map(str, listed["runs"]))
         reference = labels[labels.index(listed["reference"])]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{index} is damaged.") from None
     check_format(index, version, FORMAT_VERSION)
     return labels, reference

@@ -6,7 +6,7 @@ particle can go to a stronger solver.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -35,7 +35,7 @@ class Particles(NamedTuple):
     at: Evaluation
 
 
-Visit: TypeAlias = Callable[[NDArray], Particles]
+type Visit = Callable[[NDArray], Particles]
 """Evaluates the model at the rows of z."""
 
 

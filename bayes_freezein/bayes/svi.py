@@ -93,7 +93,7 @@ def _train(ridge: Ridge, several_charts: bool, key: Array) -> tuple[dict[str, Ar
 def _optimise(ridge: Ridge, rng: np.random.Generator) -> tuple[list[Normals], NDArray]:
     with progress("svi"):
         parameters, losses = jax.device_get(_train(ridge, ridge.charts > 1, jax.random.key(rng.integers(2**31))))
-    return list(map(Normals, parameters["loc"], np.exp(parameters["log_scale"]))), losses
+    return list(map(Normals, parameters["loc"], np.exp(parameters["log_scale"]), strict=True)), losses
 
 
 def _history(sample: Sample, guides: list[Normals], losses: NDArray) -> dict[str, NDArray]:

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -111,7 +111,7 @@ class Card:
         return tomli_w.dumps(_writable(self.document))
 
 
-CardLike: TypeAlias = Card | Model | Mapping[str, Any] | str | os.PathLike[str]
+type CardLike = Card | Model | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def support(distribution: Any) -> tuple[float, float]:

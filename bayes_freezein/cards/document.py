@@ -40,7 +40,7 @@ def read(path: PathLike) -> Any:
 
 
 def normalise(tables: Mapping[str, Any], folder: Path) -> Document:
-    """A copy with every section but an empty [[species]] or [nuisance] present, components as tables, and paths absolute."""
+    """A copy with components as tables and paths absolute. Only [[species]] and [nuisance] may be absent."""
     for section, entry in tables.items():
         if section not in SECTIONS:
             if not isinstance(entry, Mapping | list | Component):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -161,11 +161,10 @@ class Inference(Table):
         return self
 
 
-_Table = TypeVar("_Table", bound=Table)
 DATA_TABLES: dict[str, type[BaseModel]] = {"omega_h2": Observation, **_LIMITS}
 
 
-def validate(table: type[_Table], entries: Any, where: str) -> _Table:
+def validate[Checked: Table](table: type[Checked], entries: Any, where: str) -> Checked:
     """The checked table, or an InputError that says in one line what is wrong and where."""
     if not isinstance(entries, Mapping):
         raise InputError(f"{where} must be a table.")

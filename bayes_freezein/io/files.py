@@ -137,7 +137,7 @@ def read_arrays(path: Path, remedy: str) -> dict[str, NDArray]:
             return dict(arrays)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}; {remedy}.") from None
-    except (ValueError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error):
+    except ValueError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error:
         raise InputError(f"{path} is damaged; {remedy}.") from None
 
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -16,7 +16,6 @@ from bayes_freezein.io.files import read_arrays, write_arrays, write_text, writi
 from bayes_freezein.provenance import versions
 
 FORMAT_VERSION = 1
-Output = TypeVar("Output", bound=Path | None)
 
 
 class Job:
@@ -88,7 +87,7 @@ class Job:
         current = json.loads(self._description)
         try:
             stored = dict(json.loads(self._manifest.read_bytes()))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return "its description is damaged"
         release = stored.get("bayes-freezein", "an earlier release")
         if release != current["bayes-freezein"]:
@@ -97,7 +96,7 @@ class Job:
 
 
 @contextmanager
-def open_job(
+def open_job[Output: Path | None](
     lock: AbstractContextManager[Output], name: str, description: Mapping[str, Any], overwrite: bool, keep: bool = False
 ) -> Iterator[tuple[Output, Job]]:
     """Take `lock`, such as `hold_file(...)` or `hold_folder(...)`, and yield the output that it holds and its `Job`.

@@ -11,16 +11,13 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
-
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _FEW = 16_000  # up to this many points, several lanes do not repay their longer compilation
@@ -42,7 +39,7 @@ def take(columns: Any, index: Any) -> Any:
     return jax.tree.map(lambda column: column[index], columns)
 
 
-def in_threads(function: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+def in_threads[In, Out](function: Callable[[In], Out], items: Iterable[In]) -> list[Out]:
     """`map` over the cores. Compiled JAX code releases the interpreter lock, so threads suffice."""
     items = list(items)
     if len(items) == 1:

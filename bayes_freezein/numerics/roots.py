@@ -8,7 +8,7 @@ Dekker's method).
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-RowFunction: TypeAlias = Callable[[NDArray, NDArray], NDArray]
+from bayes_freezein.numerics.types import Scalar
+
+type RowFunction = Callable[[NDArray, NDArray], NDArray]
 """`function(x, rows)` is the function of row `rows[i]` at `x[i]`, for each i. It is NaN where it is undefined."""
 
 _FLAT = 1e-11  # a smaller change across a cell is rounding, whatever its signs
@@ -135,7 +137,7 @@ class _Iterate(NamedTuple):
     steps: Array
 
 
-def secant(function: Callable[[Array], Array], slope: Array, *, reach: Array, tolerance: Array) -> tuple[Array, Array]:
+def secant(function: Callable[[Array], Array], slope: Array, *, reach: Array, tolerance: Scalar) -> tuple[Array, Array]:
     """The root of a rising `function` within `reach` of zero, and whether it was found.
 
     The iteration starts at zero with the given `slope`, and ends one step after |function| < `tolerance`. If the root

@@ -9,7 +9,7 @@ that take steps, BDF and the PINN, can carry the state among their own unknowns 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -31,7 +31,7 @@ _AFTER_START = np.array([1.2, 4.0, 11.0, 32.0])
 """Panel edges after the start, in e-folds of the source."""
 _LAST_PANEL = 8.0
 
-Steepness: TypeAlias = Callable[[Array], Array]
+type Steepness = Callable[[Array], Array]
 """Roughly |dln source/dln T| against T, which Boltzmann suppression makes huge when reheating is cold."""
 
 

@@ -123,7 +123,7 @@ def edges(model: Model, background: Background) -> Array:
     first, last = span(model, background)
     wiring = model.wiring
     from_plasma = sorted({reaction.product for reaction in wiring.reactions if reaction.parent is None})
-    inner = [jax.vmap(background.clock)(scale * np.exp(-_AROUND_SCALE)) for scale in _scales(model)]
+    inner = [jax.vmap(background.clock)(jnp.asarray(scale * np.exp(-_AROUND_SCALE))) for scale in _scales(model)]
     inner += background.edges(first, last, [_steepness(model, species) for species in from_plasma])
     return with_edges(jnp.stack([first, last]), jnp.concatenate(inner))
 

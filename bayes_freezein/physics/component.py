@@ -4,14 +4,14 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import numpy as np
 
 from bayes_freezein.numerics.types import Scalar
 
-AnyModel: TypeAlias = Any
+type AnyModel = Any
 """The `Model` that a part belongs to. A model is built from parts, so their base classes cannot import it."""
 
 

@@ -2,7 +2,7 @@
 
 import os
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -98,7 +98,7 @@ class PulledEos(eqx.Module):
         return self.table.covers(T)
 
 
-Eos: TypeAlias = ConstantEos | TabulatedEos | PulledEos
+type Eos = ConstantEos | TabulatedEos | PulledEos
 BUILT_IN = {DEFAULT_EOS: standard_model.SAIKAWA_SHIRAI, "borsanyi": standard_model.BORSANYI}
 _KNOTS = 4096  # the same for both, so that one compiled program serves them
 

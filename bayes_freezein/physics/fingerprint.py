@@ -101,5 +101,5 @@ def _class_identity(cls: type) -> str:
 def _source(code: Any) -> str:
     try:
         return inspect.getsource(code)
-    except (OSError, TypeError):  # typed at a prompt
+    except OSError, TypeError:  # typed at a prompt
         return getattr(code, "__qualname__", type(code).__name__)

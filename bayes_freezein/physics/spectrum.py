@@ -101,7 +101,7 @@ def momentum_grid(model: Model, history: History, points: int = 256, species: in
         if not number.max() > 0:
             raise NoResultError("the spectrum's lines are too narrow to find; pass your own values of q.")
         energy = number * np.exp(2 * (log_q - centre))
-        filled = np.flatnonzero((number >= TAIL * number.max()) | (energy >= TAIL * energy.max()))
+        filled = np.flatnonzero((number >= TAIL * number.max()) | (energy >= TAIL * energy.max())).tolist()
         low, high = log_q[max(filled[0] - 1, 0)], log_q[min(filled[-1] + 1, _SEARCH - 1)]
         if high - low > 0.7 * (log_q[-1] - log_q[0]):
             return np.exp(np.linspace(low, high, points))

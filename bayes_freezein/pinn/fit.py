@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.physics.model import Model
 
-Unknowns: TypeAlias = Callable[[Array], tuple[Array, Array]]
+type Unknowns = Callable[[Array], tuple[Array, Array]]
 """A trained network as a function from one z to (W, state). It is a `Partial`, and so a pytree."""
 
 

@@ -202,7 +202,7 @@ class Network(eqx.Module):
             return cls(box, Piece(**{"state_weights": None} | tree), *numbers, json.dumps(dict(facts["model"])))
         except InputError:
             raise
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except KeyError, TypeError, ValueError, AttributeError:
             raise InputError(f"{path} is damaged; {_REMEDY}.") from None
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-Weights: TypeAlias = dict[str, dict[str, Any]]
+type Weights = dict[str, dict[str, Any]]
 
 
 class Perceptron(nn.Module):

@@ -22,7 +22,7 @@ def description(text: str, path: Path, remedy: str) -> dict[str, Any]:
     try:
         facts = json.loads(text)
         version = int(facts.pop("format"))
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+    except ValueError, TypeError, KeyError, AttributeError, OverflowError:
         raise InputError(f"{path} is damaged; {remedy}.") from None
     check_format(path, version, FORMAT)
     return facts

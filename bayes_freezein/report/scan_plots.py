@@ -89,7 +89,7 @@ def _curve(
 def _map(
     axes: Axes, coordinates: list[NDArray], height: NDArray, title: str, level: float | None, masks: dict[str, NDArray]
 ) -> None:
-    (x, rows), (y, columns) = map(_finer, coordinates, (axes.get_xscale(), axes.get_yscale()))
+    (x, rows), (y, columns) = map(_finer, coordinates, (axes.get_xscale(), axes.get_yscale()), strict=True)
     places = np.meshgrid(rows, columns, indexing="ij")
     nearest = tuple(np.rint(places).astype(int))
     between = map_coordinates(height, places, order=1, mode="nearest")

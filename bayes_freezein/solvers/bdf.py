@@ -133,7 +133,7 @@ def _integrate(model: Model, values: Values, tolerance: float, names: tuple[str,
                 first_step=first_step.min(),
                 max_step=longest.min(),
             )
-    except (StopIteration, ValueError):  # out of budget, or a rate that is not finite
+    except StopIteration, ValueError:  # out of budget, or a rate that is not finite
         return None
     return result if result.success else None
 

@@ -1,7 +1,7 @@
 """Evaluate a traced function of a model at many values of its parameters."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayes_freezein.numerics.batching import count, map_in_blocks
 from bayes_freezein.physics.model import Model
 
-Values: TypeAlias = Mapping[str, NDArray]
+type Values = Mapping[str, NDArray]
 """Parameter values by name, one entry per point. With no names there is one point: the model itself."""
 
 

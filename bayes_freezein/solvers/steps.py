@@ -80,8 +80,9 @@ def _log_relaxation_rate(history: History, species: int) -> Array | None:
     """ln of the rate at which its inverse reactions bring a species back to equilibrium, or None if it has none."""
     terms, rates = history.terms, []
     for channel in history.wiring.makers_of(species):
-        if order := history.wiring.reactions[channel].order:
-            rates.append(np.log(order) + terms.log_backward[channel] + (order - 1) * terms.log_equilibrium[species])
+        log_backward = terms.log_backward[channel]
+        if (order := history.wiring.reactions[channel].order) and log_backward is not None:
+            rates.append(np.log(order) + log_backward + (order - 1) * terms.log_equilibrium[species])
     return reduce(jnp.logaddexp, rates) if rates else None
 
 

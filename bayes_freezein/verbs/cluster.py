@@ -3,21 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from bayes_freezein.errors import InputError, InterruptedJobError
 
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 3600
 BACKLOG = 256
 """Tasks sent beyond those that the workers can start. An adaptive cluster grows with the work that it sees waiting."""
 
 
-def run_tasks(
-    function: Callable[[_Task], _Result], tasks: Sequence[_Task], scheduler: str | None
-) -> Iterator[tuple[_Task, _Result]]:
+def run_tasks[Task, Result](
+    function: Callable[[Task], Result], tasks: Sequence[Task], scheduler: str | None
+) -> Iterator[tuple[Task, Result]]:
     """Each task with its result, as they finish. `scheduler` is a Dask address, or None to run them here."""
     if scheduler is None or not tasks:
         yield from ((task, function(task)) for task in tasks)
@@ -31,7 +29,7 @@ def run_tasks(
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
     with client:
-        waiting, running, sent = iter(tasks), as_completed(loop=client.loop), dict[Any, _Task]()
+        waiting, running, sent = iter(tasks), as_completed(loop=client.loop), dict[Any, Task]()
 
         def top_up() -> None:
             room = 2 * sum(client.nthreads().values()) + BACKLOG - len(sent)

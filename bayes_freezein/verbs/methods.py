@@ -13,7 +13,7 @@ import numpy as np
 
 from bayes_freezein.bayes import folders
 from bayes_freezein.bayes.analysis import Analysis
-from bayes_freezein.bayes.evaluation import evaluate_at
+from bayes_freezein.bayes.evaluation import trace_at
 from bayes_freezein.bayes.model import OWN_TERM
 from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.problem import Problem
@@ -200,5 +200,5 @@ def identity(analysis: Analysis) -> dict[str, Any]:
 
 def _term_identity(problem: Problem) -> str:
     """A user's likelihood is known by its values at some draws from the priors."""
-    logs = evaluate_at(problem.joint, take(problem.prior_draws, slice(64))).logs[OWN_TERM]
+    logs = trace_at(problem.joint, take(problem.prior_draws, slice(64))).logs[OWN_TERM]
     return digest(np.arcsinh(np.nan_to_num(logs)))

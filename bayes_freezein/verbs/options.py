@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any
 
 from bayes_freezein.cards import Card, CardLike, load_card
 from bayes_freezein.errors import InputError, unknown
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
     from bayes_freezein.pinn import Network
 
-Settings: TypeAlias = Mapping[str, Any] | None
-NetworkLike: TypeAlias = Union["Network", PathLike, None]
+type Settings = Mapping[str, Any] | None
+type NetworkLike = "Network" | PathLike | None
 
 
 def card_or_paper(card: CardLike | None, set: Settings, solve_for: str | None = None) -> Card:

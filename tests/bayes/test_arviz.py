@@ -1,9 +1,10 @@
-"""`posterior.data` in the installed ArviZ, whether that is 0.x or 1.x, and as the tree that programs index."""
+"""`posterior.data` in ArviZ, and as the tree that programs index."""
 
 import pickle
 import subprocess
 import sys
 
+import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -15,7 +16,6 @@ import bayes_freezein as bf
 from bayes_freezein.bayes import arviz_boundary
 
 STORED = ROOT / "tests" / "stored" / "run_format_1"
-az = arviz_boundary._arviz()
 
 
 def assert_arviz_reads(posterior):
@@ -23,7 +23,7 @@ def assert_arviz_reads(posterior):
     row = az.summary(data, round_to="none").loc["C"]
     assert [row["mean"], row["sd"]] == approx([draws.mean(), draws.std(ddof=1)])
     low, high = az.hdi(data)["C"].values
-    assert 0.88 < np.mean((low <= draws) & (draws <= high)) < 0.95  # the default is 94% in 0.x and 89% in 1.x
+    assert 0.88 < np.mean((low <= draws) & (draws <= high)) < 0.95  # the default is 89%
     assert float(az.ess(data)["C"]) == approx(arviz_boundary.diagnose(posterior.draws)["C"]["ess_bulk"])
     if posterior.markov:
         assert float(az.rhat(data)["C"]) == approx(posterior.summary.loc["C", "r_hat"])

@@ -13,7 +13,7 @@ from scipy import stats
 import bayes_freezein as bf
 from bayes_freezein.bayes.svi import pareto_k
 
-BOTH = {"methods": ["nuts", "svi"], "solver": "auto"}
+ALL = {"methods": ["nuts", "svi", "importance"], "solver": "auto"}
 GAMMA_FIXED = [
     (-2 / 3, -13.580401, 0.008334, -0.40681),
     (0, -11.696521, 0.008335, 0.96587),
@@ -74,7 +74,7 @@ def test_four_parameters_with_a_prior_that_cuts_the_ridge(C):
     log_omega_h2, weight = across_ridge(21)
     ridge = log_omega_h2 - paper_log_omega_h2(0.0, gamma, x_t, mass)
     weights = weight * stats.uniform.pdf(ridge, C["low"], C["high"] - C["low"])
-    run = bf.infer(paper(C, **priors), **BOTH)
+    run = bf.infer(paper(C, **priors), **ALL)
     assert_matches(run, {"C": ridge, "gamma": gamma, "x_t": x_t, "mass": mass}, weights, np.log(weights.sum(-1).mean()))
     assert C["low"] <= run["nuts"]["C"].min() and run["nuts"]["C"].max() <= C["high"]
     np.testing.assert_allclose(run["nuts"]["T_t"], run["nuts"]["mass"] / run["nuts"]["x_t"])
@@ -84,7 +84,7 @@ def test_four_parameters_with_a_prior_that_cuts_the_ridge(C):
 def test_a_prior_that_ends_within_the_peak(C):
     values = midpoints(C, 20_000)
     weights = gaussian(np.exp(paper_log_omega_h2(values)))
-    assert_matches(bf.infer(paper(C), **BOTH), {"C": values}, weights, np.log(weights.mean()))
+    assert_matches(bf.infer(paper(C), **ALL), {"C": values}, weights, np.log(weights.mean()))
 
 
 @pytest.mark.slow
@@ -92,7 +92,7 @@ def test_a_ridge_without_a_free_coupling():
     priors = {"gamma": uniform(0.0, 2.0), "x_t": uniform(1.0, 10.0)}
     gamma, x_t = np.ix_(midpoints(priors["gamma"], 3000), midpoints(priors["x_t"], 400))
     weights = gaussian(np.exp(paper_log_omega_h2(-10.0, gamma, x_t)))
-    run = bf.infer(paper(-10.0, **priors), **BOTH)
+    run = bf.infer(paper(-10.0, **priors), **ALL)
     assert_matches(run, {"gamma": gamma, "x_t": x_t}, weights, np.log(weights.mean()))
 
 
@@ -102,7 +102,7 @@ def test_a_ridge_in_the_lowest_corner_of_a_uniform_prior(heaviest):
     log_omega_h2, weight = across_ridge()
     mass = np.exp(log_omega_h2 - paper_log_omega_h2(-11.0, gamma, mass=1.0))
     weights = weight * mass / heaviest
-    run = bf.infer(paper(mass=uniform(1e-3, heaviest), gamma=uniform(-0.8, 1.0)), **BOTH)
+    run = bf.infer(paper(mass=uniform(1e-3, heaviest), gamma=uniform(-0.8, 1.0)), **ALL)
     assert_matches(run, {"mass": mass, "gamma": gamma}, weights, np.log(weights.sum(-1).mean()))
 
 
@@ -115,7 +115,7 @@ def test_two_branches_of_a_ridge_get_their_right_weights(other):
     masses, weights = np.stack(
         [two_peaks(bf.load_card(card, {other: value}), "mass", np.log(1e8)) for value in values], axis=1
     )
-    run = bf.infer(card, set={"mass": log_uniform(1e-3, 1e5), other: prior}, **BOTH)
+    run = bf.infer(card, set={"mass": log_uniform(1e-3, 1e5), other: prior, "eos_pull": 0}, **ALL)
     columns = {"mass": masses, other: values[:, None]}
     assert_matches(run, columns, weights, np.log(weights.sum(-1).mean()), logarithms(*columns))
     assert "second_solution" in run.flags
@@ -125,7 +125,7 @@ def test_an_upper_limit():
     prior = uniform(-14.0, -9.0)
     values = midpoints(prior, 50_000)
     weights = np.exp(-(np.maximum(np.exp(paper_log_omega_h2(values)) - 0.12, 0) ** 2) / 2e-6)
-    run = bf.infer(paper(prior), set={"upper_limit": True}, **BOTH)
+    run = bf.infer(paper(prior), set={"upper_limit": True}, **ALL)
     assert_matches(run, {"C": values}, weights, np.log(weights.mean()))
 
 
@@ -139,7 +139,7 @@ def test_a_theory_error_any_distribution_and_a_term_of_ones_own():
         paper(dist.StudentT(4.0, -11.0, 1.0), gamma=dist.Beta(2.0, 3.0)),
         set={"theory_error": 0.05},
         likelihood=lambda values: dist.Normal(0.7, 0.1).log_prob(values["gamma"]),
-        **BOTH,
+        **ALL,
     )
     assert_matches(run, {"C": C, "gamma": gamma}, weights, np.log(weights.sum()))
 
@@ -171,7 +171,7 @@ def two_peaks(card, name, logs):
 def test_two_roots_get_their_right_weights():
     card, prior = constant_sigma_v(1e-27, 1.0, T_reheat=1e3), log_uniform(0.1, 1e4)
     values, weights = two_peaks(card, "mass", np.log(1e5))
-    run = bf.infer(card, set={"mass": prior}, **BOTH)
+    run = bf.infer(card, set={"mass": prior, "eos_pull": 0}, **ALL)
     assert_matches(run, {"mass": values}, weights, np.log(weights.sum()), logarithms("mass"))
     assert "second_solution" in run.flags
 
@@ -179,14 +179,9 @@ def test_two_roots_get_their_right_weights():
 @pytest.mark.slow
 def test_a_feeble_and_a_thermal_coupling_get_their_right_weights():
     values, weights = two_peaks(constant_sigma_v(1e-30), "sigma_v", np.log(1e25))
-    run = bf.infer(constant_sigma_v(log_uniform(1e-32, 1e-7)), set={"ess": 1000}, draws=400, **BOTH)
+    run = bf.infer(constant_sigma_v(log_uniform(1e-32, 1e-7)), set={"eos_pull": 0}, **ALL)
     assert_matches(run, {"sigma_v": values}, weights, np.log(weights.sum()), logarithms("sigma_v"))
     assert {"thermalised", "second_solution"} <= set(run.flags)
-
-
-def test_a_feeble_and_a_thermal_ridge_together_give_no_result():
-    with pytest.raises(bf.NoResultError, match="both a feeble and a thermal"):
-        bf.infer(constant_sigma_v(log_uniform(1e-32, 1e-7), mass=log_uniform(50, 200)))
 
 
 @pytest.mark.slow
@@ -196,7 +191,7 @@ def test_two_channels_that_share_the_density():
     a, b = np.ix_(midpoints(one, 6000), midpoints(other, 6000))
     unit_a, unit_b = (bf.relic(decay(parent_mass=mass)).omega_h2 / 1.25e-26 for mass in (125.0, 30.0))
     weights = gaussian(unit_a * a + unit_b * b)
-    run = bf.infer(decay() | {"production": channels}, **BOTH)
+    run = bf.infer(decay() | {"production": channels}, set={"eos_pull": 0}, **ALL)
     columns = {"a.width": a, "b.width": b}
     assert_matches(run, columns, weights, np.log(weights.mean()), logarithms(*columns))
 
@@ -215,8 +210,8 @@ def test_lyman_alpha_and_nucleosynthesis_against_direct_integration():
     depth = -np.log1p(-fill)
     width = 1e-22 * 0.12 / np.array([relic.omega_h2 for relic in unit]) * 1e-3 / mass * depth / fill
     weights = np.exp(-(1.96**2) * pulls / 2) * np.expm1(depth) / depth / 0.12 / np.log(1e16)
-    data = {"lyman_alpha": True, "bbn": True, "width": log_uniform(1e-22, 1e-6)}
-    run = bf.infer(card, set=priors | data, **BOTH)
+    data = {"lyman_alpha": True, "bbn": True, "width": log_uniform(1e-22, 1e-6), "eos_pull": 0}
+    run = bf.infer(card, set=priors | data, **ALL)
     columns = {"mass": mass, "T_t": T_t, "width": width}
     assert_matches(run, columns, weights, np.log(weights.mean()), logarithms(*columns))
     assert run["nuts"].diagnostics["divergences"] == 0

@@ -32,7 +32,7 @@ def assert_matches_ridge(card, coupling, prior, others, methods=("nuts", "svi"),
     if likelihood:
         weights = weights * likelihood(**columns)
     columns[coupling] = roots[:, None] * np.exp((log_omega_h2 - np.log(0.12)) / slopes)
-    run = bf.infer(card, set={coupling: prior} | others | settings, methods=list(methods))
+    run = bf.infer(card, set={coupling: prior, "eos_pull": 0} | others | settings, methods=list(methods))
     assert_matches(run, columns, weights, np.log(weights.sum(-1).mean()), lambda name, values: np.log(values))
 
 
@@ -83,7 +83,7 @@ def test_a_wrongly_declared_power_changes_no_posterior():
         def log_rate(self, T, model):
             return 4 * jnp.log(self.g / 1e7) + 8 * jnp.log(T) - 2 * model.mass / T
 
-    run = bf.infer(card(Contact(g=log_uniform(1e-6, 1.0))))
+    run = bf.infer(card(Contact(g=log_uniform(1e-6, 1.0))), set={"eos_pull": 0})
     root = 1e-3 * (0.12 / bf.relic(card(Contact(g=1e-3))).omega_h2) ** 0.25
     assert np.log(run["nuts"]["g"]).mean() == approx(np.log(root), abs=2e-4)
     assert np.log(run["nuts"]["g"]).std() == approx(0.001 / 0.12 / 4, rel=0.05)

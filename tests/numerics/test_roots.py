@@ -8,7 +8,7 @@ from comparing import approx
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayes_freezein.numerics.roots import crossings, newton, refine, safeguarded_newton, search
+from bayes_freezein.numerics.roots import crossings, newton, refine, search, secant
 
 GRID = np.linspace(-10, 10, 21) + 1 / np.pi
 
@@ -48,14 +48,13 @@ def test_newton_converges_or_gives_up_row_by_row():
     assert x == approx([2**0.5, 1.5, 1.5 + (50 - 1.5**2) / 3, 200.0], rel=1e-12)
 
 
-@pytest.mark.parametrize("sign", [1.0, -1.0])
-@pytest.mark.parametrize(("low", "expected"), [(-5.0, np.log(2)), (3.0, 3.0)])
-def test_safeguarded_newton_descends_an_exponential_to_its_root_or_the_nearer_end(sign, low, expected):
-    def value_and_slope(x):
-        return sign * (jnp.exp(x) - 2), sign * jnp.exp(x)
+@pytest.mark.parametrize("slope", [0.1, 1.0, 30.0])
+@pytest.mark.parametrize(
+    ("target", "expected", "found"), [(2.0, np.log(2), True), (0.2, np.log(0.2), True), (1e3, 4.0, False)]
+)
+def test_the_secant_method_finds_a_root_or_the_nearer_end_from_a_poor_slope(slope, target, expected, found):
+    def solve(slope):
+        return secant(lambda x: jnp.arcsinh(jnp.exp(x) - target), slope, reach=jnp.asarray(4.0), tolerance=1e-6)
 
-    @jax.jit
-    def solve(start, low, high):  # plain Newton steps would need a hundred iterations
-        return safeguarded_newton(value_and_slope, start, low, high, sign=sign, tolerance=1e-9)
-
-    assert float(solve(100.0, low, 120.0)) == approx(expected, rel=1e-8)
+    root, converged = jax.jit(solve)(jnp.asarray(slope, float))
+    assert (float(root), bool(converged)) == (approx(expected, rel=1e-7), found)

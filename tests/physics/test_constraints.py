@@ -9,7 +9,6 @@ from examples import ROOT, constant_sigma_v, decay, log_uniform, paper, uniform
 from scipy import stats
 
 import bayes_freezein as bf
-from bayes_freezein.bayes.likelihood import Likelihood
 from bayes_freezein.physics.constraints.built_in import CONSTRAINTS
 from bayes_freezein.physics.prediction import Prediction
 from bayes_freezein.solvers.quadrature import Quadrature
@@ -90,21 +89,20 @@ def test_the_lyman_alpha_likelihood_of_a_tenth_of_the_dark_matter():
     slopes = np.log(np.array(stronger) / 0.012) / np.log(1.001)
     pulls = 1.96 * 0.1 * 5.3 / (5.3 * (mass / 15.8e-6) ** 0.75)
     weights = np.exp(-(pulls**2) / 2) / slopes / 0.012 / np.log(1e5)
-    data = {"lyman_alpha": True, "omega_h2": {"value": 0.012, "error": 1e-4}}
+    data = {"lyman_alpha": True, "omega_h2": {"value": 0.012, "error": 1e-4}, "eos_pull": 0}
     run = bf.infer(warm(1e-6, 0.1), set=priors | data, methods=["nuts", "svi"])
     assert_matches(run, {"mass": mass}, weights, np.log(weights.mean()), lambda name, values: np.log(values))
 
 
 def test_each_likelihood_is_a_half_gaussian_whose_95_percent_point_is_the_limit():
     def terms(card, share=1.0):
-        likelihood = Likelihood(0.12, 0.001, CONSTRAINTS, 1.0, False, None)
-
         @jax.jit
         def evaluate(model):
             log_yield = np.log(0.12 * share) - model.log_omega_h2(0.0)
-            return likelihood.constraint_terms(Prediction(model, Quadrature().sample(model), log_yield[None]), 1.0)
+            prediction = Prediction(model, Quadrature().sample(model), log_yield[None])
+            return {name: constraint.log_likelihood(prediction) for name, constraint in CONSTRAINTS.items()}
 
-        return {name: float(exact) for name, (exact, _) in evaluate(bf.load_card(card).model).items()}
+        return {name: float(log) for name, log in evaluate(bf.load_card(card).model).items()}
 
     at_limit = stats.norm.logpdf(stats.norm.ppf(0.975)) - stats.norm.logpdf(0)
     assert terms(decay({"eos": 106.75}, mass=15.8e-6), share=0.5)["lyman_alpha"] == approx(at_limit / 4, rel=0.01)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import arviz as az
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -13,7 +14,7 @@ from comparing import approx
 from examples import C_PRIOR, paper, write
 
 import bayes_freezein as bf
-from bayes_freezein.bayes import arviz_boundary, nuts
+from bayes_freezein.bayes import chains
 from bayes_freezein.bayes.analysis import Analysis
 from bayes_freezein.io.job import Job
 from bayes_freezein.verbs.infer import merge, prepare
@@ -27,7 +28,7 @@ def test_sampling_goes_on_until_the_ess_is_reached_or_says_why_not(command):
     assert min(few["ess_bulk"], few["ess_tail"]) > 4000 and few["r_hat"] < 1.01
     assert "ESS" in command.error(3, "infer", "card.toml", "--draws", 50, "--set", "max_draws=100", "--out", "run")
     assert not Path("run").exists()
-    assert bf.infer(CARD, chains=3, draws=2000)["nuts"].draws["C"].shape == (3, 2000)
+    assert bf.infer(CARD, chains=3, draws=5100)["nuts"].draws["C"].shape == (3, 5100)
 
 
 def test_a_seed_decides_the_draws_whichever_methods_run():
@@ -41,7 +42,7 @@ def test_a_seed_decides_the_draws_whichever_methods_run():
 
 @pytest.mark.slow
 def test_chains_in_lockstep_give_the_same_posterior(monkeypatch):
-    monkeypatch.setattr(nuts, "lockstep", lambda target: True)
+    monkeypatch.setattr(chains, "lockstep", lambda ridge: True)
     draws = bf.infer(CARD, chains=32, draws=250)["nuts"]["C"]
     assert (draws.mean(), draws.std()) == approx((-11.696521, 0.008335), abs=4e-4)
 
@@ -63,14 +64,13 @@ def test_an_interrupted_run_resumes_to_the_same_draws_but_not_with_another_card(
     with pytest.raises(bf.InputError, match=r"C was .*1\.25.* and is now .*2\.0"):
         bf.infer(paper(C_PRIOR | {"scale": 2.0}), tmp_path)
     resumed = bf.infer(CARD, tmp_path)
-    assert saved[:3] == ["nuts-0-0", "nuts-0-1", "nuts-0-1"]
+    assert saved[:3] == ["chains-0-0-0", "chains-0-0-1", "chains-0-0-1"]
     np.testing.assert_array_equal(resumed["nuts"]["C"], bf.infer(CARD)["nuts"]["C"])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["nuts.nc", "resolved_card.toml"]
 
 
 def test_results_open_in_arviz_and_are_replaced_only_when_asked(command):
     printed = command.json("infer", write(CARD), "--out", "run", "--seed", 7)
-    az = arviz_boundary._arviz()
     data = az.from_netcdf("run/nuts.nc")
     assert float(az.ess(data)["C"]) == approx(printed["methods"]["nuts"]["C"]["ess_bulk"])
     assert {"C", "sigma_v"} <= set(data.prior.data_vars) and not data.sample_stats["diverging"].any()

@@ -119,7 +119,7 @@ class HiggsPortal(Scattering):
 
     def _pole(self, T: Array, model: Model) -> tuple[Equilibrium, Energies, Array]:
         """Higgs bosons of the plasma. The width is scaled to `Gamma_h`, so that the resonance's area is the decay."""
-        edges = _POLE_ZONE[:, None] * self.m_h
+        edges = jnp.asarray(_POLE_ZONE[:, None] * self.m_h)
         at = self._across_pole(jnp.maximum(edges[:-1], 2 * model.mass), edges[1:], T, model)
         scaling = self.Gamma_h / sm.published_width(jnp.asarray(self.m_h)) * (self.v / sm.VACUUM) ** 2
         gas = Equilibrium("bose" if self.statistics == "quantum" else "boltzmann")
