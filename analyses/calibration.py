@@ -1,7 +1,8 @@
 """Simulation-based calibration: the truth's rank among the posterior's draws must be uniform.
 
-Each replicate draws C and gamma from the paper's priors, and a datum with a relative error of 0.83%. The ranks of
-omega_h2 test the width across the ridge, and those of C and gamma the width along it.
+The model is dark matter from a 1 TeV parent's decays during kination. Each replicate draws the width, the end of
+kination and eos_pull from their priors, and a datum with a relative error of 0.83%. The ranks of omega_h2 test the
+posterior's width across the ridge, and the others its shape along it.
 """
 
 import sys
@@ -9,24 +10,37 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from common import CARDS, save
+from common import log_uniform, save
 from scipy import stats
 
 import bayes_freezein as bf
 
-CARD, ERROR, BINS = CARDS / "paper_gamma_free.toml", 0.0083, 10
-replicates, rng = int(sys.argv[1]) if len(sys.argv) > 1 else 200, np.random.default_rng(0)
+ERROR, BINS = 0.0083, 10
+WIDTH = {"prior": "log_normal", "loc": np.log(3e-20), "scale": 1.5}
+CARD = {
+    "dark_matter": {"mass": 1.0},
+    "production": {"kind": "decay", "parent_mass": 1000.0, "width": WIDTH, "statistics": "bose"},
+    "cosmology": {"kind": "fast_expansion", "n": 2, "T_t": log_uniform(1.0, 1e3)},
+    "inference": {"methods": ["nuts", "svi", "importance"], "chains": 2, "draws": 250, "ess": 300},
+}
+
+replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+rng = np.random.default_rng(0)
 ranks = {}
 for seed in range(replicates):
-    truth = {"C": rng.normal(-11.5, 1.25), "gamma": rng.normal(2 / 3, 2 / 3)}
+    truth = {
+        "width": rng.lognormal(WIDTH["loc"], WIDTH["scale"]),
+        "T_t": 1e3 ** rng.uniform(),
+        "eos_pull": rng.normal(),
+    }
     truth["omega_h2"] = bf.relic(CARD, set=truth).omega_h2
     datum = truth["omega_h2"] * (1 + ERROR * rng.normal())
-    run = bf.infer(CARD, set={"omega_h2": {"value": datum, "error": ERROR * datum}}, solver="auto", seed=seed)
+    run = bf.infer(CARD, set={"omega_h2": {"value": datum, "error": ERROR * datum}}, seed=seed)
     for method, posterior in run.methods.items():
         for name, value in truth.items():
             ranks.setdefault((method, name), []).append(np.mean(posterior[name] < value))
 
-figure, grid = plt.subplots(2, 3, figsize=(9, 5), sharex=True, sharey=True, layout="constrained")
+figure, grid = plt.subplots(3, 4, figsize=(11, 7), sharex=True, sharey=True, layout="constrained")
 rows = []
 for axes, ((method, name), found) in zip(grid.flat, ranks.items(), strict=True):
     axes.axhspan(*stats.binom.interval(0.99, replicates, 1 / BINS), color="0.88")

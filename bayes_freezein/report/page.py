@@ -180,7 +180,9 @@ def _budget_cells(posterior: Posterior) -> list[list[str]]:
         cells = ["not included", ""] if not error else [f"{error:.2%}", f"{error**2 / variance:.0%}"]
         rows.append([_SOURCES[source], *cells])
     rows.append(["Together", f"{variance**0.5:.2%}", ""])
-    return [*rows, ["The solver, at its worst draw", f"{budget['solver']:.0e}", ""]]
+    if budget["solver"] is not None:
+        rows.append(["The solver, at its worst draw", f"{budget['solver']:.0e}", ""])
+    return rows
 
 
 def _estimate(posterior: Posterior, name: str) -> tuple[str, str]:

@@ -54,7 +54,7 @@ def test_the_log_density_is_prior_times_likelihood(plain, C, gamma):
 def test_the_parameters_are_the_latent_sites_and_predictive_draws_them_from_their_priors(plain):
     assert latent(plain) == ["C", "gamma"]
     draws = Predictive(plain, num_samples=500)(jax.random.key(0))
-    assert stats.kstest(draws["C"], "norm", (-11.5, 1.25)).pvalue > 0.01
+    assert stats.kstest(draws["C"], stats.norm(-11.5, 1.25).cdf).pvalue > 0.01
     np.testing.assert_allclose(np.log(draws["omega_h2"]), paper_log_omega_h2(draws["C"], draws["gamma"]), atol=1e-5)
     np.testing.assert_allclose(np.log(draws["sigma_v"] / draws["sigma_v"][0]), draws["C"] - draws["C"][0], atol=1e-9)
 
@@ -127,9 +127,9 @@ def test_a_point_that_the_quadrature_cannot_solve_goes_to_the_ode_solver():
 
 
 def test_a_closed_decay_has_no_density():
-    model = bf.numpyro_model(decay(mass=log_uniform(1.0, 100.0)))
+    model = bf.numpyro_model(decay(mass=log_uniform(2.0, 200.0)))
     assert latent(model) == ["mass", "eos_pull"]
-    assert density(model, mass=70.0, eos_pull=0.0) == -np.inf
+    assert density(model, mass=170.0, eos_pull=0.0) == -np.inf
     omega_h2 = bf.relic(decay(mass=50.0), set={"eos_pull": 1.0}).omega_h2
     expected = stats.norm.logpdf(0.12, omega_h2, 0.001) - np.log(50 * np.log(100)) + stats.norm.logpdf(1.0)
     assert density(model, mass=50.0, eos_pull=1.0) == approx(expected, rel=1e-3)

@@ -1,0 +1,144 @@
+"""Wall time for 4,000 effective draws and ln Z to 0.015, against nautilus and dynesty. Whole process, on both cores.
+
+The peers get this package's compiled likelihood, with its fallback to stronger solvers: nautilus in batches, and
+dynesty, which takes none, from two threads. All runs share a compilation cache that a first run of ours has filled.
+
+dynesty's error on ln Z falls as one over the root of its live points, and its time grows in proportion to them. It
+would need days, so its row is scaled from a short run. It needs the `bench` extra.
+
+Name `five_parameters` or `expansion_history` to run one of them.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+CARDS = Path(__file__).parents[2] / "inference"
+ESS, ERROR = 4000, 0.015
+PILOT_LIVE_POINTS = 60
+
+
+def problem_of(card):
+    import bayes_freezein as bf
+    from bayes_freezein.bayes.problem import Problem, with_eos_error
+
+    bf.enable_cache()
+    return Problem(with_eos_error(bf.load_card(card)), None, None, 0)
+
+
+def from_cube(problem):
+    """The prior's quantile function, for points along the last axis."""
+    from scipy.special import ndtri
+
+    def quantile(prior, u):
+        return (
+            prior.loc + prior.scale * ndtri(u) if prior.prior == "normal" else prior.low * (prior.high / prior.low) ** u
+        )
+
+    return lambda u: np.stack([quantile(prior, u[..., i]) for i, prior in enumerate(problem.priors.values())], axis=-1)
+
+
+def likelihood(problem):
+    """For rows of points. Below the datum the Gaussian is flat, so a slight slope there shows the peers the way."""
+    from bayes_freezein.bayes.evaluation import evaluate_at
+
+    joint = problem.joint
+
+    def log_likelihood(points):
+        at = evaluate_at(joint, dict(zip(joint.names, points.T, strict=True)))
+        return np.maximum(at.log_density(without=joint.names) + np.minimum(joint.miss(at.log_omega_h2) + 1, 0), -1e100)
+
+    return log_likelihood
+
+
+def run_nautilus(card):
+    import nautilus
+
+    problem = problem_of(card)
+    sampler = nautilus.Sampler(
+        from_cube(problem),
+        likelihood(problem),
+        len(problem.priors),
+        vectorized=True,
+        n_batch=256,
+        pool=(None, 2),
+        seed=0,
+    )
+    sampler.run(n_eff=max(ESS, ERROR**-2))
+    return {"log_evidence": sampler.log_z, "error": sampler.n_eff**-0.5, "ess": sampler.n_eff, "calls": sampler.n_like}
+
+
+def run_dynesty(card):
+    import dynesty
+
+    problem = problem_of(card)
+    log_likelihood = likelihood(problem)
+    with ThreadPoolExecutor(2) as pool:
+        sampler = dynesty.NestedSampler(
+            lambda point: log_likelihood(point[None])[0],
+            from_cube(problem),
+            len(problem.priors),
+            nlive=PILOT_LIVE_POINTS,
+            sample="rwalk",
+            pool=pool,
+            queue_size=2,
+            rstate=np.random.default_rng(0),
+        )
+        start = time.perf_counter()
+        sampler.run_nested(print_progress=False)
+    results = sampler.results
+    found = {"log_evidence": results.logz[-1], "error": results.logzerr[-1], "ess": sampler.n_effective}
+    return found | {
+        "calls": results.ncall.sum(),
+        "scaled": (time.perf_counter() - start) * (found["error"] / ERROR) ** 2,
+    }
+
+
+def run_ours(card, method):
+    import bayes_freezein as bf
+
+    bf.enable_cache()
+    run = bf.infer(card, methods=method, set={"ess": ESS})
+    checks = run.best.diagnostics
+    ess = checks["ess_bulk" if method == "nuts" else "importance_ess"]
+    return {"log_evidence": run.log_evidence, "error": run.log_evidence_error, "ess": ess}
+
+
+SAMPLERS = {
+    "`importance`, cold": lambda card: run_ours(card, "importance"),
+    "`importance`, warm": lambda card: run_ours(card, "importance"),
+    "nautilus": run_nautilus,
+    "dynesty, short run": run_dynesty,
+    "`nuts`": lambda card: run_ours(card, "nuts"),
+}
+
+
+def compare(name, cache):
+    print(f"\n| `{name}` | Seconds | ln Z | Effective draws | Likelihood calls |\n" + "|---" * 5 + "|")
+    for sampler in SAMPLERS:
+        start = time.perf_counter()
+        command = [sys.executable, __file__, "--one", sampler, CARDS / f"{name}.toml"]
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout)
+        seconds = f"{time.perf_counter() - start:,.0f}" + (
+            f"; scaled, {found['scaled']:,.0f}" if "scaled" in found else ""
+        )
+        calls = f"{found['calls']:,.0f}" if "calls" in found else ""
+        evidence = f"{found['log_evidence']:.3f} ± {found['error']:.3f}"
+        print(f"| {sampler} | {seconds} | {evidence} | {found['ess']:,.0f} | {calls} |", flush=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--one"]:
+        print(json.dumps({key: float(value) for key, value in SAMPLERS[sys.argv[2]](sys.argv[3]).items()}))
+    else:
+        for name in sys.argv[1:] or ("expansion_history", "five_parameters"):
+            with tempfile.TemporaryDirectory() as cache:
+                compare(name, cache)

@@ -1,0 +1,94 @@
+"""Priors whose ridge bends, folds, lies far out or has dozens of dimensions."""
+
+import numpy as np
+import pytest
+from comparing import approx
+from direct import along_lines, assert_distributions_match
+from examples import ROOT, constant_sigma_v, decay, log_uniform, paper, uniform
+from scipy import stats
+
+import bayes_freezein as bf
+
+METHODS = ["nuts", "svi", "importance"]
+PULL = {"eos_pull": {"prior": "normal", "loc": 0.0, "scale": 1.0}}
+HISTORY = ROOT / "inference" / "expansion_history.toml"
+
+
+def assert_matches_brute_force(run, card, priors, lines, points):
+    columns, weights = along_lines(bf.load_card(card), priors, lines, points)
+    assert run.log_evidence == approx(np.log(weights.sum()), abs=0.1)
+    for posterior in run.methods.values():
+        assert_distributions_match(posterior, columns, weights)
+
+
+def test_a_prior_that_is_ten_thousand_times_wider_than_the_posterior():
+    run = bf.infer(paper(uniform(-200.0, -2.0)))
+    assert [run.best["C"].mean(), run.best["C"].std()] == approx([-11.6965, 0.0083], abs=4e-4)
+    assert run.log_evidence == approx(-np.log(0.12 * 198), abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_ridge_that_bends_as_the_species_thermalises():
+    card = bf.load_card(constant_sigma_v(1e-20), {"eos_pull": 0})
+    priors = {"T_reheat": log_uniform(1.0, 1000.0), "sigma_v": log_uniform(1e-20, 1e-9)}
+    run = bf.infer(card, set=priors, methods=METHODS)
+    for posterior in run.methods.values():
+        assert posterior["sigma_v"].mean() == approx(3.9e-11, rel=0.15)
+        assert np.mean(posterior["sigma_v"] > 2e-10) == approx(0.063, abs=0.012)
+
+
+@pytest.mark.slow
+def test_a_ridge_that_folds_from_a_feeble_to_a_thermal_branch():
+    priors = {"sigma_v": log_uniform(1e-32, 1e-7), "T_reheat": log_uniform(1.0, 1e3), "mass": log_uniform(50.0, 200.0)}
+    run = bf.infer(constant_sigma_v(1e-20), set=priors, methods=METHODS)
+    assert_matches_brute_force(run, constant_sigma_v(1e-20), priors | PULL, lines=4096, points=48)
+    assert {"thermalised", "second_solution"} <= set(run.flags)
+
+
+@pytest.mark.slow
+def test_a_warm_species_that_is_a_tiny_share_keeps_its_prior():
+    card = decay(mass=log_uniform(1e-6, 1e-3), parent_mass=1e3, width=log_uniform(1e-24, 1e-21), statistics="bose")
+    run = bf.infer(card | {"data": {"lyman_alpha": True, "omega_h2": {"upper_limit": True}}})
+    assert stats.kstest(np.log10(run.best["mass"]), stats.uniform(-6, 3).cdf).statistic < 0.03
+    assert run.log_evidence == approx(0, abs=0.02)
+
+
+@pytest.mark.slow
+def test_ten_slopes_of_the_expansion_rate():
+    """Against 21,000 effective draws from the prior."""
+    run = bf.infer(HISTORY, set={"eos_pull": 0}, methods=METHODS)
+    assert run.log_evidence == approx(0.415, abs=0.04)
+    for posterior in run.methods.values():
+        total = sum(posterior[f"gamma_{segment}"] for segment in range(1, 6))
+        assert [total.mean(), total.std()] == approx([1.957, 0.428], abs=0.025)
+        assert [posterior["gamma_1"].mean(), posterior["gamma_1"].std()] == approx([0.412, 0.88], abs=0.05)
+
+
+@pytest.mark.slow
+def test_sixty_four_slopes_against_draws_from_the_prior():
+    run = bf.infer(HISTORY, set={"segments": 64}, methods=["nuts", "svi"])
+    rng = np.random.default_rng(0)
+    columns = {name: rng.normal(size=600_000) for name in run.best.facts["free"]}
+    fixed = bf.load_card(HISTORY, {"segments": 64, "gamma": 0.0})
+    weights = stats.norm.pdf(np.exp(bf.relic_points(fixed, columns, tolerance=1e-3).log_omega_h2), 0.12, 0.001)
+    assert len(columns) == 65 and run.log_evidence == approx(np.log(weights.mean()), abs=0.05)
+    columns = {name: columns[name][weights > 1e-6] for name in ("gamma_1", "gamma_20", "gamma_64", "eos_pull")}
+    for posterior in run.methods.values():
+        assert_distributions_match(posterior, columns, weights[weights > 1e-6], tolerance=0.04)
+
+
+def test_more_than_sixty_four_parameters_are_refused():
+    with pytest.raises(bf.InputError, match="1 to 64 parameters"):
+        bf.infer(HISTORY, set={"segments": 64, "mass": log_uniform(1e-3, 1.0)})
+
+
+@pytest.mark.slow
+def test_the_higgs_portal_after_cold_reheating():
+    card = {
+        "dark_matter": {"mass": 100.0},
+        "production": {"kind": "higgs_portal", "lambda_hs": 1e-3},
+        "cosmology": {"kind": "standard", "T_reheat": 5.0},
+    }
+    priors = {"lambda_hs": log_uniform(1e-6, 1.0), "T_reheat": log_uniform(1.0, 100.0), "mass": log_uniform(10.0, 1e3)}
+    run = bf.infer(card, set=priors, methods="importance")
+    assert_matches_brute_force(run, card, priors | PULL, lines=4096, points=24)
