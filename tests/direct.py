@@ -91,4 +91,4 @@ def assert_distributions_match(posterior, columns, weights, tolerance=0.03):
         found = [np.sum(weights * (column < value)) for value in np.quantile(posterior[name], levels)]
         worst = max(worst, np.abs(np.array(found) / weights.sum() - levels).max())
         assert worst < tolerance, (posterior.method, name)
-    return worst
+    return float(worst)

@@ -53,6 +53,8 @@ def explore(start: Ridge, rng: np.random.Generator, variant: Variant = unchanged
     """Particles from the posterior or its `variant`, by SMC in the coordinates of a chart that covers the priors."""
     size = len(start.axes)
     tempered = smc.temper(partial(_visit, start, variant), _batch(size), size, rng)
+    if tempered is None and start.joint.own_likelihood is not None:
+        raise NoResultError("the likelihood is zero or not a number throughout the priors; check your own term.")
     if tempered is None:
         raise NoResultError(_unreachable(start.joint))
     _check_fit(start.joint, tempered.particles.at)
@@ -107,9 +109,8 @@ def _best_charts(start: Ridge, particles: Evaluation, rng: np.random.Generator, 
     best = max(fits, key=lambda fit: (-max(fit.missed, _MISSED), fit.efficiency))
     if best.missed >= _MOST_MISSED:
         raise NoResultError(importance.TOO_INTRICATE)
-    return (
-        best if checks is None or best.ridge.charts == 1 else best._replace(solutions=_solutions(start.joint, checks))
-    )
+    one_chart_misses = fits[0].missed > _MISSED
+    return best._replace(solutions=_solutions(start.joint, checks)) if checks and one_chart_misses else best
 
 
 def _solutions(joint: Joint, gradients: charts.Gradients) -> int:

@@ -67,7 +67,7 @@ class Analysis:
         """The reparameterisation, with the importance sample that gives the evidence."""
         with progress("mapping the posterior"):
             rng = self._rng("fit")
-            particles = self._explored.particles.at
+            particles = self._particles
             if self._scaling is not None:
                 fit = adaptation.fit_ridge(self._scaling, particles, EVIDENCE_ERROR, rng)
                 if not couplings.is_cut(fit.sample):
@@ -86,8 +86,8 @@ class Analysis:
         return self._scaling or charts.plain(self.problem.joint)
 
     @cached_property
-    def _explored(self) -> Any:
-        return adaptation.explore(self._start, self._rng("exploration"))
+    def _particles(self) -> Evaluation:
+        return adaptation.explore(self._start, self._rng("exploration")).particles.at
 
     def _rng(self, task: str) -> np.random.Generator:
         """A stream for each task, so that a method's draws do not depend on which others run."""

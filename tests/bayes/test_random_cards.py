@@ -91,6 +91,6 @@ def test_a_random_card_against_brute_force(production, cosmology, meeting, metho
         priors["eos_pull"] = {"prior": "normal", "loc": 0.0, "scale": 1.0}
     points = {"thermal": 96, "broad": 6}.get(meeting, 24)
     columns, weights = along_lines(card, priors, lines=256, points=points)
-    record_property("ln Z", run.log_evidence - np.log(weights.sum()))
+    record_property("ln Z", float(run.log_evidence - np.log(weights.sum())))
     assert run.log_evidence == approx(np.log(weights.sum()), abs=0.1)
     record_property("distance", assert_distributions_match(run.best, columns, weights))
