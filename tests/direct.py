@@ -61,7 +61,7 @@ def along_lines(card, priors, lines, points):
     solved = bf.relic_points(card, values, tolerance=2e-3)
     assert not (solved.failed & ~solved.invalid).any()
     misses = np.where(solved.invalid, np.nan, solved.log_omega_h2 - np.log(0.12)).reshape(lines, points)
-    fine = np.linspace(0, 1, 16 * points)
+    fine = np.linspace(0, 1, max(2048 * 1024 // lines, 8 * points))
     misses = np.array([np.interp(fine, grid, row) for row in misses])
 
     offsets = np.linspace(-0.1, 0.1, 4001)
@@ -75,10 +75,9 @@ def along_lines(card, priors, lines, points):
     means = np.where(
         is_flat, np.interp(misses[:, 1:], offsets, likelihood), np.diff(integral) / np.where(is_flat, 1, rise)
     )
-    # A cell's weight lies where it crosses the ridge, or under an upper limit anywhere in it.
-    within = np.clip(-misses[:, :-1] / np.where(is_flat, 1, rise), 0, 1)
-    if card.data.omega_h2.upper_limit:
-        within = np.random.default_rng(0).uniform(size=rise.shape)
+    # A cell's weight lies where it crosses the ridge, unless the likelihood is smooth over the cell.
+    is_smooth = (np.abs(rise) < 0.004) | card.data.omega_h2.upper_limit
+    within = np.where(is_smooth, 0.5, np.clip(-misses[:, :-1] / np.where(is_flat, 1, rise), 0, 1))
     columns = {first: quantile(priors[first], fine[:-1] + np.nan_to_num(within) * fine[1])}
     columns |= {name: values[name][::points, None] for name in others}
     return columns, np.nan_to_num(means) / means.size

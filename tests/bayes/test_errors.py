@@ -51,7 +51,7 @@ def test_a_card_that_fixes_the_equation_of_state_keeps_it(settings):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["svi", "nuts"])
 def test_a_network_that_knows_no_pull_marginalises_it_too(eos_error, method):
-    network = bf.train(decay(width=log_uniform(1e-25, 1e-23), mass=50.0))
+    network = bf.train(decay(width=log_uniform(5e-27, 2e-25), mass=50.0))
     posterior = bf.infer(WIDTH_FREE, network=network, methods=method)[method]
     assert posterior.diagnostics["solver"] == "pinn"
     assert np.log(posterior["width"]).std() == approx(np.hypot(PLANCK, eos_error), rel=0.05)

@@ -90,7 +90,7 @@ def test_a_random_card_against_brute_force(production, cosmology, meeting, metho
     if production != "paper":
         priors["eos_pull"] = {"prior": "normal", "loc": 0.0, "scale": 1.0}
     points = {"thermal": 96, "broad": 6}.get(meeting, 24)
-    columns, weights = along_lines(card, priors, lines=256, points=points)
+    columns, weights = along_lines(card, priors, lines=256 if production == "cross_section" else 1024, points=points)
     record_property("ln Z", float(run.log_evidence - np.log(weights.sum())))
     assert run.log_evidence == approx(np.log(weights.sum()), abs=0.1)
     record_property("distance", assert_distributions_match(run.best, columns, weights))
