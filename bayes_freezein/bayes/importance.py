@@ -56,7 +56,16 @@ class Sample(NamedTuple):
     at: Evaluation
     log_proposal: NDArray
     """Within the chart."""
-    log_weights: NDArray
+    log_ratios: NDArray
+    """Of the target's density to the proposal's."""
+
+    @property
+    def log_weights(self) -> NDArray:
+        """The ratios, cut at sqrt(draws) times their mean (Ionides, J. Comput. Graph. Stat. 17, 295).
+
+        Otherwise one draw from a far corner that a chart fits badly could outweigh thousands.
+        """
+        return np.minimum(self.log_ratios, logsumexp(self.log_ratios) - np.log(len(self.z)) / 2)
 
     @property
     def effective_size(self) -> float:

@@ -41,15 +41,15 @@ def fit(ridge: Ridge, settings: Inference, rng: np.random.Generator) -> Outcome:
     """Draws from the fitted guide. Unless that is all but exact, they are resampled by their importance weights."""
     guides, losses = _optimise(ridge, rng)
     own = importance.draw(ridge, max(_CHECKS, settings.chains * settings.draws), rng, normals=guides[-1], defensive=0)
-    allowed = np.isfinite(own.log_weights)
+    allowed = np.isfinite(own.log_ratios)
     if not allowed.any():
         raise NoResultError("the ELBO is not finite; check any likelihood term of your own, or use --method nuts.")
     corrected = own.effective_size < EXACT * len(own.z)
     diagnostics = {
         "guide": "Normal" if ridge.charts == 1 else f"mixture of {ridge.charts} Normals",
         # That of the guide cut to where the model is valid.
-        "elbo": float(own.log_weights[allowed].mean() + np.log(allowed.mean())),
-        "pareto_k": pareto_k(own.log_weights),
+        "elbo": float(own.log_ratios[allowed].mean() + np.log(allowed.mean())),
+        "pareto_k": pareto_k(own.log_ratios),
         "corrected": bool(corrected),
     }
     if corrected:
