@@ -5,8 +5,9 @@ rounds of importance sampling (population Monte Carlo: Cappé et al., arXiv:0710
 a good importance sampler and leave out none of the particles.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +26,15 @@ _PARTICLES_A_PARAMETER = 64  # where that is more
 _INDEPENDENT = 0.2  # the share of the particles that count as independent draws
 _WIDE_RIDGE = 0.5  # in ln omega_h2: the width at which the particles still move freely
 _GRADIENTS = 384
-_ROUNDS = ((1, 0.96), (1, 0.6), (3, 0.6), (3, 0.5), (6, 0.5), (6, 0.4), (12, 0.4), (12, 0.3))
+_ROWS = 3  # for each particle, in the draws to which charts are fitted
+_ROUNDS = ((1, 0.96), (1, 0.6), (3, 0.65), (6, 0.6), (6, 0.5), (12, 0.45), (12, 0.35), (12, 0.25), (12, 0.15))
 """The number of charts in each round, and the share of effective draws that is then good enough."""
 _MISSED = 0.006  # the share of the particles that good charts may leave out
 _MOST_MISSED = 0.03
 _SIGMAS = 5.0
-_ENOUGH = 2.5  # with 1/(this x error^2) effective draws, ln Z is within 1.6 times the error aimed at
+_LEAST_EFFICIENCY = 0.01
+_EVIDENCE_ERROR = 0.01
+_ENOUGH_DRAWS = 4000  # effective ones, which give ln Z to 0.016 however uneven their weights
 
 
 class Fit(NamedTuple):
@@ -42,11 +46,6 @@ class Fit(NamedTuple):
     """The share of the particles that its charts leave out."""
     solutions: int = 1
     """2 if omega_h2 rises with some parameter in one part of the posterior, and falls in another."""
-
-    @property
-    def efficiency(self) -> float:
-        """The share of the draws that are effective."""
-        return self.sample.effective_size / len(self.sample.z)
 
 
 def explore(start: Ridge, rng: np.random.Generator, variant: Variant = unchanged) -> smc.Tempered:
@@ -61,56 +60,88 @@ def explore(start: Ridge, rng: np.random.Generator, variant: Variant = unchanged
     return tempered
 
 
-def fit_ridge(
-    start: Ridge, particles: Evaluation, error: float, rng: np.random.Generator, variant: Variant = unchanged
-) -> Fit:
-    """Charts of the same kind as `start`'s for the `particles`, with a sample that gives ln Z to this `error`."""
-    fit = _best_charts(start, particles, rng, variant)
-    # The sample that chose the charts flatters them, so the evidence comes from a fresh one.
-    more = partial(importance.draw, fit.ridge, rng=rng, variant=variant)
-    sample = more(len(fit.sample.z))
-    while sample.evidence_error > error and sample.effective_size < 1 / error**2 / _ENOUGH:
-        sample = importance.extend(sample, more, sample.effective_size * min((sample.evidence_error / error) ** 2, 2))
-    return fit._replace(sample=sample)
-
-
-def _best_charts(start: Ridge, particles: Evaluation, rng: np.random.Generator, variant: Variant) -> Fit:
-    seeds = start.standard(particles.values)
-    near_limit = bool(start.joint.miss(particles.log_omega_h2).max() > -1)
-    checks = None if isinstance(start.shear, Scaling) else charts.Gradients.at(start.joint, seeds[:_GRADIENTS])
-    pool, worths, outliers = [seeds], [_INDEPENDENT * len(seeds)], seeds[:0]
+def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, variant: Variant = unchanged) -> Fit:
+    """Charts of the same kind as `start`'s for the `particles`, with a sample that gives the evidence."""
+    pool = _Pool(start, particles, rng)
     fits: list[Fit] = []
     for components, good_enough in _ROUNDS:
         if components == 1 and fits and fits[0].missed > _MISSED:
             continue  # more draws would not mend that
-        u = _merged(pool, worths, rng)
-        # A warp would distort separate branches, a coupling's power law, and the prior below an upper limit.
-        warped = [
-            components == 1 and not (start.axes[name].unbounded or start.joint.upper_limit)
-            for name in start.joint.names
-        ]
-        warp = Warp.fit(u, sum(worths), np.array(warped))
-        fitted = mixture.fit(warp.inverse(u), sum(worths), components, rng, outliers)
-        if checks is None:
-            ridge = charts.rescaled(start, warp, fitted)
-        else:
-            gradients = charts.Gradients.at(start.joint, u[:_GRADIENTS]) if len(pool) > 1 else checks
-            ridge = charts.searching(start.joint, warp, fitted, gradients, near_limit)
-            outliers = checks.u[charts.missed(ridge, checks, rng)]
-        missed = len(outliers) / _GRADIENTS
-        sample = importance.draw(ridge, len(seeds) if missed < _MOST_MISSED else 1, rng, variant)
+        ridge, missed = pool.charts(components)
+        more = partial(importance.draw, ridge, rng=rng, variant=variant)
+        sample = more(_batch(len(start.axes)) if missed < _MOST_MISSED else 1)
+        if missed < _MISSED:
+            sample = _measure(sample, more, good_enough)
         fits.append(Fit(ridge, sample, missed))
-        if any(fit.missed < _MISSED and fit.efficiency > good_enough for fit in fits):
+        if missed < _MISSED and sample.efficiency > good_enough:
             break
-        if missed < _MOST_MISSED and sample.effective_size:
-            pool.append(ridge.standard(sample.at.values)[mixture.resample(sample.log_weights, len(seeds), rng)])
-            worths.append(sample.effective_size)
+        if missed < _MOST_MISSED:
+            pool.add(sample)
+    else:
+        best = max(fits, key=lambda fit: (-max(fit.missed, _MISSED), fit.sample.effective_size))
+        more = partial(importance.draw, best.ridge, rng=rng, variant=variant)
+        if best.missed >= _MOST_MISSED or not _is_precise(sample := _measure(best.sample, more, _LEAST_EFFICIENCY)):
+            raise NoResultError(importance.TOO_INTRICATE)
+        fits.append(best._replace(sample=sample))
+    one_chart_misses = pool.checks is not None and fits[0].missed > _MISSED
+    return fits[-1]._replace(solutions=_solutions(start.joint, pool.checks) if one_chart_misses else 1)
 
-    best = max(fits, key=lambda fit: (-max(fit.missed, _MISSED), fit.efficiency))
-    if best.missed >= _MOST_MISSED:
-        raise NoResultError(importance.TOO_INTRICATE)
-    one_chart_misses = fits[0].missed > _MISSED
-    return best._replace(solutions=_solutions(start.joint, checks)) if checks and one_chart_misses else best
+
+def _measure(sample: Sample, more: Callable[[int], Sample], efficiency: float) -> Sample:
+    """The sample grown until it gives the evidence, or until rare, large weights bring it below this `efficiency`."""
+    while sample.efficiency > efficiency and not _is_precise(sample):
+        sample = sample.joined(more(len(sample.z) // 2))
+    return sample
+
+
+def _is_precise(sample: Sample) -> bool:
+    return sample.evidence_error < _EVIDENCE_ERROR or sample.effective_size > _ENOUGH_DRAWS
+
+
+class _Pool:
+    """All that is known of the posterior so far: sets of draws in the standard coordinates, each with its worth."""
+
+    def __init__(self, start: Ridge, particles: Evaluation, rng: np.random.Generator) -> None:
+        self.start = start
+        self.rng = rng
+        self.sets = [start.standard(particles.values)]
+        self.worths = [_INDEPENDENT * len(self.sets[0])]
+        self.near_limit = bool(start.joint.miss(particles.log_omega_h2).max() > -1)
+        self.checks: Any = None if isinstance(start.shear, Scaling) else self._gradients(self.sets[0])
+        """Particles that every set of charts must hold. A scaling's lines cross the ridge only once, and need none."""
+        self.outliers = self.sets[0][:0]
+        """Those that the last charts missed."""
+
+    def add(self, sample: Sample) -> None:
+        """Take in an importance sample."""
+        if sample.effective_size:
+            rows = mixture.resample(sample.log_weights, _ROWS * len(self.sets[0]), self.rng)
+            self.sets.append(self.start.standard(sample.at.values)[rows])
+            self.worths.append(sample.effective_size)
+
+    def charts(self, count: int) -> tuple[Ridge, float]:
+        """A ridge with up to `count` charts, and the share of the particles that it misses."""
+        joint, worth = self.start.joint, sum(self.worths)
+        log_weights = [np.full(len(u), np.log(each / len(u))) for u, each in zip(self.sets, self.worths, strict=True)]
+        u = np.concatenate(self.sets)[
+            mixture.resample(np.concatenate(log_weights), _ROWS * len(self.sets[0]), self.rng)
+        ]
+
+        # A warp would distort separate branches, a coupling's power law, and the prior below an upper limit.
+        is_warped = np.array([not self.start.axes[name].unbounded for name in joint.names])
+        warp = Warp.fit(u, worth, is_warped & (count == 1 and not joint.upper_limit))
+        fitted = mixture.fit(warp.inverse(u), worth, count, self.rng, self.outliers)
+        if self.checks is None:
+            return charts.rescaled(self.start, warp, fitted), 0.0
+
+        gradients = self._gradients(u) if len(self.sets) > 1 else self.checks
+        ridge = charts.searching(joint, warp, fitted, gradients, self.near_limit)
+        is_missed = charts.missed(ridge, self.checks, self.rng)
+        self.outliers = self.checks.u[is_missed]
+        return ridge, float(is_missed.mean())
+
+    def _gradients(self, u: NDArray) -> charts.Gradients:
+        return charts.Gradients.at(self.start.joint, u[:_GRADIENTS])
 
 
 def _solutions(joint: Joint, gradients: charts.Gradients) -> int:
@@ -121,12 +152,6 @@ def _solutions(joint: Joint, gradients: charts.Gradients) -> int:
 
 def _batch(size: int) -> int:
     return max(_PARTICLES, _PARTICLES_A_PARAMETER * size)
-
-
-def _merged(pool: list[NDArray], worths: list[float], rng: np.random.Generator) -> NDArray:
-    """Rows from each set of draws in proportion to its worth, in random order."""
-    log_weights = np.concatenate([np.full(len(u), np.log(worth)) for u, worth in zip(pool, worths, strict=True)])
-    return np.concatenate(pool)[mixture.resample(log_weights, min(len(log_weights), 3 * len(pool[0])), rng)]
 
 
 def _visit(start: Ridge, variant: Variant, z: NDArray) -> smc.Particles:

@@ -15,7 +15,7 @@ from bayes_freezein.bayes.evaluation import LADDER, Evaluation, cheapest_solver,
 from bayes_freezein.bayes.groups import shared_groups
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.posterior import Posterior
-from bayes_freezein.bayes.problem import EOS_PULL, Problem
+from bayes_freezein.bayes.problem import EOS_PULL, PROBES, Problem
 from bayes_freezein.bayes.record import record
 from bayes_freezein.bayes.ridge import Ridge
 from bayes_freezein.cards import Card
@@ -30,8 +30,6 @@ from bayes_freezein.solvers.ode import Ode
 
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
-
-EVIDENCE_ERROR = 0.01
 
 
 @dataclass
@@ -68,13 +66,13 @@ class Analysis:
         with progress("mapping the posterior"):
             rng = self._rng("fit")
             particles = self._particles
-            if self._scaling is not None:
-                fit = adaptation.fit_ridge(self._scaling, particles, EVIDENCE_ERROR, rng)
+            if self._scaling is not None and not couplings.is_cut(importance.draw(self._scaling, PROBES, rng)):
+                fit = adaptation.fit_ridge(self._scaling, particles, rng)
                 if not couplings.is_cut(fit.sample):
                     return fit
             joint = self.problem.joint
             start = charts.plain(with_solver(joint, cheapest_solver(joint, particles)))
-            return adaptation.fit_ridge(start, particles, EVIDENCE_ERROR, rng)
+            return adaptation.fit_ridge(start, particles, rng)
 
     @cached_property
     def _scaling(self) -> Ridge | None:
@@ -198,7 +196,7 @@ class Analysis:
         rng, widened = self._rng("variants"), partial(couplings.widened, self._scaling.axes)
         try:
             particles = adaptation.explore(self._scaling, rng, widened).particles.at
-            return adaptation.fit_ridge(self._scaling, particles, EVIDENCE_ERROR, rng, widened).sample.log_evidence
+            return adaptation.fit_ridge(self._scaling, particles, rng, widened).sample.log_evidence
         except NoResultError:
             return None
 

@@ -73,6 +73,11 @@ class Sample(NamedTuple):
         return effective_size(self.log_weights)
 
     @property
+    def efficiency(self) -> float:
+        """The share of the draws that are effective."""
+        return self.effective_size / len(self.z)
+
+    @property
     def log_evidence(self) -> float:
         """ln of the mean weight, which is the target's integral."""
         return float(logsumexp(self.log_weights) - np.log(len(self.z)))
@@ -81,6 +86,10 @@ class Sample(NamedTuple):
     def evidence_error(self) -> float:
         """The standard error of `log_evidence`."""
         return float(np.sqrt(max(1 / max(self.effective_size, 1) - 1 / len(self.z), 0)))
+
+    def joined(self, other: "Sample") -> "Sample":
+        """With further draws from the same proposal."""
+        return jax.tree.map(lambda old, new: np.concatenate([old, new]), self, other)
 
     def reweighted(self, ridge: Ridge) -> Ridge:
         """The ridge that it was drawn from, with the charts' shares as it measures them."""
@@ -117,8 +126,7 @@ def extend(sample: Sample, more: Callable[[int], Sample], wanted: float) -> Samp
         if len(sample.z) > wanted / _LEAST_EFFICIENCY:
             raise NoResultError(TOO_INTRICATE)
         growth = min(1.02 * wanted / max(size, 1) - 1, 4)
-        further = more(max(int(growth * len(sample.z)), _SMALLEST_BATCH))
-        sample = jax.tree.map(lambda old, new: np.concatenate([old, new]), sample, further)
+        sample = sample.joined(more(max(int(growth * len(sample.z)), _SMALLEST_BATCH)))
     return sample
 
 

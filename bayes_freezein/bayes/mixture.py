@@ -8,6 +8,7 @@ from scipy.special import logsumexp, softmax
 
 _LOG_ROOT_2_PI = 0.5 * np.log(2 * np.pi)
 _EM_STEPS = 25
+_FEW_DRAWS = 20  # a component with no more than these clings to their clump, and is widened
 _NARROWEST_NOISE = 0.1  # a smaller variance is never put down to sampling noise
 
 
@@ -88,7 +89,8 @@ def fit(
     mixture = _moments(u, responsibilities, worth)
     counts = worth * np.exp(mixture.log_weights)
     factors = [_without_noise(factor, count) for factor, count in zip(mixture.factors, counts, strict=True)]
-    return Mixture.of(mixture.log_weights, mixture.means, np.array(factors))
+    widening = np.sqrt(1 + _FEW_DRAWS / counts * (len(counts) > 1))[:, None, None]
+    return Mixture.of(mixture.log_weights, mixture.means, widening * np.array(factors))
 
 
 def _clusters(u: NDArray, count: int, first: NDArray, rng: np.random.Generator) -> NDArray:
