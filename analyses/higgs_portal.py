@@ -1,6 +1,6 @@
 """The Higgs-portal coupling that gives the observed density, against mass, in each cosmology.
 
-Lines are scans. Bands hold 95% of the posterior at each mass, with the equation of state as a theory error.
+Lines are scans. Bands hold 95% of the posterior at each mass, with the error of the equation of state.
 """
 
 import matplotlib.pyplot as plt
@@ -18,18 +18,19 @@ COSMOLOGIES = {
     "fast_expansion": {"T_t": 0.1, "n": 2},
     "early_matter": {"T_end": 1.0, "density_ratio": 1e-3},
 }
-PRIORS = {"mass": log_uniform(1.0, 1e4), "lambda_hs": log_uniform(1e-14, 1e-6), "theory_error": "eos"}
+PRIORS = {"mass": log_uniform(1.0, 1e4), "lambda_hs": log_uniform(1e-14, 1e-6)}
 
 figure, (curves, bands) = plt.subplots(2, figsize=(7, 6.5), sharex=True, height_ratios=(3, 1), layout="constrained")
 tables = []
 for index, (kind, keys) in enumerate(COSMOLOGIES.items()):
     cosmology = {"cosmology.kind": kind} | keys
     curve = bf.scan(CARD, for_="lambda_hs", set=cosmology).table()
-    draws = bf.infer(CARD, set=cosmology | PRIORS, methods="svi").best
+    draws = bf.infer(CARD, set=cosmology | PRIORS, methods="importance").best
     log_mass, line = np.log(curve["mass"]), curve["lambda_hs"]
     # The density goes as the coupling squared, which gives each draw's offset from the line. Offsets hardly depend
     # on the mass, so they are pooled a decade at a time.
-    offset = np.sqrt(draws["omega_h2"] / 0.12)
+    unpulled = bf.relic_points(CARD, {name: draws[name] for name in PRIORS}, set=cosmology)
+    offset = np.sqrt(np.exp(unpulled.log_omega_h2) / 0.12)
     low, high = np.array(
         [np.quantile(offset[abs(np.log(draws["mass"]) - at) < 1.15], [0.025, 0.975]) for at in log_mass]
     ).T

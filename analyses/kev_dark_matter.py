@@ -14,8 +14,8 @@ CARDS_BY_COSMOLOGY = {
     "early_matter": bf.load_card(CARD),
 }
 
-alone = bf.compare(CARDS_BY_COSMOLOGY, set={"lyman_alpha": False, "bbn": False}, methods="svi")
-together = bf.compare(CARDS_BY_COSMOLOGY, RESULTS / "kev_dark_matter", methods="svi", overwrite=True)
+alone = bf.compare(CARDS_BY_COSMOLOGY, set={"lyman_alpha": False, "bbn": False}, methods="importance")
+together = bf.compare(CARDS_BY_COSMOLOGY, RESULTS / "kev_dark_matter", methods="importance", overwrite=True)
 
 figure, (masses, *planes) = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
 rows = []

@@ -52,8 +52,6 @@ def explore(start: Ridge, rng: np.random.Generator, variant: Variant = unchanged
     """Particles from the posterior or its `variant`, by SMC in the coordinates of a chart that covers the priors."""
     size = len(start.axes)
     tempered = smc.temper(partial(_visit, start, variant), _batch(size), size, rng)
-    if tempered is None and start.joint.own_likelihood is not None:
-        raise NoResultError("the likelihood is zero or not a number throughout the priors; check your own term.")
     if tempered is None:
         raise NoResultError(_unreachable(start.joint))
     _check_fit(start.joint, tempered.particles.at)
@@ -172,7 +170,12 @@ def _visit(start: Ridge, variant: Variant, z: NDArray) -> smc.Particles:
 def _check_fit(joint: Joint, at: Evaluation) -> None:
     """A posterior exists even if no model in the priors comes near the data, but it would mislead."""
     pull = np.mean(np.expm1(np.minimum(joint.miss(at.log_omega_h2), 100))) / joint.width
-    if pull > _SIGMAS or (pull < -_SIGMAS and not joint.upper_limit):
+    if joint.upper_limit:
+        pull = max(pull, 0)
+    if EOS_PULL in joint.names:  # it takes up what the other parameters cannot
+        centre, sd = joint.axes[EOS_PULL].free
+        pull = np.hypot(pull, np.mean(joint.axes[EOS_PULL].facts.free(at.values[EOS_PULL]) - centre) / sd)
+    if abs(pull) > _SIGMAS:
         raise NoResultError(_unreachable(joint))
     for name in joint.constraints.keys() & at.logs.keys():
         if at.logs[name].mean() < -(_SIGMAS**2) / 2:
@@ -180,4 +183,5 @@ def _check_fit(joint: Joint, at: Evaluation) -> None:
 
 
 def _unreachable(joint: Joint) -> str:
-    return f"no values within the priors give omega_h2 = {float(joint.observed):g}; widen the priors."
+    own = ", or check your own likelihood" if joint.own_likelihood else ""
+    return f"no values within the priors give omega_h2 = {float(joint.observed):g}; widen the priors{own}."

@@ -11,9 +11,9 @@ from jax.tree_util import Partial
 from numpy.typing import NDArray
 from numpyro import handlers
 
-from bayes_freezein.bayes.model import SUPPORT, Joint, Solved
+from bayes_freezein.bayes.model import DATUM, OWN_TERM, SUPPORT, Joint, Solved
 from bayes_freezein.bayes.ridge import LATENT, Ridge
-from bayes_freezein.errors import NoResultError
+from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.numerics.batching import map_in_blocks, take
 from bayes_freezein.solvers.bdf import Bdf
 from bayes_freezein.solvers.interface import HOPELESS, Solver
@@ -25,6 +25,7 @@ LADDER: tuple[Solver, ...] = (Quadrature(0), Quadrature(1), Ode(0), Ode(1), Ode(
 """The classical solvers, in the order in which a point tries them."""
 _STEERING = 0.01  # away from the ridge, this share of the distance from it is accurate enough
 _SCARCE = -20.0  # ln of the share of the dark matter below which the exact density cannot matter
+_EXCLUDED = -20.0  # the datum's log likelihood where it rules a point out by about 7 sigma
 _NEGLECTED = 0.05  # the share of points at which a sampler's solver may miss the tolerance
 
 
@@ -61,7 +62,15 @@ def trace(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
 
 def evaluate(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
     """The same, with stronger solvers where that one falls short."""
-    return _climb(ridge.joint, trace(ridge, charts, z))
+    result = _climb(ridge.joint, trace(ridge, charts, z))
+    if OWN_TERM in result.logs:
+        fits = np.isfinite(result.log_density(without=[OWN_TERM])) & (result.logs[DATUM] > _EXCLUDED)
+        if (undefined := fits & np.isnan(result.logs[OWN_TERM])).any():
+            raise InputError(
+                f"your likelihood is not a number at {_first(ridge.joint, result, undefined)}; "
+                "return -inf where it is meant to be zero, or narrow the priors."
+            )
+    return result
 
 
 def trace_at(joint: Joint, values: dict[str, NDArray]) -> Evaluation:
@@ -119,9 +128,14 @@ def _climb(joint: Joint, result: Evaluation) -> Evaluation:
                 getattr(result, name)[left] = getattr(better, name)
             result.rung[left] = rung
     if (unsolved := _unfinished(joint, result)).any():
-        point = ", ".join(f"{name} = {result.values[name][unsolved][0]:g}" for name in joint.names)
+        point = _first(joint, result, unsolved)
         raise NoResultError(f"no solver finds omega_h2 at {point}; check the rates there, or narrow the priors.")
     return result
+
+
+def _first(joint: Joint, result: Evaluation, where: NDArray) -> str:
+    """The first of these points, in words."""
+    return ", ".join(f"{name} = {result.values[name][where][0]:g}" for name in joint.names)
 
 
 def _unfinished(joint: Joint, result: Evaluation) -> NDArray:

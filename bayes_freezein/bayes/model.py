@@ -14,6 +14,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes.priors import Axis
+from bayes_freezein.errors import InputError
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.constraints.base import Constraint
@@ -128,7 +129,9 @@ def _solve_by(solver: Solver, joint: Joint, history: History | None, values: dic
 
     terms = {name: constraint.log_likelihood(prediction) for name, constraint in joint.constraints.items()}
     if joint.own_likelihood is not None:
-        terms[OWN_TERM] = jnp.sum(joint.own_likelihood(Quantities({**prediction.values, **joint.constants, **values})))
+        terms[OWN_TERM] = _own_term(
+            joint.own_likelihood, Quantities({**prediction.values, **joint.constants, **values})
+        )
 
     derived = {name: value for name, value in prediction.values.items() if name not in point.values()}
     for constraint in joint.constraints.values():
@@ -145,3 +148,13 @@ def _solve_by(solver: Solver, joint: Joint, history: History | None, values: dic
         quantities={name: jnp.where(valid, value, jnp.nan) for name, value in derived.items()} | values,
         log_likelihoods={name: jnp.where(valid, term, 0.0) for name, term in terms.items()},
     )
+
+
+def _own_term(likelihood: OwnLikelihood, values: Quantities) -> Array:
+    try:
+        return jnp.sum(likelihood(values))
+    except TypeError as error:  # JAX's errors about tracing are among these
+        raise InputError(
+            "your likelihood must return a number, and compute it with jax.numpy, and with jnp.where in place of if: "
+            f"{str(error).splitlines()[0]}"
+        ) from error

@@ -229,6 +229,7 @@ class Posterior(Printable):
             else "the guide's own draws",
             "importance_ess": "{:,.0f} effective draws",
             "divergences": "{} divergences",
+            "importance_distance": "importance sampling agrees to {:.3f}",
             "network_error": "network's error bound {:.1e}",
             "offset": "mu misses the root by {:+.1e} in ln omega_h2",
             "bdf_difference": "BDF agrees to {:.1e}",

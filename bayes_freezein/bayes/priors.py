@@ -71,7 +71,7 @@ def draw(prior: Any, count: int, rng: np.random.Generator) -> NDArray:
         from scipy.stats import truncnorm
 
         ends = (np.array([prior.low, prior.high]) - prior.loc) / prior.scale
-        x = truncnorm.rvs(*ends, prior.loc, prior.scale, count, rng)
+        x = truncnorm.rvs(*ends, loc=prior.loc, scale=prior.scale, size=count, random_state=rng)
     return np.exp(np.clip(x, -700, 700)) if prior.logarithmic else x
 
 

@@ -59,6 +59,7 @@ class _Fitter:
     """The likelihood as residuals, against coordinates that run from 0 to 1 over the priors' ranges."""
 
     def __init__(self, card: Card, points: dict[str, NDArray], tolerance: float, seed: int) -> None:
+        self.card = card
         self.names = list(card.priors)
         self.points = {name: column for name, column in points.items() if np.ptp(card.grids[name]) > 0}
         # The model takes a grid's parameter as one more with a prior, which the likelihood never sees.
@@ -87,7 +88,10 @@ class _Fitter:
         residuals = [np.maximum(datum, 0) if self.joint.upper_limit else datum]
         residuals += [np.sqrt(np.maximum(-2 * at.logs[name], 0)) for name in self.joint.constraints]
         if EOS_PULL in self.names:  # it counts the published errors by which g(T) is shifted
-            residuals.append(values[EOS_PULL])
+            prior = self.card.priors[EOS_PULL]
+            residuals.append(
+                (values[EOS_PULL] - (getattr(prior, "loc", None) or 0)) / (getattr(prior, "scale", None) or 1)
+            )
         return np.where(at.valid, residuals, np.nan).T
 
 

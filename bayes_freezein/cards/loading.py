@@ -203,6 +203,8 @@ def _number(name: str, entry: Any, facts: Parameter, priors: dict[str, Any], gri
     elif _is_prior(entry):
         prior = priors[name] = validate(Prior, entry, f"the prior on {name}:")
         value, ends = prior.typical, [end for end in (prior.low, prior.high) if end is not None]
+        if prior.prior == "normal" and value == facts.low:  # a half-Normal
+            value += prior.scale or 0
     elif isinstance(entry, Mapping | list | tuple | range) or np.ndim(entry) == 1:
         grid = validate(Grid, entry, f"the grid of {name}:").values() if isinstance(entry, Mapping) else entry
         if len(grid) == 0:

@@ -58,8 +58,8 @@ def _labelled(run: Run | Comparison | Mapping[str, Run], method: str | None) -> 
         posterior = run.chosen(method)
         return {posterior.method: posterior}
     runs = run.runs if isinstance(run, Comparison) else run
-    if not 1 <= len(runs) <= len(COLOURS):
-        raise InputError(f"a corner plot overlays 1 to {len(COLOURS)} runs; pass a dict of some of them.")
+    if not isinstance(runs, Mapping) or not 1 <= len(runs) <= len(COLOURS):
+        raise InputError(f"a corner plot overlays 1 to {len(COLOURS)} runs; pass a dict of them by label.")
     return {label: each.chosen(method) for label, each in runs.items()}
 
 

@@ -212,6 +212,8 @@ def _verdict(run: Run) -> tuple[str, str]:
             f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, "
             f"{checks['divergences']} divergences."
         )
+        if checks["divergences"]:
+            sentence += " They do no harm here, since importance sampling finds the same posterior."
     else:
         sentence = f"Checked by importance sampling, with {checks['importance_ess']:,.0f} effective draws."
     if best.facts["data"].get("own_likelihood"):

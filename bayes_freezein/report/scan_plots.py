@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _HATCHES = ("//", "\\\\", "..", "xx", "||", "--", "++", "oo", "**")
 _MOST_PER_AXIS = 400
-_LARGEST_CHI2 = 12.0
+_MOST_SIGMAS = 5.0
 
 
 def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figure:
@@ -35,9 +35,10 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
 
     level: float | None = None
     if "delta_chi2" in rows:
-        height, title = rows["delta_chi2"].clip(upper=_LARGEST_CHI2), rf"$\Delta\chi^2$, up to {_LARGEST_CHI2:g}"
-        level = chdtri(len(grids), 0.05)
-        level_label = rf"$\Delta\chi^2 = {level:.2f}$ (95%)"
+        # The root is nearly linear between the grid's points, so its contour lies where it should.
+        height, title = np.sqrt(rows["delta_chi2"]), r"$\sqrt{\Delta\chi^2}$"
+        level = np.sqrt(chdtri(len(grids), 0.05))
+        level_label = rf"$\Delta\chi^2 = {level**2:.2f}$ (95%)"
     elif solved_for is None:
         height, title = rows["log_omega_h2"] / np.log(10), axis_label("", r"\Omega h^2", log10=True)
         level, level_label = np.log10(observed), rf"$\Omega h^2 = {observed:g}$"
@@ -61,6 +62,9 @@ def plot_scan(table: "pd.DataFrame", card: Card, solved_for: str | None) -> Figu
         set_scale("log" if values[0] > 0 and facts[name].positive and values[-1] > 20 * values[0] else "linear")
     draw = _curve if len(grids) == 1 else _map
     draw(axes, coordinates, height.to_numpy().reshape(shape), title, level, masks)
+    if "delta_chi2" in rows:
+        show_range = axes.set_ylim if len(grids) == 1 else axes.collections[0].set_clim
+        show_range(0, _MOST_SIGMAS)
 
     handles: list[Line2D | Patch] = [] if level is None else [Line2D([], [], color="black", label=level_label)]
     handles += [Patch(edgecolor=GREY, label=name, **style) for name, style in zip(masks, _styles(masks), strict=True)]

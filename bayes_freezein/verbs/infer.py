@@ -80,6 +80,10 @@ def prepare(
             f"infer needs a prior on 1 to {MAX_FREE} parameters, as in "
             'mass = { prior = "log_uniform", low = 1, high = 1000 }.'
         )
+    if card.nuisance.priors and likelihood is None:
+        raise InputError(
+            "[nuisance] is for a likelihood of your own; pass that as likelihood= in Python, or remove the table."
+        )
     data, papers_method = card.data, "bayesian-pinn" in card.inference.methods
     if papers_method and (data.omega_h2.upper_limit or data.constraints or likelihood):
         raise InputError(

@@ -51,6 +51,8 @@ class Scan(Printable):
     card: Card
     solved_for: str | None
     _table: "pd.DataFrame | None" = None
+    least_chi2: float | None = None
+    """Of a profile."""
 
     def table(self) -> "pd.DataFrame":
         """One row per point, with the last grid varying fastest."""
@@ -69,7 +71,8 @@ class Scan(Printable):
 
     def __str__(self) -> str:
         failures = f"{self.failed:,} failed; the reason column says why" if self.failed else "none failed"
-        return f"{self.points:,} points{f' in {self.path}' if self.path else ''}: {failures}."
+        best = "" if self.least_chi2 is None else f" The best has chi2 = {self.least_chi2:.2f}."
+        return f"{self.points:,} points{f' in {self.path}' if self.path else ''}: {failures}.{best}"
 
 
 def scan(
@@ -128,9 +131,10 @@ def scan(
     with figure_lock as figure_file, open_job(lock, ".resume", work.identity(), overwrite) as (file, job):
         failed, least_chi2 = _compute(work, job, scheduler)
         table = _write(work, partial(_load_chunk, work, job, least_chi2), file, figure_file, failed)
+    best = float(least_chi2) if np.isfinite(least_chi2) else None
     if out is None:
-        return Scan(points, failed, None, card, for_, table)
-    return Scan(points, failed, Path(out), card, for_)
+        return Scan(points, failed, None, card, for_, table, best)
+    return Scan(points, failed, Path(out), card, for_, None, best)
 
 
 @dataclass(frozen=True)

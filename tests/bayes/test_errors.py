@@ -51,7 +51,7 @@ def test_a_card_that_fixes_the_equation_of_state_keeps_it(settings):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["svi", "nuts"])
 def test_a_network_that_knows_no_pull_marginalises_it_too(eos_error, method):
-    network = bf.train(decay(width=log_uniform(5e-27, 2e-25), mass=50.0))
+    network = bf.train(decay(width=log_uniform(5e-24, 2e-22), mass=50.0))
     posterior = bf.infer(WIDTH_FREE, network=network, methods=method)[method]
     assert posterior.diagnostics["solver"] == "pinn"
     assert np.log(posterior["width"]).std() == approx(np.hypot(PLANCK, eos_error), rel=0.05)
@@ -125,3 +125,23 @@ def test_a_bad_nuisance_table_is_refused(table, message):
 
 def test_other_verbs_ignore_the_nuisance_table():
     assert bf.relic(paper() | {"nuisance": {"a": NORMAL}}).omega_h2 == bf.relic(paper()).omega_h2
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "message"),
+    [
+        (None, "is for a likelihood of your own"),
+        (lambda values: None, "must return a number"),
+        (lambda values: np.log(values["offset"]), "jax.numpy"),
+        (lambda values: values["offset"] ** 0.5, "not a number at C = -11.*offset = -"),
+    ],
+)
+def test_a_missing_or_faulty_likelihood_is_refused(likelihood, message):
+    with pytest.raises(bf.InputError, match=message):
+        bf.infer(paper(C_PRIOR) | {"nuisance": {"offset": NORMAL}}, likelihood=likelihood)
+
+
+def test_the_equation_of_state_is_not_pulled_by_six_sigma_to_meet_the_data(eos_error):
+    root = bf.solve(WIDTH_FREE, "width").value
+    with pytest.raises(bf.NoResultError, match="no values within the priors"):
+        bf.infer(WIDTH_FREE, set={"width": log_uniform(root / 100, root * np.exp(-6 * eos_error))})

@@ -135,6 +135,25 @@ def test_a_closed_decay_has_no_density():
     assert density(model, mass=50.0, eos_pull=1.0) == approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("prior", "expected"),
+    [
+        ({"prior": "normal", "loc": 0.0, "scale": 50.0}, stats.halfnorm(0, 50)),
+        (
+            {"prior": "truncated_normal", "loc": 90.0, "scale": 20.0, "low": 70.0, "high": 150.0},
+            stats.truncnorm(-1, 3, 90, 20),
+        ),
+        pytest.param(
+            {"prior": "log_normal", "loc": 4.0, "scale": 1.0}, stats.lognorm(1, 0, np.exp(4)), marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_each_prior_has_its_normalised_density_within_the_parameters_domain(prior, expected):
+    likelihood = stats.norm.logpdf(0.12, np.exp(paper_log_omega_h2(-11.7)), 0.001)
+    model = bf.numpyro_model(paper(-11.7, mass=prior))
+    assert density(model, mass=100.0) == approx(expected.logpdf(100.0) + likelihood, abs=0.01)
+
+
 def test_it_is_a_part_of_a_larger_model(plain):
     def larger():
         numpyro.sample("slope", dist.Normal(plain()["gamma"], 0.1), obs=0.5)

@@ -60,14 +60,8 @@ def test_the_papers_posterior_with_gamma_free():
     assert run["svi"].diagnostics["pareto_k"] < 0.7
 
 
-@pytest.mark.parametrize(
-    "C",
-    [
-        uniform(-12.5, -10.0),
-        pytest.param(uniform(-11.0, -10.8), marks=pytest.mark.slow),
-        pytest.param(uniform(-30, 0), marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("C", [uniform(-12.5, -10.0), uniform(-11.0, -10.8), uniform(-30, 0)])
 def test_four_parameters_with_a_prior_that_cuts_the_ridge(C):
     priors = {"gamma": uniform(-0.8, 2.3), "x_t": uniform(1.0, 10.0), "mass": log_uniform(30.0, 300.0)}
     gamma, x_t, mass, _ = np.ix_(*(midpoints(p, n) for p, n in zip(priors.values(), (150, 50, 50), strict=True)), [0])

@@ -143,7 +143,7 @@ def test_a_scan_and_a_plot_show_the_highest_temperature():
 @pytest.mark.slow
 def test_the_posterior_of_an_inflatons_branching_has_T_max(tmp_path):
     card = reheating(FIELD | {"branching": log_uniform(1e-12, 1e-3)}, mass=1.0, T_end=log_uniform(1e5, 1e7))
-    posterior = bf.infer(card, tmp_path).best
+    posterior = bf.infer(card, tmp_path, set={"eos_pull": 0}).best
     assert posterior["T_max"] == approx(1.776057e9 * np.sqrt(posterior["T_end"] / 1e6), rel=2e-3)
     made = 2.74385e8 * 0.7044794 * posterior["T_end"] * posterior["branching"] / 1e9
     assert (made.mean(), made.std()) == (approx(0.12, rel=2e-3), approx(0.001, rel=0.1))

@@ -233,7 +233,7 @@ def test_the_plot_shows_every_species_and_the_background():
 @pytest.mark.slow
 def test_the_posterior_of_a_superwimp(tmp_path):
     card = two_species(log_uniform(1e-11, 1e-8), 2e-23, 1e5, mass=100.0)
-    run = bf.infer(card, tmp_path, methods=["nuts", "svi"])
+    run = bf.infer(card, tmp_path, set={"eos_pull": 0}, methods=["nuts", "svi"])
     sigma_v = np.geomspace(1.5e-10, 1.8e-10, 201)
     omega_h2 = np.exp(bf.relic_points(card, {"bath.sigma_v": sigma_v}).log_omega_h2)
     likelihood = np.exp(-(((omega_h2 - 0.12) / 0.001) ** 2) / 2) / (0.001 * np.sqrt(2 * np.pi))
