@@ -65,7 +65,7 @@ def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, var
     for components, good_enough in _ROUNDS:
         if components == 1 and fits and fits[0].missed > _MISSED:
             continue  # more draws would not mend that
-        ridge, missed = pool.charts(components)
+        ridge, missed = pool.fitted(components)
         more = partial(importance.draw, ridge, rng=rng, variant=variant)
         sample = more(_batch(len(start.axes)) if missed < _MOST_MISSED else 1)
         if missed < _MISSED:
@@ -117,7 +117,7 @@ class _Pool:
             self.sets.append(self.start.standard(sample.at.values)[rows])
             self.worths.append(sample.effective_size)
 
-    def charts(self, count: int) -> tuple[Ridge, float]:
+    def fitted(self, count: int) -> tuple[Ridge, float]:
         """A ridge with up to `count` charts, and the share of the particles that it misses."""
         joint, worth = self.start.joint, sum(self.worths)
         log_weights = [np.full(len(u), np.log(each / len(u))) for u, each in zip(self.sets, self.worths, strict=True)]
@@ -169,7 +169,7 @@ def _visit(start: Ridge, variant: Variant, z: NDArray) -> smc.Particles:
 
 def _check_fit(joint: Joint, at: Evaluation) -> None:
     """A posterior exists even if no model in the priors comes near the data, but it would mislead."""
-    pull = np.mean(np.expm1(np.minimum(joint.miss(at.log_omega_h2), 100))) / joint.width
+    pull = float(np.mean(np.expm1(np.minimum(joint.miss(at.log_omega_h2), 100)))) / joint.width
     if joint.upper_limit:
         pull = max(pull, 0)
     if EOS_PULL in joint.names:  # it takes up what the other parameters cannot

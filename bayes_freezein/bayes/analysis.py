@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayes_freezein.bayes import adaptation, charts, couplings, importance, nuts, svi
 from bayes_freezein.bayes.adaptation import Fit
-from bayes_freezein.bayes.cross_check import InexactSolver, cross_check
+from bayes_freezein.bayes.cross_check import InexactSolver, against_importance, cross_check
 from bayes_freezein.bayes.evaluation import LADDER, Evaluation, cheapest_solver, ladder_from, rung_of, with_solver
 from bayes_freezein.bayes.groups import shared_groups
 from bayes_freezein.bayes.outcome import Outcome
@@ -119,6 +119,7 @@ class Analysis:
         solve = partial(ladder, joint.model, tolerance=float(joint.tolerance), flags=self.card.data.flags)
         points = solve(joint.physical(outcome.flat()))
         diagnostics = outcome.diagnostics | cross_check(self.card, joint, outcome, points, self._accuracy)
+        diagnostics |= against_importance(outcome, self.fit.sample)
         facts = {"method": method, "diagnostics": diagnostics, "solutions": self.fit.solutions} | self._evidence
         return record(self.problem, outcome, points, solve, self._shared_groups, self._rng(method), **facts)
 

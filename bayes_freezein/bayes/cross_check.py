@@ -1,8 +1,10 @@
-"""The check of a method's draws against the classical solvers."""
+"""The check of a method's draws against the classical solvers, and of Markov chains against importance sampling."""
 
 import jax
 import numpy as np
 
+from bayes_freezein.bayes.importance import Sample
+from bayes_freezein.bayes.mixture import distance
 from bayes_freezein.bayes.model import Joint
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.posterior import FLAGGED
@@ -14,6 +16,7 @@ from bayes_freezein.solvers import bdf
 from bayes_freezein.solvers.points import Points
 
 BDF_CHECKS = 6
+_KOLMOGOROV = 2.7  # two samples of one distribution are further apart than this once in a million times
 
 
 class InexactSolver(NoResultError):
@@ -55,6 +58,19 @@ def cross_check(card: Card, joint: Joint, outcome: Outcome, points: Points, tole
             "use --solver ode, or a tighter --tolerance."
         )
     return differences
+
+
+def against_importance(outcome: Outcome, sample: Sample) -> dict[str, float]:
+    """The largest difference between the distribution functions of Markov chains and of an importance sample."""
+    if not outcome.sample_stats:
+        return {}
+    apart = max(distance(draws, sample.at.values[name], sample.log_weights) for name, draws in outcome.flat().items())
+    if apart > _KOLMOGOROV * np.sqrt(1 / outcome.diagnostics["ess_bulk"] + 1 / sample.effective_size):
+        raise NoResultError(
+            f"NUTS and importance sampling disagree by {apart:.2f} in a distribution function, so one of them has "
+            "missed a part of the posterior; narrow the priors, or try another --seed."
+        )
+    return {"importance_distance": apart}
 
 
 def _by_bdf(model: Model, tolerance: float) -> float:

@@ -11,7 +11,6 @@ from bayes_freezein.bayes import arviz_boundary
 from bayes_freezein.bayes.chains import CHUNK, Chains
 from bayes_freezein.bayes.evaluation import Evaluation, trace
 from bayes_freezein.bayes.importance import Sample
-from bayes_freezein.bayes.mixture import distance
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.ridge import Ridge
 from bayes_freezein.cards.schema import Inference
@@ -22,29 +21,20 @@ R_HAT = 1.01
 ACCEPTANCE = 0.85
 CAREFUL_ACCEPTANCE = 0.95
 """After a divergence, sampling starts again with this target, and so with shorter steps."""
-_KOLMOGOROV = 2.7  # two samples of one distribution are further apart than this once in a million times
 
 
-def sample(ridge: Ridge, check: Sample, settings: Inference, seed: tuple[int, ...], checkpoint: Job | None) -> Outcome:
-    """Draws that meet the settings. `check` is an importance sample of the same ridge, where the chains start."""
+def sample(ridge: Ridge, starts: Sample, settings: Inference, seed: tuple[int, ...], checkpoint: Job | None) -> Outcome:
+    """Draws that meet the settings. `starts` is an importance sample of the same ridge."""
     # Shorter steps cure the divergences of curvature, but not those at an edge of the model or of a chart.
-    is_smooth = ridge.charts == 1 and bool(check.at.valid.all())
-    chains = Chains(ridge, check, settings.chains, ACCEPTANCE, (*seed, 0), checkpoint)
+    is_smooth = ridge.charts == 1 and bool(starts.at.valid.all())
+    chains = Chains(ridge, starts, settings.chains, ACCEPTANCE, (*seed, 0), checkpoint)
     outcome = _converge(chains, settings, until_divergence=is_smooth)
     restarts = {"restarts": 0, "divergences_before_restarts": 0}
     if is_smooth and outcome.diagnostics["divergences"]:
         restarts = {"restarts": 1, "divergences_before_restarts": outcome.diagnostics["divergences"]}
-        chains = Chains(ridge, check, settings.chains, CAREFUL_ACCEPTANCE, (*seed, 1), checkpoint)
+        chains = Chains(ridge, starts, settings.chains, CAREFUL_ACCEPTANCE, (*seed, 1), checkpoint)
         outcome = _converge(chains, settings, until_divergence=False)
-
-    apart = max(distance(draws, check.at.values[name], check.log_weights) for name, draws in outcome.flat().items())
-    noise = np.sqrt(1 / outcome.diagnostics["ess_bulk"] + 1 / check.effective_size)
-    if apart > _KOLMOGOROV * noise:
-        raise NoResultError(
-            f"NUTS and importance sampling disagree by {apart:.2f} in a distribution function, so one of them has "
-            "missed a part of the posterior; narrow the priors, or try another --seed."
-        )
-    return dataclasses.replace(outcome, diagnostics=outcome.diagnostics | restarts | {"importance_distance": apart})
+    return dataclasses.replace(outcome, diagnostics=outcome.diagnostics | restarts)
 
 
 def _converge(chains: Chains, settings: Inference, until_divergence: bool) -> Outcome:

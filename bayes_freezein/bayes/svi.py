@@ -16,7 +16,7 @@ import optax
 from blackjax.diagnostics import psis_weights
 from jax import Array
 from numpy.typing import NDArray
-from numpyro.infer import SVI, Trace_ELBO
+from numpyro.infer import SVI, TraceMeanField_ELBO
 from scipy.special import softmax
 
 from bayes_freezein.bayes import importance
@@ -78,8 +78,9 @@ def _guide(ridge: Ridge, several_charts: bool) -> None:
 def _train(ridge: Ridge, several_charts: bool, key: Array) -> tuple[dict[str, Array], Array]:
     """The guide's parameters after each chunk, and the loss at each step."""
     optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, STEPS))
+    # Trace_ELBO would add up the sites in an order that differs between processes, and so round differently.
     # Compiled solvers take unequal work for each point, and SciPy shares its steps between them.
-    elbo = Trace_ELBO(PARTICLES, vectorize_particles=not ridge.joint.solver.compiled)
+    elbo = TraceMeanField_ELBO(PARTICLES, vectorize_particles=not ridge.joint.solver.compiled)
     svi = SVI(partial(ridge.whole, several_charts), partial(_guide, ridge, several_charts), optimiser, elbo)
 
     def chunk(state: Any, _: None) -> tuple[Any, tuple[dict[str, Array], Array]]:

@@ -40,6 +40,7 @@ def test_the_papers_posterior(gamma, mean, sd, log_evidence):
     assert min(nuts["ess_bulk"], nuts["ess_tail"]) > 4000 and nuts["r_hat"] < 1.01 and nuts["bdf_difference"] < 1e-6
     assert (svi["solver"], svi["guide"]) == ("pinn", "Normal") and svi["outside_network"] < 1e-4
     assert svi["elbo"] == approx(log_evidence, abs=0.02)
+    assert -float(run["svi"].group("history")["loss"][-1]) == approx(log_evidence, abs=0.05)
     assert run.flags == ()
 
 
