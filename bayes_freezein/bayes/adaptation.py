@@ -106,9 +106,9 @@ class _Pool:
         self.worths = [_INDEPENDENT * len(self.sets[0])]
         self.near_limit = bool(start.joint.miss(particles.log_omega_h2).max() > -1)
         self.checks: Any = None if isinstance(start.shear, Scaling) else self._gradients(self.sets[0])
-        """Particles that every set of charts must hold. A scaling's lines cross the ridge only once, and need none."""
+        """Particles whose lines must cross the ridge where they lie. A scaling's cross only once, and need none."""
         self.outliers = self.sets[0][:0]
-        """Those that the last charts missed."""
+        """The particles that the last charts missed."""
 
     def add(self, sample: Sample) -> None:
         """Take in an importance sample."""
@@ -129,14 +129,16 @@ class _Pool:
         is_warped = np.array([not self.start.axes[name].unbounded for name in joint.names])
         warp = Warp.fit(u, worth, is_warped & (count == 1 and not joint.upper_limit))
         fitted = mixture.fit(warp.inverse(u), worth, count, self.rng, self.outliers)
+        particles = self.sets[0]
         if self.checks is None:
-            return charts.rescaled(self.start, warp, fitted), 0.0
-
-        gradients = self._gradients(u) if len(self.sets) > 1 else self.checks
-        ridge = charts.searching(joint, warp, fitted, gradients, self.near_limit)
-        is_missed = charts.missed(ridge, self.checks, self.rng)
-        self.outliers = self.checks.u[is_missed]
-        return ridge, float(is_missed.mean())
+            ridge, off_line = charts.rescaled(self.start, warp, fitted), particles[:0]
+        else:
+            gradients = self._gradients(u) if len(self.sets) > 1 else self.checks
+            ridge = charts.searching(joint, warp, fitted, gradients, self.near_limit)
+            off_line = self.checks.u[charts.missed(ridge, self.checks, self.rng)]
+        far_out = particles[charts.far_out(ridge, particles)]
+        self.outliers = np.concatenate([off_line, far_out])
+        return ridge, len(off_line) / _GRADIENTS + len(far_out) / len(particles)
 
     def _gradients(self, u: NDArray) -> charts.Gradients:
         return charts.Gradients.at(self.start.joint, u[:_GRADIENTS])

@@ -31,6 +31,9 @@ from bayes_freezein.solvers.ode import Ode
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
 
+_UNNOTICED = 1e-5  # a coupling's bounds are a wall to a gradient-based method, unless they cut off less of the ridge
+_MOST_WASTED = 0.3  # if they cut off more, too few particles would start within them to find every mode
+
 
 @dataclass
 class Analysis:
@@ -66,9 +69,9 @@ class Analysis:
         with progress("mapping the posterior"):
             rng = self._rng("fit")
             particles = self._particles
-            if self._scaling is not None and not couplings.is_cut(importance.draw(self._scaling, PROBES, rng)):
+            if self._scaling is not None and self._cut_off < _UNNOTICED:
                 fit = adaptation.fit_ridge(self._scaling, particles, rng)
-                if not couplings.is_cut(fit.sample):
+                if couplings.share_cut_off(fit.ridge, fit.sample) < _UNNOTICED:
                     return fit
             joint = self.problem.joint
             start = charts.plain(with_solver(joint, cheapest_solver(joint, particles)))
@@ -81,7 +84,14 @@ class Analysis:
     @cached_property
     def _start(self) -> Ridge:
         """The coordinates in which the priors are explored."""
-        return self._scaling or charts.plain(self.problem.joint)
+        if self._scaling is not None and self._cut_off < _MOST_WASTED:
+            return self._scaling
+        return charts.plain(self.problem.joint)
+
+    @cached_property
+    def _cut_off(self) -> float:
+        assert self._scaling is not None
+        return couplings.share_cut_off(self._scaling, importance.draw(self._scaling, PROBES, self._rng("variants")))
 
     @cached_property
     def _particles(self) -> Evaluation:

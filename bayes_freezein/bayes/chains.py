@@ -136,10 +136,9 @@ class Chains:
         return f"chains-{'-'.join(map(str, self.seed[1:]))}-{len(self.blocks)}"
 
     def _charts(self, chunk: int) -> NDArray:
-        """For each chain and draw. The charts come in random order, but as nearly in their shares as can be."""
-        rng, count = np.random.default_rng([*self.seed, 1, chunk]), len(self.states.positions.z)
-        with np.errstate(divide="ignore"):
-            return resample(np.log(self.ridge.shares), count * CHUNK, rng).reshape(count, CHUNK)
+        """For each chain and draw."""
+        rng = np.random.default_rng([*self.seed, 1, chunk])
+        return self.ridge.choose_charts(len(self.states.positions.z) * CHUNK, rng).reshape(-1, CHUNK)
 
     def _extend(self, chunks: int) -> None:
         charts = np.stack([self._charts(self._done + chunk) for chunk in range(chunks)])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import chdtri, softmax
 
 from bayes_freezein.bayes.evaluation import trace
 from bayes_freezein.bayes.mixture import Mixture
@@ -21,6 +21,7 @@ _STEP = 2e-3  # for differences, in the standard coordinates
 _RESOLVED = 2.0  # a component that is within this factor of the ridge's thickness needs no shear
 _GRAZING = 0.1  # the cosine below which a line is taken to run along the ridge
 _OFF_RIDGE = 8.0  # in widths of the ridge
+_RARE = 2e-4  # the share of a Gaussian that counts as far out
 _UNUSED = -1e30
 
 
@@ -99,6 +100,13 @@ def missed(ridge: Ridge, gradients: Gradients, rng: np.random.Generator) -> NDAr
     crossings = ridge.warp.inverse(ridge.standard(trace(ridge, charts, z).values))
     distances = np.sum((crossings - gradients.u) * gradients.rows, axis=1) / ridge.joint.width
     return ~(np.abs(distances) < _OFF_RIDGE)
+
+
+def far_out(ridge: Ridge, u: NDArray) -> NDArray:
+    """Which draws lie so far from every chart's centre, along the ridge, that the charts would hardly ever reach them."""
+    z = ridge.mixture.whitened(ridge.warp.inverse(u))[:, ridge.shares > 0]
+    along = z if ridge.shear is None else z[..., 1:]
+    return np.sum(along**2, axis=-1).min(axis=1) > chdtri(max(along.shape[-1], 1), _RARE)
 
 
 def _across(factor: NDArray, gradients: NDArray, weights: NDArray) -> NDArray:

@@ -31,7 +31,6 @@ WIDER = 10.0
 """The evidence is also computed with the couplings' priors this many times wider."""
 _BROAD = 10.0  # in widths of the ridge: the narrowest prior that is worth scaling
 _LEAST_INSIDE = 0.02  # the share of the ridge that must lie within the couplings' priors
-_UNNOTICED = 1e-5  # the share of the ridge that may lie beyond them without a sampler meeting it
 _MOST_LOSS = 0.3  # of ln omega_h2 to back-reaction; beyond it the ridge bends away
 _CORRECTIONS = 3  # Newton steps, which at that loss reach a tenth of the ridge's width
 _SUSPECTS = 8  # of the thermalised probes, the scarcest that are solved in full
@@ -72,10 +71,12 @@ def scaling_ridge(problem: Problem) -> Ridge | None:
     return charts.scaling(dataclasses.replace(plain, axes=axes, shear=shear), direction)
 
 
-def is_cut(sample: Sample) -> bool:
-    """Whether the couplings' bounds cut the ridge where it matters. A gradient-based method would meet a wall there."""
-    weights = softmax(sample.at.log_density(without=[SUPPORT]) - sample.log_proposal)
-    return bool(weights @ ~np.isfinite(sample.at.logs[SUPPORT]) > _UNNOTICED)
+def share_cut_off(ridge: Ridge, sample: Sample) -> float:
+    """Roughly, the share of the ridge that the couplings' bounds cut off, where the other data do not exclude it."""
+    log_weights = widened(ridge.axes, sample.at).log_density() - sample.log_proposal
+    if not np.isfinite(log_weights).any():
+        return 1.0
+    return float(softmax(log_weights) @ ~np.isfinite(sample.at.logs[SUPPORT]))
 
 
 def widened(axes: Mapping[str, Axis], at: Evaluation) -> Evaluation:

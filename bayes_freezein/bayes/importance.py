@@ -111,7 +111,7 @@ def draw(
 ) -> Sample:
     """A fresh sample from the `normals`, by default the standard ones."""
     normals = normals or Normals.standard(ridge)
-    charts = rng.choice(len(ridge.shares), count, p=ridge.shares)
+    charts = ridge.choose_charts(count, rng)
     widened = np.where(rng.uniform(size=count) < defensive, _TAIL_FREEDOM / rng.chisquare(_TAIL_FREEDOM, count), 1)
     noise = np.sqrt(widened)[:, None] * rng.normal(size=(count, len(ridge.axes)))
     z = normals.loc[charts] + normals.scale[charts] * noise

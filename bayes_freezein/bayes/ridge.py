@@ -27,7 +27,7 @@ from jax.scipy.special import ndtr, ndtri
 from numpy.typing import NDArray
 from numpyro.infer.reparam import Reparam
 
-from bayes_freezein.bayes.mixture import Mixture
+from bayes_freezein.bayes.mixture import Mixture, resample
 from bayes_freezein.bayes.model import Joint, Solved
 from bayes_freezein.bayes.priors import Axis
 from bayes_freezein.bayes.warp import Warp
@@ -138,6 +138,11 @@ class Ridge(eqx.Module):
     def charts(self) -> int:
         """The number of charts in use."""
         return int(np.count_nonzero(self.shares))
+
+    def choose_charts(self, count: int, rng: np.random.Generator) -> NDArray:
+        """Charts in random order, as nearly in their shares as can be."""
+        with np.errstate(divide="ignore"):
+            return resample(np.log(self.shares), count, rng)
 
     def chart_at(self, branch: Array) -> Array:
         """The chart that a standard Normal number stands for."""

@@ -46,6 +46,16 @@ def test_a_ridge_that_folds_from_a_feeble_to_a_thermal_branch():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", range(8))
+def test_a_small_branch_is_found_where_a_narrow_coupling_cuts_off_most_of_the_ridge(seed):
+    card = bf.load_card(constant_sigma_v(1e-27, T_reheat=1e3), {"eos_pull": 0})
+    priors = {"mass": log_uniform(1e-3, 1e5), "sigma_v": log_uniform(8e-28, 1.2e-27)}
+    columns, weights = along_lines(card, priors, lines=16, points=400)
+    masses = bf.infer(card, set=priors, methods="importance", seed=seed).best["mass"]
+    assert np.mean(masses > 1e3) == approx(np.sum(weights * (columns["mass"] > 1e3)) / weights.sum(), rel=0.15)
+
+
+@pytest.mark.slow
 def test_a_warm_species_that_is_a_tiny_share_keeps_its_prior():
     card = decay(mass=log_uniform(1e-6, 1e-3), parent_mass=1e3, width=log_uniform(1e-24, 1e-21), statistics="bose")
     run = bf.infer(card | {"data": {"lyman_alpha": True, "omega_h2": {"upper_limit": True}}})
