@@ -103,7 +103,7 @@ def missed(ridge: Ridge, gradients: Gradients, rng: np.random.Generator) -> NDAr
 
 
 def far_out(ridge: Ridge, u: NDArray) -> NDArray:
-    """Which draws lie so far from every chart's centre, along the ridge, that the charts would hardly ever reach them."""
+    """Which draws lie so far along the ridge from every chart that the charts would hardly ever reach them."""
     z = ridge.mixture.whitened(ridge.warp.inverse(u))[:, ridge.shares > 0]
     along = z if ridge.shear is None else z[..., 1:]
     return np.sum(along**2, axis=-1).min(axis=1) > chdtri(max(along.shape[-1], 1), _RARE)
