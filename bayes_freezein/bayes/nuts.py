@@ -21,18 +21,23 @@ R_HAT = 1.01
 ACCEPTANCE = 0.85
 CAREFUL_ACCEPTANCE = 0.95
 """After a divergence, sampling starts again with this target, and so with shorter steps."""
+EDGE_ACCEPTANCE = 0.65
+"""The target where steps meet an edge of the model or of a chart. Shorter ones would meet it too, and only cost time."""
+_EDGE_SHARE = 0.05  # more divergences than this, in a chunk, come from an edge
 
 
 def sample(ridge: Ridge, starts: Sample, settings: Inference, seed: tuple[int, ...], checkpoint: Job | None) -> Outcome:
     """Draws that meet the settings. `starts` is an importance sample of the same ridge."""
-    # Shorter steps cure the divergences of curvature, but not those at an edge of the model or of a chart.
     is_smooth = ridge.charts == 1 and bool(starts.at.valid.all())
-    chains = Chains(ridge, starts, settings.chains, ACCEPTANCE, (*seed, 0), checkpoint)
+    chains = Chains(
+        ridge, starts, settings.chains, ACCEPTANCE if is_smooth else EDGE_ACCEPTANCE, (*seed, 0), checkpoint
+    )
     outcome = _converge(chains, settings, until_divergence=is_smooth)
     restarts = {"restarts": 0, "divergences_before_restarts": 0}
-    if is_smooth and outcome.diagnostics["divergences"]:
-        restarts = {"restarts": 1, "divergences_before_restarts": outcome.diagnostics["divergences"]}
-        chains = Chains(ridge, starts, settings.chains, CAREFUL_ACCEPTANCE, (*seed, 1), checkpoint)
+    if is_smooth and (divergences := outcome.diagnostics["divergences"]):
+        restarts = {"restarts": 1, "divergences_before_restarts": divergences}
+        acceptance = EDGE_ACCEPTANCE if divergences > _EDGE_SHARE * settings.chains * CHUNK else CAREFUL_ACCEPTANCE
+        chains = Chains(ridge, starts, settings.chains, acceptance, (*seed, 1), checkpoint)
         outcome = _converge(chains, settings, until_divergence=False)
     return dataclasses.replace(outcome, diagnostics=outcome.diagnostics | restarts)
 

@@ -235,7 +235,7 @@ class Posterior(Printable):
             "bdf_difference": "BDF agrees to {:.1e}",
         }
         if self.diagnostics.get("restarts"):
-            formats["divergences"] += " ({divergences_before_restarts} before {restarts} restart(s) with shorter steps)"
+            formats["divergences"] += " ({divergences_before_restarts} before {restarts} restart(s))"
         found = self.diagnostics
         return "; ".join(text.format(found[key], **found) for key, text in formats.items() if key in found)
 

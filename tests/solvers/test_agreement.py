@@ -28,7 +28,7 @@ COSMOLOGIES = {
     "early_matter": {"T_end": 8.0, "density_ratio": 0.3},
     "custom": {"function": lambda T: 1 + 5 * jnp.exp(-(jnp.log(T / 60) ** 2))},
 }
-QUICK = {("constant_sigma_v", "gauss_bonnet"), ("decay", "early_matter"), ("rate", "custom")}
+QUICK = {("constant_sigma_v", "gauss_bonnet"), ("rate", "custom")}
 GRID = [
     pytest.param(*pair, marks=() if pair in QUICK else pytest.mark.slow)
     for pair in itertools.product(PRODUCTIONS, COSMOLOGIES)
