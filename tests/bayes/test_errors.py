@@ -141,6 +141,7 @@ def test_a_missing_or_faulty_likelihood_is_refused(likelihood, message):
         bf.infer(paper(C_PRIOR) | {"nuisance": {"offset": NORMAL}}, likelihood=likelihood)
 
 
+@pytest.mark.slow
 def test_the_equation_of_state_is_not_pulled_by_six_sigma_to_meet_the_data(eos_error):
     root = bf.solve(WIDTH_FREE, "width").value
     with pytest.raises(bf.NoResultError, match="no values within the priors"):

@@ -55,7 +55,8 @@ def test_the_parameters_are_the_latent_sites_and_predictive_draws_them_from_thei
     assert latent(plain) == ["C", "gamma"]
     draws = Predictive(plain, num_samples=500)(jax.random.key(0))
     assert stats.kstest(draws["C"], stats.norm(-11.5, 1.25).cdf).pvalue > 0.01
-    np.testing.assert_allclose(np.log(draws["omega_h2"]), paper_log_omega_h2(draws["C"], draws["gamma"]), atol=1e-5)
+    errors = np.log(draws["omega_h2"]) - paper_log_omega_h2(draws["C"], draws["gamma"])
+    assert np.abs(errors[draws["gamma"] > -1.5]).max() < 1e-5  # where the closed form holds
     np.testing.assert_allclose(np.log(draws["sigma_v"] / draws["sigma_v"][0]), draws["C"] - draws["C"][0], atol=1e-9)
 
 
@@ -126,6 +127,7 @@ def test_a_point_that_the_quadrature_cannot_solve_goes_to_the_ode_solver():
     assert -100 > slope > -160
 
 
+@pytest.mark.slow
 def test_a_closed_decay_has_no_density():
     model = bf.numpyro_model(decay(mass=log_uniform(2.0, 200.0)))
     assert latent(model) == ["mass", "eos_pull"]

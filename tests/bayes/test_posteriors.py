@@ -75,7 +75,7 @@ def test_four_parameters_with_a_prior_that_cuts_the_ridge(C):
     np.testing.assert_allclose(run["nuts"]["T_t"], run["nuts"]["mass"] / run["nuts"]["x_t"])
 
 
-@pytest.mark.parametrize("C", [uniform(-11.70, -11.0), uniform(-11.68, -11.0)])
+@pytest.mark.parametrize("C", [pytest.param(uniform(-11.70, -11.0), marks=pytest.mark.slow), uniform(-11.68, -11.0)])
 def test_a_prior_that_ends_within_the_peak(C):
     values = midpoints(C, 20_000)
     weights = gaussian(np.exp(paper_log_omega_h2(values)))
@@ -91,13 +91,15 @@ def test_a_ridge_without_a_free_coupling():
     assert_matches(run, {"gamma": gamma, "x_t": x_t}, weights, np.log(weights.mean()))
 
 
-@pytest.mark.parametrize("heaviest", [1e5, pytest.param(1e9, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("heaviest", [1e5, 1e9])
 def test_a_ridge_in_the_lowest_corner_of_a_uniform_prior(heaviest):
     gamma = midpoints(uniform(-0.8, 1.0), 2000)[:, None]
     log_omega_h2, weight = across_ridge()
     mass = np.exp(log_omega_h2 - paper_log_omega_h2(-11.0, gamma, mass=1.0))
     weights = weight * mass / heaviest
-    run = bf.infer(paper(mass=uniform(1e-3, heaviest), gamma=uniform(-0.8, 1.0)), **ALL)
+    # gamma piles up exponentially at its bound, so its width needs many draws.
+    run = bf.infer(paper(mass=uniform(1e-3, heaviest), gamma=uniform(-0.8, 1.0)), draws=10_000, **ALL)
     assert_matches(run, {"mass": mass, "gamma": gamma}, weights, np.log(weights.sum(-1).mean()))
 
 
@@ -116,6 +118,7 @@ def test_two_branches_of_a_ridge_get_their_right_weights(other):
     assert "second_solution" in run.flags
 
 
+@pytest.mark.slow
 def test_an_upper_limit():
     prior = uniform(-14.0, -9.0)
     values = midpoints(prior, 50_000)

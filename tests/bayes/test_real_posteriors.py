@@ -36,6 +36,7 @@ def assert_matches_ridge(card, coupling, prior, others, methods=("nuts", "svi"),
     assert_matches(run, columns, weights, np.log(weights.sum(-1).mean()), lambda name, values: np.log(values))
 
 
+@pytest.mark.slow
 def test_an_effective_operator():
     assert_matches_ridge(card({"kind": "uv", "scale": 1e14}), "scale", log_uniform(1e12, 1e17), {}, methods=["svi"])
 

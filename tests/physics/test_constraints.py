@@ -72,6 +72,7 @@ def test_a_thermalised_species_has_no_spectrum_to_flag():
     assert result.flags == ("thermalised",) and result.wdm_mass_keV is None
 
 
+@pytest.mark.slow
 def test_lyman_alpha_leaves_the_prior_of_a_tiny_share_alone():
     run = bf.infer(ROOT / "tests" / "inputs" / "tiny_warm_share.toml", methods="svi")
     assert run.log_evidence == approx(0, abs=0.02)

@@ -114,7 +114,7 @@ def test_a_failure_under_overwrite_leaves_the_earlier_run_whole(command, ran):
 def test_a_comparison_stores_what_finished_and_its_remedy_works(command, ran, monkeypatch):
     monkeypatch.setattr(page, "render", lambda result, parameters: "a page")
     write(CARD, "hard.toml")
-    write(CARD | {"inference": CARD["inference"] | {"ess": 100, "draws": 500}}, "easy.toml")
+    write(CARD | {"inference": CARD["inference"] | {"ess": 100, "draws": 3000}}, "easy.toml")
     line = ("compare", "hard.toml", "easy.toml", "--out", "out", "--method", "nuts", "--method", "svi")
     message = command.error(3, *line, "--set", "max_draws=100")
     assert "hard: NUTS" in message and "out/hard/svi.nc" in message
