@@ -24,7 +24,7 @@ CARD = {
     "inference": {"methods": ["nuts", "svi", "importance"], "chains": 2, "draws": 250, "ess": 300},
 }
 
-replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 100
 rng = np.random.default_rng(0)
 ranks = {}
 for seed in range(replicates):

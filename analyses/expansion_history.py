@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from common import CARDS, save
+from scipy.ndimage import gaussian_filter1d
 
 import bayes_freezein as bf
 
@@ -40,7 +41,8 @@ def sensitivity(posterior):
     """-dln omega_h2/dln H(T) per unit ln T, which is the share of the dark matter that is made there."""
     band = posterior.group("yield_band")
     made = np.exp(band["log_omega_h2"].sel(quantile=0.5).values) / 0.12
-    return np.interp(np.log(MASS / T), band["z"], np.nan_to_num(np.gradient(made, band["z"])))
+    share = np.interp(np.log(MASS / T), band["z"], np.nan_to_num(np.gradient(made, band["z"])))
+    return gaussian_filter1d(share, 2)  # the median of some hundred curves is a little rough
 
 
 def draw(axes, posterior, colour, label):
@@ -75,7 +77,7 @@ for parent, colour in zip(MOCK_PARENTS, ("C1", "C2", "C4"), strict=True):
     width = bf.solve(truth, "width").value
     mock = measured(rng.lognormal(np.log(parent), MASS_ERROR), rng.lognormal(np.log(width), LIFETIME_ERROR))
     posterior = bf.infer(CARD, set=mock | {"omega_h2": rng.normal(0.12, 0.001)}).best
-    rows.append(draw(grid[:, 1], posterior, colour, f"mock: {parent:,.0f} GeV parent"))
+    rows.append(draw(grid[:, 1], posterior, colour, f"{parent / 1e3:g} TeV parent"))
     rows[-1]["truth"] = true_log10_ratio(rows[-1]["T"])
 
 grid[0, 1].plot(T, [10 ** true_log10_ratio(each) for each in T], "k--", label="the true history: kination")

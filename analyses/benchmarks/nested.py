@@ -3,8 +3,8 @@
 The peers get this package's compiled likelihood, with its fallback to stronger solvers: nautilus in batches, and
 dynesty, which takes none, from two threads. All runs share a compilation cache that a first run of ours has filled.
 
-dynesty's error on ln Z falls as one over the root of its live points, and its time grows in proportion to them. It
-would need days, so its row is scaled from a short run. It needs the `bench` extra.
+dynesty's error on ln Z falls as one over the root of its live points, and its time grows in proportion to them. So its
+row is scaled from a short run. It needs the `bench` extra.
 
 Name `five_parameters` or `expansion_history` to run one of them.
 """
