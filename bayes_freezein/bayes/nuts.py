@@ -22,7 +22,7 @@ ACCEPTANCE = 0.85
 CAREFUL_ACCEPTANCE = 0.95
 """After a divergence, sampling starts again with this target, and so with shorter steps."""
 EDGE_ACCEPTANCE = 0.65
-"""The target where steps meet an edge of the model or of a chart. Shorter ones would meet it too, and only cost time."""
+"""The target where steps meet an edge of the model or of a chart. Shorter ones would only cost time."""
 _EDGE_SHARE = 0.05  # more divergences than this, in a chunk, come from an edge
 
 
