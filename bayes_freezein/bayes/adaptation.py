@@ -103,6 +103,7 @@ class _Pool:
         self.start = start
         self.rng = rng
         self.sets = [start.standard(particles.values)]
+        self.rows = _ROWS * len(self.sets[0])
         self.worths = [_INDEPENDENT * len(self.sets[0])]
         self.near_limit = bool(start.joint.miss(particles.log_omega_h2).max() > -1)
         self.checks: Any = None if isinstance(start.shear, Scaling) else self._gradients(self.sets[0])
@@ -113,7 +114,7 @@ class _Pool:
     def add(self, sample: Sample) -> None:
         """Take in an importance sample."""
         if sample.effective_size:
-            rows = mixture.resample(sample.log_weights, _ROWS * len(self.sets[0]), self.rng)
+            rows = mixture.resample(sample.log_weights, self.rows, self.rng)
             self.sets.append(self.start.standard(sample.at.values)[rows])
             self.worths.append(sample.effective_size)
 
@@ -121,9 +122,7 @@ class _Pool:
         """A ridge with up to `count` charts, and the share of the particles that it misses."""
         joint, worth = self.start.joint, sum(self.worths)
         log_weights = [np.full(len(u), np.log(each / len(u))) for u, each in zip(self.sets, self.worths, strict=True)]
-        u = np.concatenate(self.sets)[
-            mixture.resample(np.concatenate(log_weights), _ROWS * len(self.sets[0]), self.rng)
-        ]
+        u = np.concatenate(self.sets)[mixture.resample(np.concatenate(log_weights), self.rows, self.rng)]
 
         # A warp would distort separate branches, a coupling's power law, and the prior below an upper limit.
         is_warped = np.array([not self.start.axes[name].unbounded for name in joint.names])

@@ -68,7 +68,7 @@ class Analysis:
         """The reparameterisation, with the importance sample that gives the evidence."""
         with progress("mapping the posterior"):
             rng = self._rng("fit")
-            particles = self._particles
+            particles = adaptation.explore(self._start, self._rng("exploration")).particles.at
             if self._scaling is not None and self._cut_off < _UNNOTICED:
                 fit = adaptation.fit_ridge(self._scaling, particles, rng)
                 if couplings.share_cut_off(fit.ridge, fit.sample) < _UNNOTICED:
@@ -92,10 +92,6 @@ class Analysis:
     def _cut_off(self) -> float:
         assert self._scaling is not None
         return couplings.share_cut_off(self._scaling, importance.draw(self._scaling, PROBES, self._rng("variants")))
-
-    @cached_property
-    def _particles(self) -> Evaluation:
-        return adaptation.explore(self._start, self._rng("exploration")).particles.at
 
     def _rng(self, task: str) -> np.random.Generator:
         """A stream for each task, so that a method's draws do not depend on which others run."""

@@ -44,7 +44,7 @@ def fit(ridge: Ridge, settings: Inference, rng: np.random.Generator) -> Outcome:
     allowed = np.isfinite(own.log_ratios)
     if not allowed.any():
         raise NoResultError("the ELBO is not finite; check any likelihood term of your own, or use --method nuts.")
-    corrected = own.effective_size < EXACT * len(own.z)
+    corrected = own.efficiency < EXACT
     diagnostics = {
         "guide": "Normal" if ridge.charts == 1 else f"mixture of {ridge.charts} Normals",
         # That of the guide cut to where the model is valid.

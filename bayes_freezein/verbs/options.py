@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
 
 type Settings = Mapping[str, Any] | None
-type NetworkLike = "Network" | PathLike | None
+type NetworkLike = Network | PathLike | None
 
 
 def card_or_paper(card: CardLike | None, set: Settings, solve_for: str | None = None) -> Card:
