@@ -5,7 +5,6 @@ rounds of importance sampling (population Monte Carlo: Cappé et al., arXiv:0710
 a good importance sampler and leave out none of the particles.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,19 +31,16 @@ _ROUNDS = ((1, 0.96), (1, 0.6), (3, 0.65), (6, 0.6), (6, 0.5), (12, 0.45), (12, 
 _MISSED = 0.006  # the share of the particles that good charts may leave out
 _MOST_MISSED = 0.03
 _SIGMAS = 5.0
-_LEAST_EFFICIENCY = 0.01
 _EVIDENCE_ERROR = 0.01
 _ENOUGH_DRAWS = 4000  # effective ones, which give ln Z to 0.016 however uneven their weights
 
 
 class Fit(NamedTuple):
-    """A ridge, and how well it did."""
+    """A ridge, with an importance sample of it."""
 
     ridge: Ridge
     sample: Sample
-    missed: float
-    """The share of the particles that its charts leave out."""
-    solutions: int = 1
+    solutions: int
     """2 if omega_h2 rises with some parameter in one part of the posterior, and falls in another."""
 
 
@@ -61,35 +57,32 @@ def explore(start: Ridge, rng: np.random.Generator, variant: Variant = unchanged
 def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, variant: Variant = unchanged) -> Fit:
     """Charts of the same kind as `start`'s for the `particles`, with a sample that gives the evidence."""
     pool = _Pool(start, particles, rng)
-    fits: list[Fit] = []
+    best, best_rank = None, (-np.inf, 0.0)
+    one_chart_misses = False
     for components, good_enough in _ROUNDS:
-        if components == 1 and fits and fits[0].missed > _MISSED:
+        if components == 1 and one_chart_misses:
             continue  # more draws would not mend that
         ridge, missed = pool.fitted(components)
+        one_chart_misses |= components == 1 and missed > _MISSED
+        if missed > _MOST_MISSED:
+            continue
         more = partial(importance.draw, ridge, rng=rng, variant=variant)
-        sample = more(_batch(len(start.axes)) if missed < _MOST_MISSED else 1)
-        if missed < _MISSED:
-            sample = _measure(sample, more, good_enough)
-        fits.append(Fit(ridge, sample, missed))
-        if missed < _MISSED and sample.efficiency > good_enough:
-            break
-        if missed < _MOST_MISSED:
-            pool.add(sample)
-    else:
-        best = max(fits, key=lambda fit: (-max(fit.missed, _MISSED), fit.sample.effective_size))
-        more = partial(importance.draw, best.ridge, rng=rng, variant=variant)
-        if best.missed >= _MOST_MISSED or not _is_precise(sample := _measure(best.sample, more, _LEAST_EFFICIENCY)):
-            raise NoResultError(importance.TOO_INTRICATE)
-        fits.append(best._replace(sample=sample))
-    one_chart_misses = pool.checks is not None and fits[0].missed > _MISSED
-    return fits[-1]._replace(solutions=_solutions(start.joint, pool.checks) if one_chart_misses else 1)
+        sample = more(_batch(len(start.axes)))
+        if missed <= _MISSED:
+            sample = importance.extend(sample, more, _is_precise, good_enough)
+            if sample.efficiency > good_enough:
+                best = (ridge, sample, more)
+                break
+        # If no round is good enough, the charts that miss least and then sample best must serve.
+        if (rank := (-max(missed, _MISSED), sample.efficiency)) > best_rank:
+            best, best_rank = (ridge, sample, more), rank
+        pool.add(sample)
 
-
-def _measure(sample: Sample, more: Callable[[int], Sample], efficiency: float) -> Sample:
-    """The sample grown until it gives the evidence, or until rare, large weights bring it below this `efficiency`."""
-    while sample.efficiency > efficiency and not _is_precise(sample):
-        sample = sample.joined(more(len(sample.z) // 2))
-    return sample
+    if best is None:
+        raise NoResultError(importance.TOO_INTRICATE)
+    ridge, sample, more = best
+    solutions = _solutions(start.joint, pool.checks) if one_chart_misses and pool.checks else 1
+    return Fit(ridge, importance.complete(sample, more, _is_precise), solutions)
 
 
 def _is_precise(sample: Sample) -> bool:

@@ -18,6 +18,7 @@ from bayes_freezein.bayes.posterior import Posterior
 from bayes_freezein.bayes.problem import EOS_PULL, PROBES, Problem
 from bayes_freezein.bayes.record import record
 from bayes_freezein.bayes.ridge import Ridge
+from bayes_freezein.bayes.smc import Tempered
 from bayes_freezein.cards import Card
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import NoResultError
@@ -68,7 +69,7 @@ class Analysis:
         """The reparameterisation, with the importance sample that gives the evidence."""
         with progress("mapping the posterior"):
             rng = self._rng("fit")
-            particles = adaptation.explore(self._start, self._rng("exploration")).particles.at
+            particles = self._explored.particles.at
             if self._scaling is not None and self._cut_off < _UNNOTICED:
                 fit = adaptation.fit_ridge(self._scaling, particles, rng)
                 if couplings.share_cut_off(fit.ridge, fit.sample) < _UNNOTICED:
@@ -93,6 +94,10 @@ class Analysis:
         assert self._scaling is not None
         return couplings.share_cut_off(self._scaling, importance.draw(self._scaling, PROBES, self._rng("variants")))
 
+    @cached_property
+    def _explored(self) -> Tempered:
+        return adaptation.explore(self._start, self._rng("exploration"))
+
     def _rng(self, task: str) -> np.random.Generator:
         """A stream for each task, so that a method's draws do not depend on which others run."""
         return np.random.default_rng([self.problem.seed, ("exploration", "fit", "variants", *METHODS).index(task), 2])
@@ -107,15 +112,21 @@ class Analysis:
         if method == "nuts":
             # Its draws take the charts' shares from this sample, so that must be worth as many.
             more = partial(importance.draw, fit.ridge, rng=rng)
-            check = importance.extend(fit.sample, more, settings.ess if ridge.charts > 1 else 0)
+            wanted = settings.ess if ridge.charts > 1 else 0
+            starts = importance.complete(fit.sample, more, lambda sample: sample.effective_size >= wanted)
             seed = (self.problem.seed, rung_of(solver))
-            outcome = nuts.sample(check.reweighted(ridge), check, settings, seed, checkpoint)
+            outcome = nuts.sample(starts.reweighted(ridge), starts, settings, seed, checkpoint)
         elif method == "svi":
             outcome = svi.fit(fit.sample.reweighted(ridge), settings, rng)
         else:
             earlier = fit.sample if solver is fit.ridge.joint.solver else None
             outcome = importance.posterior_draws(ridge, settings, rng, earlier=earlier)[1]
-        facts = {"solver": solver.name, **facts, "charts": ridge.charts}
+        facts = {
+            "solver": solver.name,
+            **facts,
+            "charts": ridge.charts,
+            "smc_log_evidence": self._explored.log_evidence,
+        }
         return dataclasses.replace(outcome, diagnostics=facts | outcome.diagnostics)
 
     def _checked(self, method: str, outcome: Outcome) -> Posterior:

@@ -161,5 +161,5 @@ def _read(joint: Joint, sites: dict[str, Any], solved: Solved) -> Evaluation:
     sampled = {name: site for name, site in sites.items() if site["type"] == "sample"}
     logs = {name: site["fn"].log_prob(site["value"]) for name, site in sampled.items()}
     values = {name: sites[name]["value"] for name in joint.names}
-    numbers: Any = (solved.log_omega_h2, solved.log_free_omega_h2, solved.error, solved.valid)
-    return Evaluation(values, logs, *numbers, np.zeros((), int))  # type: ignore[call-arg]
+    solver_numbers: list[Any] = [solved.log_omega_h2, solved.log_free_omega_h2, solved.error, solved.valid]
+    return Evaluation._make([values, logs, *solver_numbers, np.zeros((), int)])

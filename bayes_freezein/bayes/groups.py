@@ -11,7 +11,7 @@ from bayes_freezein.bayes.evaluation import Evaluation
 from bayes_freezein.bayes.model import DATUM, OWN_TERM, Joint
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.problem import Problem
-from bayes_freezein.bayes.ridge import JACOBIAN
+from bayes_freezein.bayes.ridge import JACOBIAN, prior_site
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.curve import QUANTILES, yield_band
@@ -51,6 +51,7 @@ def method_groups(
         logs = {site: log.reshape(shape) for site, log in outcome.at.logs.items()}
         terms = {name: logs[name] for name in [*joint.constraints, OWN_TERM] if name in logs}
         groups["log_likelihood"] = dataset({"omega_h2": logs[DATUM][..., None]} | terms)
+        groups["log_prior"] = dataset({name: logs[prior_site(name)] for name in joint.names})
         log_posterior = outcome.at.log_density(without=[JACOBIAN]).reshape(shape)
         groups["sample_stats"] = dataset({"lp": log_posterior} | outcome.sample_stats)
     if outcome.history:

@@ -25,6 +25,7 @@ DEFENSIVE = 0.1
 """The share of draws with heavy tails, which keep the weights bounded (Hesterberg, Technometrics 37, 185)."""
 _TAIL_FREEDOM = 4  # of their Student's t
 _SMALLEST_BATCH = 256
+_GROWTH = 0.15  # of a sample in one step, and so the most by which it overshoots
 _LEAST_EFFICIENCY = 0.005
 
 
@@ -87,10 +88,6 @@ class Sample(NamedTuple):
         """The standard error of `log_evidence`."""
         return float(np.sqrt(max(1 / max(self.effective_size, 1) - 1 / len(self.z), 0)))
 
-    def joined(self, other: "Sample") -> "Sample":
-        """With further draws from the same proposal."""
-        return jax.tree.map(lambda old, new: np.concatenate([old, new]), self, other)
-
     def reweighted(self, ridge: Ridge) -> Ridge:
         """The ridge that it was drawn from, with the charts' shares as it measures them."""
         return dataclasses.replace(ridge, shares=np.bincount(self.charts, softmax(self.log_weights), len(ridge.shares)))
@@ -120,13 +117,21 @@ def draw(
     return Sample(charts, z, at, log_proposal, at.log_density() - log_proposal - np.log(ridge.shares[charts]))
 
 
-def extend(sample: Sample, more: Callable[[int], Sample], wanted: float) -> Sample:
-    """The sample with as many `more` draws as bring its effective size up to the one `wanted`."""
-    while (size := sample.effective_size) < wanted:
-        if len(sample.z) > wanted / _LEAST_EFFICIENCY:
-            raise NoResultError(TOO_INTRICATE)
-        growth = min(1.02 * wanted / max(size, 1) - 1, 4)
-        sample = sample.joined(more(max(int(growth * len(sample.z)), _SMALLEST_BATCH)))
+def extend(
+    sample: Sample, more: Callable[[int], Sample], is_enough: Callable[[Sample], bool], efficiency: float
+) -> Sample:
+    """The sample with `more` draws until it is enough, or until rare, large weights bring it below an `efficiency`."""
+    while sample.efficiency > efficiency and not is_enough(sample):
+        further = more(max(int(_GROWTH * len(sample.z)), _SMALLEST_BATCH))
+        sample = jax.tree.map(lambda old, new: np.concatenate([old, new]), sample, further)
+    return sample
+
+
+def complete(sample: Sample, more: Callable[[int], Sample], is_enough: Callable[[Sample], bool]) -> Sample:
+    """The same, however long it takes. Raises NoResultError if hardly any draws count."""
+    sample = extend(sample, more, is_enough, _LEAST_EFFICIENCY)
+    if not is_enough(sample):
+        raise NoResultError(TOO_INTRICATE)
     return sample
 
 
@@ -141,7 +146,7 @@ def posterior_draws(
     count = settings.chains * settings.draws
     more = partial(draw, ridge, rng=rng, normals=normals)
     wanted = max(settings.ess, count if ridge.joint.solver.compiled else _SMALLEST_BATCH)
-    sample = extend(earlier or more(4 * _SMALLEST_BATCH), more, wanted)
+    sample = complete(earlier or more(4 * _SMALLEST_BATCH), more, lambda sample: sample.effective_size >= wanted)
     index = resample(sample.log_weights, count, rng)[None]
     return sample, Outcome.of(sample.at, index, {"importance_ess": sample.effective_size})
 

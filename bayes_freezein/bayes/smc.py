@@ -44,7 +44,6 @@ class Tempered(NamedTuple):
 
     particles: Particles
     log_evidence: float
-    steps: int
 
 
 def temper(visit: Visit, count: int, size: int, rng: np.random.Generator) -> Tempered | None:
@@ -55,13 +54,13 @@ def temper(visit: Visit, count: int, size: int, rng: np.random.Generator) -> Tem
         return None
     state = base.SMCState(particles, np.full(count, 1 / count), {})
     log_evidence = 0.0
-    for steps in range(1, _MAX_STEPS + 1):
+    for _ in range(_MAX_STEPS):
         key = jax.random.key(rng.integers(2**31))
         state, info = base.step(key, state, annealing.move, annealing.advance, _resample)
         log_evidence += float(info.log_likelihood_increment)
         if annealing.place == particles.path.shape[1] - 1:
             kept = np.asarray(_resample(key, state.weights, count))
-            return Tempered(take(state.particles, kept), log_evidence, steps)
+            return Tempered(take(state.particles, kept), log_evidence)
     return None
 
 

@@ -61,7 +61,7 @@ class Spline(eqx.Module):
         else:
             index = jnp.clip(jnp.searchsorted(knots, nearest, method="scan_unrolled") - 1, 0, last)
             t = nearest - _entry(knots, index)
-        # Four look-ups, because jaxlib 0.10 can mix up the entries of a row that is read whole and then sliced.
+        # Four look-ups, because XLA's compiler has mixed up the entries of a row that is read whole and then sliced.
         flat = jnp.reshape(self.coefficients, (-1, *self.coefficients.shape[2:]))
         a, b, c, d = (_entry(flat, 4 * index + power) for power in range(4))
         return a + t * (b + t * (c + t * d)), jnp.where(nearest == x, b + t * (2 * c + 3 * t * d), 0.0)

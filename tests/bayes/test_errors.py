@@ -84,6 +84,7 @@ def test_the_stored_likelihoods_and_posterior_density_are_the_models(with_nuisan
     prior = stats.norm.logpdf(C, -11.5, 1.25) + stats.norm.logpdf(offset, 0, 0.05)
     np.testing.assert_allclose(posterior.group("log_likelihood")["omega_h2"].values.ravel(), datum, atol=1e-3)
     np.testing.assert_allclose(posterior.group("sample_stats")["lp"].values.ravel(), prior + likelihood, atol=1e-3)
+    np.testing.assert_allclose(posterior.group("log_prior").to_dataarray().sum("variable").values.ravel(), prior)
     np.testing.assert_allclose(bf.report.to_getdist(bf.load_run(with_nuisance)).loglikes, -likelihood, atol=1e-3)
     page = bf.report(with_nuisance, export="getdist").read_text()
     assert "likelihood term of your own was part of the fit" in page and "Error budget" in page

@@ -25,6 +25,7 @@ def test_a_prior_that_is_ten_thousand_times_wider_than_the_posterior():
     run = bf.infer(paper(uniform(-200.0, -2.0)))
     assert [run.best["C"].mean(), run.best["C"].std()] == approx([-11.6965, 0.0083], abs=4e-4)
     assert run.log_evidence == approx(-np.log(0.12 * 198), abs=0.02)
+    assert run.best.diagnostics["smc_log_evidence"] == approx(run.log_evidence, abs=0.5)
 
 
 @pytest.mark.slow
@@ -102,3 +103,13 @@ def test_the_higgs_portal_after_cold_reheating():
     priors = {"lambda_hs": log_uniform(1e-6, 1.0), "T_reheat": log_uniform(1.0, 100.0), "mass": log_uniform(10.0, 1e3)}
     run = bf.infer(card, set=priors, methods="importance")
     assert_matches_brute_force(run, card, priors | PULL, lines=4096, points=24)
+
+
+@pytest.mark.slow
+def test_five_parameters_against_draws_from_the_prior():
+    """Without the constraints, which `along_lines` does not know."""
+    card = bf.load_card(ROOT / "inference" / "five_parameters.toml", {"lyman_alpha": False, "bbn": False})
+    priors = {
+        name: card.priors[name].model_dump() for name in ("T_end", "mass", "parent_mass", "width", "density_ratio")
+    }
+    assert_matches_brute_force(bf.infer(card, methods="importance"), card, priors | PULL, lines=8192, points=12)
