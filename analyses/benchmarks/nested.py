@@ -3,6 +3,7 @@
 The peers get this package's compiled likelihood, with its fallback to stronger solvers: nautilus in batches, and
 dynesty, which takes none, from two threads. All runs share a compilation cache that a first run of ours has filled.
 
+nautilus is stopped once it has taken `PATIENCE` times as long as our warm run.
 dynesty's error on ln Z falls as one over the root of its live points, and its time grows in proportion to them. So its
 row is scaled from a short run. It needs the `bench` extra.
 
@@ -22,7 +23,8 @@ import numpy as np
 
 CARDS = Path(__file__).parents[2] / "inference"
 ESS, ERROR = 4000, 0.015
-PILOT_LIVE_POINTS = 60
+PILOT_LIVE_POINTS = 40
+PATIENCE = float(os.environ.get("PATIENCE", 11))
 
 
 def problem_of(card):
@@ -58,7 +60,7 @@ def likelihood(problem):
     return log_likelihood
 
 
-def run_nautilus(card):
+def run_nautilus(card, seconds):
     import nautilus
 
     problem = problem_of(card)
@@ -71,8 +73,9 @@ def run_nautilus(card):
         pool=(None, 2),
         seed=0,
     )
-    sampler.run(n_eff=max(ESS, ERROR**-2))
-    return {"log_evidence": sampler.log_z, "error": sampler.n_eff**-0.5, "ess": sampler.n_eff, "calls": sampler.n_like}
+    finished = sampler.run(n_eff=max(ESS, ERROR**-2), timeout=seconds)
+    found = {"log_evidence": sampler.log_z or np.nan, "error": max(sampler.n_eff, 1) ** -0.5, "ess": sampler.n_eff}
+    return found | {"calls": sampler.n_like} | ({} if finished else {"stopped": True})
 
 
 def run_dynesty(card):
@@ -112,24 +115,30 @@ def run_ours(card, method):
 
 
 SAMPLERS = {
-    "`importance`, cold": lambda card: run_ours(card, "importance"),
-    "`importance`, warm": lambda card: run_ours(card, "importance"),
+    "`importance`, cold": lambda card, seconds: run_ours(card, "importance"),
+    "`importance`, warm": lambda card, seconds: run_ours(card, "importance"),
     "nautilus": run_nautilus,
-    "dynesty, short run": run_dynesty,
-    "`nuts`": lambda card: run_ours(card, "nuts"),
+    "dynesty, short run": lambda card, seconds: run_dynesty(card),
+    "`nuts`": lambda card, seconds: run_ours(card, "nuts"),
 }
 
 
 def compare(name, cache):
     print(f"\n| `{name}` | Seconds | ln Z | Effective draws | Likelihood calls |\n" + "|---" * 5 + "|")
+    times = {}
     for sampler in SAMPLERS:
-        start = time.perf_counter()
-        command = [sys.executable, __file__, "--one", sampler, CARDS / f"{name}.toml"]
+        limit = PATIENCE * times.get("`importance`, warm", 0)
+        command = [sys.executable, __file__, "--one", sampler, CARDS / f"{name}.toml", str(limit)]
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        start = time.perf_counter()
         found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout)
-        seconds = f"{time.perf_counter() - start:,.0f}" + (
-            f"; scaled, {found['scaled']:,.0f}" if "scaled" in found else ""
-        )
+        times[sampler] = time.perf_counter() - start
+
+        seconds = f"{times[sampler]:,.0f}"
+        if "stopped" in found:
+            seconds += ", unfinished"
+        if "scaled" in found:
+            seconds += f"; scaled, {found['scaled']:,.0f}"
         calls = f"{found['calls']:,.0f}" if "calls" in found else ""
         evidence = f"{found['log_evidence']:.3f} ± {found['error']:.3f}"
         print(f"| {sampler} | {seconds} | {evidence} | {found['ess']:,.0f} | {calls} |", flush=True)
@@ -137,7 +146,8 @@ def compare(name, cache):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
-        print(json.dumps({key: float(value) for key, value in SAMPLERS[sys.argv[2]](sys.argv[3]).items()}))
+        sampler, card, limit = sys.argv[2:]
+        print(json.dumps({key: float(value) for key, value in SAMPLERS[sampler](card, float(limit)).items()}))
     else:
         for name in sys.argv[1:] or ("expansion_history", "five_parameters"):
             with tempfile.TemporaryDirectory() as cache:
