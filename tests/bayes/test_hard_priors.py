@@ -109,7 +109,6 @@ def test_the_higgs_portal_after_cold_reheating():
 def test_five_parameters_against_draws_from_the_prior():
     """Without the constraints, which `along_lines` does not know."""
     card = bf.load_card(ROOT / "inference" / "five_parameters.toml", {"lyman_alpha": False, "bbn": False})
-    priors = {
-        name: card.priors[name].model_dump() for name in ("T_end", "mass", "parent_mass", "width", "density_ratio")
-    }
-    assert_matches_brute_force(bf.infer(card, methods="importance"), card, priors | PULL, lines=8192, points=12)
+    # The mass comes first. The density is flat in each of the others somewhere, which would make the sum noisy.
+    priors = {name: prior.model_dump() for name, prior in card.priors.items()}
+    assert_matches_brute_force(bf.infer(card, methods="importance"), card, priors | PULL, lines=8192, points=5)
