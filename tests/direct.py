@@ -45,7 +45,7 @@ def assert_matches(run, columns, weights, log_evidence, transform=lambda name, v
     assert run.log_evidence_error < 0.02
 
 
-def along_lines(card, priors, lines, points):
+def along_lines(card, priors, lines, points, solver="auto"):
     """Weighted points of a posterior, whose weights sum to its evidence.
 
     ln omega_h2 is solved at `points` values of the first parameter, on `lines` quasi-random draws of the others. It is
@@ -58,7 +58,7 @@ def along_lines(card, priors, lines, points):
     values |= {
         name: quantile(priors[name], column).repeat(points) for name, column in zip(others, quantiles.T, strict=True)
     }
-    solved = bf.relic_points(card, values, tolerance=2e-3)
+    solved = bf.relic_points(card, values, tolerance=2e-3, solver=solver)
     assert not (solved.failed & ~solved.invalid).any()
     misses = np.where(solved.invalid, np.nan, solved.log_omega_h2 - np.log(0.12)).reshape(lines, points)
     fine = np.linspace(0, 1, max(2048 * 1024 // lines, 8 * points))

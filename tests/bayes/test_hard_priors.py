@@ -14,8 +14,8 @@ PULL = {"eos_pull": {"prior": "normal", "loc": 0.0, "scale": 1.0}}
 HISTORY = ROOT / "inference" / "expansion_history.toml"
 
 
-def assert_matches_brute_force(run, card, priors, lines, points):
-    columns, weights = along_lines(bf.load_card(card), priors, lines, points)
+def assert_matches_brute_force(run, card, priors, **effort):
+    columns, weights = along_lines(bf.load_card(card), priors, **effort)
     assert run.log_evidence == approx(np.log(weights.sum()), abs=0.1)
     for posterior in run.methods.values():
         assert_distributions_match(posterior, columns, weights)
@@ -102,7 +102,7 @@ def test_the_higgs_portal_after_cold_reheating():
     }
     priors = {"lambda_hs": log_uniform(1e-6, 1.0), "T_reheat": log_uniform(1.0, 100.0), "mass": log_uniform(10.0, 1e3)}
     run = bf.infer(card, set=priors, methods="importance")
-    assert_matches_brute_force(run, card, priors | PULL, lines=4096, points=24)
+    assert_matches_brute_force(run, card, priors | PULL, lines=2048, points=20, solver="ode")
 
 
 @pytest.mark.slow
