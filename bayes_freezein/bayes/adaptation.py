@@ -5,13 +5,14 @@ rounds of importance sampling (population Monte Carlo: Cappé et al., arXiv:0710
 a good importance sampler and leave out none of the particles.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax
 
 from bayes_freezein.bayes import charts, importance, mixture, smc
 from bayes_freezein.bayes.evaluation import Evaluation, evaluate
@@ -57,9 +58,16 @@ class _Trial:
     sample: Sample
     missed: float
 
-    def rank(self) -> tuple[float, float]:
-        """The best charts miss least, and then sample best."""
-        return -max(self.missed, _MISSED), self.sample.efficiency
+    def rank(self) -> tuple[float, bool, float]:
+        """The best charts miss least, and then are finished or sample best."""
+        return -max(self.missed, _MISSED), _is_precise(self.sample), self.sample.efficiency
+
+    def finish(self, draw: Callable[[Ridge, int], Sample], good_enough: float) -> bool:
+        """If the charts are good enough, draw on while they stay so. Returns whether the evidence is then known."""
+        if self.missed > _MISSED or self.sample.efficiency <= good_enough:
+            return False
+        self.sample = importance.extend(self.sample, partial(draw, self.ridge), _is_precise, _PATIENCE * good_enough)
+        return _is_precise(self.sample)
 
 
 def explore(start: Ridge, rng: np.random.Generator, variant: Variant = unchanged) -> smc.Tempered:
@@ -68,19 +76,19 @@ def explore(start: Ridge, rng: np.random.Generator, variant: Variant = unchanged
     tempered = smc.temper(partial(_visit, start, variant), _batch(size), size, rng)
     if tempered is None:
         raise NoResultError(_unreachable(start.joint))
-    _check_fit(start.joint, tempered.particles.at)
+    _check_fit(start.joint, tempered.particles)
     return tempered
 
 
 def constrain(start: Ridge, unconstrained: smc.Tempered, rng: np.random.Generator) -> smc.Tempered:
     """Particles from the posterior. If the constraints remove little, those from without them are only resampled."""
-    particles = _visit(start, unchanged, unconstrained.particles.z)
-    log_likelihood = particles.path[:, -1] - unconstrained.particles.path[:, -1]
-    log_mean = logsumexp(log_likelihood) - np.log(len(particles.z))
+    particles = unconstrained.particles.restoring(start.joint.constraints)
+    log_likelihood = particles.log_density() - unconstrained.particles.log_density()
+    log_mean = mixture.log_mean(log_likelihood)
     if not log_mean - max(log_likelihood.max(), 0) > np.log(_MOSTLY_KEPT):
         return explore(start, rng)
-    rows = mixture.resample(log_likelihood, len(particles.z), rng)
-    return smc.Tempered(take(particles, rows), unconstrained.log_evidence + float(log_mean))
+    rows = mixture.resample(log_likelihood, len(log_likelihood), rng)
+    return smc.Tempered(take(particles, rows), unconstrained.log_evidence + log_mean)
 
 
 def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, variant: Variant = unchanged) -> Fit:
@@ -97,18 +105,12 @@ def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, var
         if missed > _MOST_MISSED:
             continue
         trials.append(_Trial(ridge, draw(ridge, _batch(len(start.axes))), missed))
-        best = max(trials, key=_Trial.rank)
-        if best.missed <= _MISSED and best.sample.efficiency > good_enough:
-            best.sample = importance.extend(
-                best.sample, partial(draw, best.ridge), _is_precise, _PATIENCE * good_enough
-            )
-            if _is_precise(best.sample):
-                break
-    else:
-        if not trials:
-            raise NoResultError(importance.TOO_INTRICATE)
-        best = max(trials, key=_Trial.rank)
+        if max(trials, key=_Trial.rank).finish(draw, good_enough):
+            break
+    if not trials:
+        raise NoResultError(importance.TOO_INTRICATE)
 
+    best = max(trials, key=_Trial.rank)
     solutions = _solutions(start.joint, pool.checks) if one_chart_misses and pool.checks else 1
     return Fit(best.ridge, importance.complete(best.sample, partial(draw, best.ridge), _is_precise), solutions)
 

@@ -69,7 +69,7 @@ class Analysis:
         """The reparameterisation, with the importance sample that gives the evidence."""
         with progress("mapping the posterior"):
             rng = self._rng("fit")
-            particles = self._explored.particles.at
+            particles = self._explored.particles
             if self._scaling is not None and self._cut_off < _UNNOTICED:
                 fit = adaptation.fit_ridge(self._scaling, particles, rng)
                 if couplings.share_cut_off(fit.ridge, fit.sample) < _UNNOTICED:
@@ -217,12 +217,12 @@ class Analysis:
             return None
         rng, widened = self._rng("variants"), partial(couplings.widened, self._scaling.axes)
         try:
-            particles = adaptation.explore(self._scaling, rng, widened).particles.at
+            particles = adaptation.explore(self._scaling, rng, widened).particles
             return adaptation.fit_ridge(self._scaling, particles, rng, widened).sample.log_evidence
         except NoResultError:
             return None
 
     @cached_property
     def _shared_groups(self) -> dict[str, xr.Dataset]:
-        before = None if self._unconstrained is None else self._unconstrained.particles.at
+        before = None if self._unconstrained is None else self._unconstrained.particles
         return shared_groups(self.problem, before, self._rng("variants"))

@@ -17,11 +17,10 @@ from numpy.typing import NDArray
 from numpyro.infer import NUTS
 from numpyro.infer.hmc import HMCState
 from numpyro.infer.util import ParamInfo, potential_energy
-from scipy.special import ndtri
 
 from bayes_freezein.bayes.evaluation import rung_of
 from bayes_freezein.bayes.importance import Sample, log_defensive
-from bayes_freezein.bayes.mixture import log_normal, resample
+from bayes_freezein.bayes.mixture import resample
 from bayes_freezein.bayes.ridge import BRANCH, LATENT, Ridge
 from bayes_freezein.io.job import Job
 from bayes_freezein.numerics.batching import in_threads, take
@@ -37,6 +36,14 @@ _ACCEPTANCE = 0.85
 _TREE_DEPTH = 6  # the coordinates are whitened, so a longer trajectory only means that something is wrong
 _LONGEST_STEP = 1.1  # three of these cross a standard Normal
 _FINE_DIMENSIONS = 6  # with more, the steps shorten so that their error in the energy stays the same
+
+
+class DivergenceError(Exception):
+    """The exact gradient has led chains astray."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count)
+        self.count = count
 
 
 def _kernel(ridge: Ridge, gradient: Gradient) -> NUTS:
@@ -124,27 +131,29 @@ class Chains:
             self.blocks.append(arrays)
 
     def first(self, chunks: int) -> dict[str, NDArray]:
-        """The draws of that many chunks after warm-up. They end sooner, with the chunk in which the chains fail."""
+        """The draws of that many chunks after warm-up. Raises DivergenceError if the exact gradient fails in them."""
         with progress("nuts", 1 + chunks) as show:
             show(self._done)
             size = 1
-            while self._done <= chunks and self.failed_in is None:
+            while self._done <= chunks and not self._failures(chunks):
                 size = min(size, 1 + chunks - self._done)
                 start = time.perf_counter()
                 self._extend(size)
                 show(size)
                 size = int(np.clip(size * SAVE_SECONDS / (time.perf_counter() - start), 1, 8 * size))
-        if self.failed_in is not None:
-            chunks = min(chunks, self.failed_in + 1)
+        if count := self._failures(chunks):
+            raise DivergenceError(count)
         return {name: self._column(name)[:, : chunks * CHUNK] for name in self.blocks[0]}
 
-    @property
-    def failed_in(self) -> int | None:
-        """The first chunk after warm-up in which the exact gradient led to a divergence."""
+    def _failures(self, chunks: int) -> int:
+        """The exact gradient's divergences in the first of that many chunks that has any.
+
+        Later ones do not count, since how many chunks ran together depends on the clock.
+        """
         if self.gradient != "exact" or not self.blocks:
-            return None
-        diverged = np.flatnonzero(self._column("diverging").any(axis=0))
-        return int(diverged[0]) // CHUNK if len(diverged) else None
+            return 0
+        by_chunk = self._column("diverging").sum(axis=0).reshape(-1, CHUNK).sum(axis=1)
+        return next((int(count) for count in by_chunk[:chunks] if count), 0)
 
     @property
     def _done(self) -> int:
@@ -183,9 +192,8 @@ def _first(ridge: Ridge, gradient: Gradient, starts: Sample, rng: np.random.Gene
     row = resample(starts.log_weights, 1, rng)[0]
     position, log_density = {LATENT: starts.z[row]}, starts.at.log_density()[row]
     if gradient == "surrogate":
-        chart = starts.charts[row]
-        position[BRANCH] = ndtri(ridge.shares[:chart].sum() + rng.uniform() * ridge.shares[chart])
-        log_density += log_normal(position[BRANCH][None]) - np.log(ridge.shares[chart])
+        position[BRANCH], log_branch = ridge.branch_for(starts.charts[row], rng)
+        log_density += log_branch
     key = rng.integers(2**32, size=2, dtype=np.uint32)
     return _first_state(ridge, gradient, ParamInfo(position, -log_density, position), key)
 

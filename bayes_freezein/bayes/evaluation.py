@@ -53,6 +53,11 @@ class Evaluation(NamedTuple):
         kept = {site: log for site, log in self.logs.items() if site not in sites}
         return self._replace(logs=kept, values=self.values | {site: self.logs[site] for site in sites})
 
+    def restoring(self, sites: Collection[str]) -> "Evaluation":
+        """The inverse of `ignoring`."""
+        values = {name: column for name, column in self.values.items() if name not in sites}
+        return self._replace(logs=self.logs | {site: self.values[site] for site in sites}, values=values)
+
 
 def trace(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
     """The reparameterised model at the rows of `z`, each in its chart, by its own solver alone."""

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import gammaln, softmax
 
 from bayes_freezein.bayes.evaluation import Evaluation, evaluate
-from bayes_freezein.bayes.mixture import effective_size, log_normal, resample
+from bayes_freezein.bayes.mixture import effective_size, log_mean, log_normal, resample
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.ridge import Ridge
 from bayes_freezein.cards.schema import Inference
@@ -63,7 +63,7 @@ class Sample(NamedTuple):
 
         Otherwise one draw from a far corner that a chart fits badly could outweigh thousands.
         """
-        return np.minimum(self.log_ratios, logsumexp(self.log_ratios) - np.log(len(self.z)) / 2)
+        return np.minimum(self.log_ratios, log_mean(self.log_ratios) + np.log(len(self.z)) / 2)
 
     @property
     def effective_size(self) -> float:
@@ -78,7 +78,7 @@ class Sample(NamedTuple):
     @property
     def log_evidence(self) -> float:
         """ln of the mean weight, which is the target's integral."""
-        return float(logsumexp(self.log_weights) - np.log(len(self.z)))
+        return log_mean(self.log_weights)
 
     @property
     def evidence_error(self) -> float:
@@ -105,7 +105,8 @@ def draw(
 ) -> Sample:
     """A fresh sample from the `normals`, by default the standard ones."""
     normals = normals or Normals.standard(ridge)
-    charts = ridge.choose_charts(count, rng)
+    with np.errstate(divide="ignore"):
+        charts = resample(np.log(ridge.shares), count, rng)
     is_heavy = defensive & (rng.uniform(size=count) < DEFENSIVE)
     widened = np.where(is_heavy, _TAIL_FREEDOM / rng.chisquare(_TAIL_FREEDOM, count), 1)
     noise = np.sqrt(widened)[:, None] * rng.normal(size=(count, len(ridge.axes)))

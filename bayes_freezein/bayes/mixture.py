@@ -52,6 +52,11 @@ def log_normal(z: Any) -> Any:
     return -(z**2 / 2 + _LOG_ROOT_2_PI).sum(axis=-1)
 
 
+def log_mean(log_weights: NDArray) -> float:
+    """ln of the mean weight."""
+    return float(logsumexp(log_weights) - np.log(len(log_weights)))
+
+
 def effective_size(log_weights: NDArray) -> float:
     """The number of independent draws that weighted ones are worth (Kish's)."""
     return float(1 / np.sum(softmax(log_weights) ** 2)) if np.isfinite(log_weights).any() else 0.0

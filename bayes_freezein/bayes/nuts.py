@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
+from functools import partial
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes import arviz_boundary
-from bayes_freezein.bayes.chains import CHUNK, Chains
+from bayes_freezein.bayes.chains import CHUNK, Chains, DivergenceError
 from bayes_freezein.bayes.evaluation import Evaluation, trace
 from bayes_freezein.bayes.importance import Sample
 from bayes_freezein.bayes.outcome import Outcome
@@ -26,25 +27,24 @@ def sample(
     """Draws that meet the settings. `starts` is an importance sample of the same ridge."""
     # Elsewhere the exact gradient costs several times the density, and at an edge it is of no use.
     is_smooth = isinstance(ridge.shear, Scaling) and ridge.charts == 1 and bool(starts.at.valid.all())
+    start_chains = partial(Chains, ridge, starts, settings.chains, rng=rng, checkpoint=checkpoint)
     divergences = 0
-    if is_smooth:
-        outcome = _converge(Chains(ridge, starts, settings.chains, "exact", rng, checkpoint), settings)
-        divergences = outcome.diagnostics["divergences"]
-    if divergences or not is_smooth:
-        outcome = _converge(Chains(ridge, starts, settings.chains, "surrogate", rng, checkpoint), settings)
+    try:
+        outcome = _converge(start_chains("exact" if is_smooth else "surrogate"), settings)
+    except DivergenceError as error:
+        divergences = error.count
+        outcome = _converge(start_chains("surrogate"), settings)
     restarts = {"restarts": min(divergences, 1), "divergences_before_restarts": divergences}
     return dataclasses.replace(outcome, diagnostics=outcome.diagnostics | restarts)
 
 
 def _converge(chains: Chains, settings: Inference) -> Outcome:
-    """Extend the chains until they have converged, or until one with the exact gradient diverges."""
+    """Extend the chains until they have converged."""
     limit = max(settings.max_draws, settings.draws)
     length = settings.draws
     traced: list[Evaluation] = []
     while True:
         steps = chains.first(math.ceil(length / CHUNK))
-        if chains.gradient == "exact" and steps["diverging"].any():
-            return Outcome({}, {"divergences": int(steps["diverging"].sum())})
 
         # Draw by draw, so that those of a longer run only add rows.
         charts, z = (np.concatenate(steps[name].swapaxes(0, 1)) for name in ("chart", "z"))

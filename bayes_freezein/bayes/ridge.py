@@ -26,8 +26,9 @@ from jax import Array
 from jax.scipy.special import ndtr, ndtri
 from numpy.typing import NDArray
 from numpyro.infer.reparam import Reparam
+from scipy import special
 
-from bayes_freezein.bayes.mixture import Mixture, resample
+from bayes_freezein.bayes.mixture import Mixture, log_normal
 from bayes_freezein.bayes.model import Joint, Solved
 from bayes_freezein.bayes.priors import Axis
 from bayes_freezein.bayes.warp import Warp
@@ -163,15 +164,15 @@ class Ridge(eqx.Module):
         """The number of charts in use."""
         return int(np.count_nonzero(self.shares))
 
-    def choose_charts(self, count: int, rng: np.random.Generator) -> NDArray:
-        """Charts in random order, as nearly in their shares as can be."""
-        with np.errstate(divide="ignore"):
-            return resample(np.log(self.shares), count, rng)
-
     def chart_at(self, branch: Scalar) -> Array:
         """The chart that a standard Normal number stands for."""
         cumulative = jnp.cumsum(self.shares)
         return jnp.sum(cumulative < ndtr(branch) * cumulative[-1])
+
+    def branch_for(self, chart: int, rng: np.random.Generator) -> tuple[NDArray, float]:
+        """A random one of the numbers that stand for a chart, and what it adds to the log density of `whole`."""
+        branch = special.ndtri(self.shares[:chart].sum() + rng.uniform() * self.shares[chart])
+        return branch, log_normal(np.array([branch])) - np.log(self.shares[chart])
 
     def values(self, v: Array) -> tuple[dict[str, Array], Array]:
         """The parameters at a point of the mixture's space, and ln of that map's Jacobian."""

@@ -42,7 +42,7 @@ type Visit = Callable[[NDArray], Particles]
 class Tempered(NamedTuple):
     """Equally weighted particles from the last density of the path, and ln of its integral."""
 
-    particles: Particles
+    particles: Evaluation
     log_evidence: float
 
 
@@ -60,7 +60,7 @@ def temper(visit: Visit, count: int, size: int, rng: np.random.Generator) -> Tem
         log_evidence += float(info.log_likelihood_increment)
         if annealing.place == particles.path.shape[1] - 1:
             kept = np.asarray(_resample(key, state.weights, count))
-            return Tempered(take(state.particles, kept), log_evidence)
+            return Tempered(take(state.particles.at, kept), log_evidence)
     return None
 
 

@@ -212,7 +212,7 @@ def _verdict(run: Run) -> tuple[str, str]:
             f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, "
             f"{checks['divergences']} divergences."
         )
-        if checks["divergences"]:
+        if checks["divergences"] and checks.get("gradient") == "surrogate":
             sentence += " These are rejected steps, and do no harm: importance sampling finds the same posterior."
     else:
         sentence = f"Checked by importance sampling, with {checks['importance_ess']:,.0f} effective draws."
