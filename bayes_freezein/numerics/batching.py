@@ -86,6 +86,8 @@ def _map_block(function: Partial, columns: Any, used: int, size: int, lanes: int
     # Jitted so that it is traced once for both its shapes and its use.
     @jax.jit
     def evaluate(points: Any) -> Any:
+        if lanes == 1:  # vmap would only lengthen the tracing
+            return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], function(take(points, 0)))
         return jax.vmap(function, axis_size=lanes)(points)
 
     def inputs(start: Array | int) -> Any:
