@@ -137,15 +137,17 @@ class _Pool:
         joint, particles = self.start.joint, self.particles
         u, worth = self._pooled([sample for sample in samples if sample.effective_size])
 
-        # A warp would distort separate branches, a coupling's power law, and the prior below an upper limit.
-        is_warped = np.array([not self.start.axes[name].unbounded for name in joint.names])
-        warp = Warp.fit(u, worth, is_warped & (count == 1 and not joint.upper_limit))
-        fitted = mixture.fit(warp.inverse(u), worth, count, self.rng, self.outliers)
         if self.checks is None:
+            # A warp would distort separate branches, and a coupling's power law.
+            is_warped = np.array([count == 1 and not self.start.axes[name].unbounded for name in joint.names])
+            warp = Warp.fit(u, worth, is_warped)
+            fitted = mixture.fit(warp.inverse(u), worth, count, self.rng, self.outliers)
             ridge, off_line = charts.rescaled(self.start, warp, fitted), particles[:0]
         else:
+            # There is no warp: where one flattened, it would carry the ridge out of the chart.
+            fitted = mixture.fit(u, worth, count, self.rng, self.outliers)
             gradients = self._gradients(u) if samples else self.checks
-            ridge = charts.searching(joint, warp, fitted, gradients, self.near_limit)
+            ridge = charts.searching(joint, fitted, gradients, self.near_limit)
             off_line = self.checks.u[charts.missed(ridge, self.checks, self.rng)]
         far_out = particles[charts.far_out(ridge, particles)]
         self.outliers = np.concatenate([off_line, far_out])

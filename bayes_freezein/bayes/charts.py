@@ -39,11 +39,6 @@ class Gradients(NamedTuple):
         logs = np.where(at.valid, at.log_omega_h2, np.nan).reshape(len(u), -1)
         return cls(u, np.nan_to_num((logs[:, 1:] - logs[:, :1]) / _STEP))
 
-    def warped(self, warp: Warp) -> "Gradients":
-        """In the coordinates that a warp starts from."""
-        v = warp.inverse(self.u)
-        return Gradients(v, self.rows * warp(v)[1])
-
 
 def plain(joint: Joint) -> Ridge:
     """The standard coordinates themselves, in which the prior is about a standard Normal."""
@@ -68,12 +63,11 @@ def rescaled(ridge: Ridge, warp: Warp, mixture: Mixture) -> Ridge:
     return scaling(dataclasses.replace(ridge, warp=warp), direction, mixture)
 
 
-def searching(joint: Joint, warp: Warp, mixture: Mixture, gradients: Gradients, near_limit: bool) -> Ridge:
+def searching(joint: Joint, mixture: Mixture, gradients: Gradients, near_limit: bool) -> Ridge:
     """Charts whose lines cross the ridge as squarely as they can.
 
     `near_limit` says whether any of the draws comes near the observed density, if that is an upper limit.
     """
-    gradients = gradients.warped(warp)
     factors, log_slopes, sharpness = [], [], []
     responsibilities = softmax(mixture.log_components(gradients.u), axis=1).T + 1e-9
     for mean, factor, weights in zip(mixture.means, mixture.factors, responsibilities, strict=True):
@@ -83,7 +77,7 @@ def searching(joint: Joint, warp: Warp, mixture: Mixture, gradients: Gradients, 
         factors.append(factor)
         log_slopes.append(_regression(slope_features(along), np.log(slopes), weights))
         sharpness.append(np.average(slopes, weights=weights) / joint.width)
-    ridge = _with_charts(dataclasses.replace(plain(joint), warp=warp), mixture, np.array(factors), np.array(log_slopes))
+    ridge = _with_charts(plain(joint), mixture, np.array(factors), np.array(log_slopes))
     is_thin = joint.width < THICK and (near_limit if joint.upper_limit else max(sharpness) > _RESOLVED)
     return dataclasses.replace(ridge, shear=Search(joint.solver.unchecked())) if is_thin else ridge
 
@@ -92,12 +86,11 @@ def missed(ridge: Ridge, gradients: Gradients, rng: np.random.Generator) -> NDAr
     """Which draws lie on a line of their own chart that is found to cross the ridge somewhere else."""
     if ridge.shear is None or ridge.joint.upper_limit:
         return np.zeros(len(gradients.u), bool)
-    gradients = gradients.warped(ridge.warp)
     logs = ridge.mixture.log_components(gradients.u)
     charts = np.argmax(logs + rng.gumbel(size=logs.shape), axis=1)
     z = ridge.mixture.whitened(gradients.u)[np.arange(len(charts)), charts]
     z[:, 0] = 0
-    crossings = ridge.warp.inverse(ridge.standard(trace(ridge, charts, z).values))
+    crossings = ridge.standard(trace(ridge, charts, z).values)
     distances = np.sum((crossings - gradients.u) * gradients.rows, axis=1) / ridge.joint.width
     return ~(np.abs(distances) < _OFF_RIDGE)
 

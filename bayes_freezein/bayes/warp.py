@@ -1,7 +1,8 @@
 """A smooth, rising map of each coordinate that makes its marginal posterior close to a standard Normal.
 
 This is marginal Gaussianisation (Chen and Gopinath, NIPS 13). Where a constraint ends the posterior abruptly, the map
-flattens, so that a sampler's step overshoots the wall by little.
+flattens, so that a sampler's step overshoots the wall by little. Further out it steepens again: a tail that the draws
+missed by chance looks like a wall too, and must stay within a sampler's reach.
 """
 
 from typing import Any, NamedTuple
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.optimize import lsq_linear
 from scipy.special import ndtr
 
-_KNOTS = np.array([-2.0, -1.0, 1.0, 2.0])
-"""The map has one slope between each two of these, and beyond them."""
+_KNOTS = np.array([-3.0, -2.0, -1.0, 1.0, 2.0, 3.0])
+"""The map has a fitted slope between each two of these. Beyond them its slope is the marginal's sd."""
 _SHARPNESS = 3.0  # of the change from one slope to the next
 _FITTED = np.linspace(-2.8, 2.8, 29)  # the quantiles that a thousand draws can tell
 _LEAST_SLOPE = 0.1  # in units of the marginal's sd
@@ -34,15 +35,16 @@ class Warp(NamedTuple):
     @classmethod
     def fit(cls, u: NDArray, worth: float, warped: NDArray) -> "Warp":
         """For rows of `u` that are `worth` so many independent draws. Only the coordinates marked `warped` change."""
-        warp, terms = cls.none(u.shape[1]), np.column_stack([np.ones_like(_FITTED), _ramps(_FITTED)[0]])
+        warp, ramps = cls.none(u.shape[1]), _ramps(_FITTED)[0]
+        terms, tails = np.column_stack([np.ones_like(_FITTED), ramps[:, 1:-1]]), ramps[:, 0] + ramps[:, -1]
         weights = np.exp(-(_FITTED**2) / 4)
+        bounds = ([-np.inf, *[_LEAST_SLOPE] * (len(_KNOTS) - 1)], np.inf)
         for index in np.flatnonzero(warped):
             mean, sd = u[:, index].mean(), u[:, index].std()
             quantiles = np.quantile((u[:, index] - mean) / sd, ndtr(_FITTED))
             if np.max(weights * np.abs(quantiles - _FITTED)) > _NOISE / np.sqrt(worth):
-                bounds = ([-np.inf, *[_LEAST_SLOPE] * (len(_KNOTS) + 1)], np.inf)
-                fitted = sd * lsq_linear(terms * weights[:, None], quantiles * weights, bounds).x
-                warp.offsets[index], warp.slopes[index] = mean + fitted[0], fitted[1:]
+                offset, *slopes = sd * lsq_linear(terms * weights[:, None], (quantiles - tails) * weights, bounds).x
+                warp.offsets[index], warp.slopes[index] = mean + offset, [sd, *slopes, sd]
         return warp
 
     def __call__(self, v: Any) -> tuple[Any, Any]:

@@ -57,6 +57,25 @@ def test_a_small_branch_is_found_where_a_narrow_coupling_cuts_off_most_of_the_ri
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_posterior_reaches_a_bound_that_few_particles_come_near(seed):
+    """Lyman-alpha pushes it against the width's lower bound, where the ridge runs out along that prior's tail."""
+    production = {"kind": "decay", "parent_mass": 1e3, "width": 1e-15, "statistics": "bose"}
+    card = {"dark_matter": {"mass": 1e-4}, "production": production}
+    grids = np.meshgrid(10 ** np.linspace(-14.995, -13.005, 200), stats.norm.ppf(np.arange(0.5, 20) / 20))
+    line = dict(zip(("width", "eos_pull"), map(np.ravel, grids), strict=True))
+    mass = 1e-4 * 0.12 / np.exp(bf.relic_points(card, line).log_omega_h2)
+    warmth = 5.3 / bf.relic_points(card, line | {"mass": mass}).quantities["wdm_mass_keV"]
+    weights = np.exp(-((1.96 * warmth) ** 2) / 2) * (mass > 5e-6)
+
+    priors = {"mass": log_uniform(5e-6, 1e-3), "width": log_uniform(1e-15, 1e-13)}
+    run = bf.infer(card, set=priors | {"lyman_alpha": True, "draws": 5000}, methods="importance", seed=seed)
+    assert run.log_evidence == approx(np.log(weights.mean() / 0.12 / np.log(200)), abs=3 * run.log_evidence_error)
+    nearest = weights[line["width"] < 10**-14.99].sum() / weights.sum()
+    assert np.mean(run.best["width"] < 10**-14.99) == approx(nearest, rel=0.2)
+
+
+@pytest.mark.slow
 def test_a_warm_species_that_is_a_tiny_share_keeps_its_prior():
     card = decay(mass=log_uniform(1e-6, 1e-3), parent_mass=1e3, width=log_uniform(1e-24, 1e-21), statistics="bose")
     run = bf.infer(card | {"data": {"lyman_alpha": True, "omega_h2": {"upper_limit": True}}})
