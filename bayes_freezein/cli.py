@@ -1,6 +1,7 @@
 """The command line. Each command calls the Python function of its name, and loads it only when it runs."""
 
 import json as json_module
+import signal
 import sys
 import tomllib
 from contextlib import redirect_stdout, suppress
@@ -19,6 +20,7 @@ app = App(
     version=lambda: bf.__version__,
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 
 Card = Annotated[Path, Parameter(help="The run card, a TOML file.")]
@@ -245,6 +247,9 @@ def run(arguments: list[str]) -> int:
     except FreezeInError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_status
+    except KeyboardInterrupt:
+        print("interrupted; the same command carries on from any saved progress.", file=sys.stderr)
+        return 128 + signal.SIGINT
     return 0
 
 

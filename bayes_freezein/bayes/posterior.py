@@ -137,7 +137,8 @@ class Posterior(Printable):
         """Where a constraint comes from, and how it was read. Runs from before 0.3 stored only its limits."""
         if "constraints" in self.facts:
             return self.facts["constraints"][name]["method"]
-        return CONSTRAINTS[name].source.format(**self.facts["data"][name])
+        source = CONSTRAINTS[name].source.format(**self.facts["data"][name])
+        return f"{source} If this run is from version 0.1, it predates the rule in that last sentence."
 
     def _marginal(self, name: str) -> Marginal:
         values, facts = self[name], self.facts
@@ -215,29 +216,30 @@ class Posterior(Printable):
         """The relative errors of omega_h2 that the widths include. That of g(T) is None if it is left out."""
         datum = self.facts["data"]["omega_h2"]
         stated = {"measurement": datum["error"] / datum["value"], "theory": self.facts["theory_error"]}
-        return stated | {"eos": self.facts.get("eos_error"), "solver": self.diagnostics.get("solver_difference")}
+        checks = [self.diagnostics[key] for key in ("solver_difference", "bdf_difference") if key in self.diagnostics]
+        return stated | {"eos": self.facts.get("eos_error"), "solver": max(checks, default=None)}
 
     def checks(self) -> str:
         """The method's diagnostics, in a line."""
+        found = self.diagnostics
         formats = {
             "solver": "likelihood by {}",
             "guide": "{} guide",
             "elbo": "ELBO {:.3f}",
             "pareto_k": "Pareto k {:.2f}",
-            "corrected": "draws corrected by importance weights"
-            if self.diagnostics.get("corrected")
-            else "the guide's own draws",
+            "corrected": "draws corrected by importance weights" if found.get("corrected") else "the guide's own draws",
             "importance_ess": "{:,.0f} effective draws",
             "gradient": "{} gradient",
-            "divergences": "{} divergences",
-            "importance_distance": "importance sampling agrees to {:.3f}",
+            "divergences": "{} divergence" if found.get("divergences") == 1 else "{} divergences",
+            "importance_distance": "distribution functions within {:.3f} of importance sampling's",
             "network_error": "network's error bound {:.1e}",
             "offset": "mu misses the root by {:+.1e} in ln omega_h2",
             "bdf_difference": "BDF agrees to {:.1e}",
         }
-        if self.diagnostics.get("restarts"):
+        if found.get("divergences") and found.get("gradient") == "surrogate":
+            formats["divergences"] += ", harmless with that gradient"
+        if found.get("restarts"):
             formats["divergences"] += " ({divergences_before_restarts} before {restarts} restart(s))"
-        found = self.diagnostics
         return "; ".join(text.format(found[key], **found) for key, text in formats.items() if key in found)
 
     def __str__(self) -> str:

@@ -136,7 +136,7 @@ def _section(label: str, run: Run, parameters: Sequence[str]) -> dict[str, Any]:
             _picture(
                 plots.plot_constraints(run),
                 "What the constraints remove",
-                "From the posterior of the relic density alone.",
+                "The lines come from a rough sample without the constraints, so wiggles of a fifth are noise.",
             )
         )
     if len(run.methods) > 1:
@@ -208,12 +208,10 @@ def _verdict(run: Run) -> tuple[str, str]:
         )
     if best.markov:
         ess = min(checks["ess_bulk"], checks["ess_tail"])
-        sentence = (
-            f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, "
-            f"{checks['divergences']} divergences."
-        )
+        divergences = "1 divergence" if checks["divergences"] == 1 else f"{checks['divergences']} divergences"
+        sentence = f"Converged: R-hat {checks['r_hat']:.3f}, at least {ess:,.0f} effective draws, {divergences}."
         if checks["divergences"] and checks.get("gradient") == "surrogate":
-            sentence += " These are rejected steps, and do no harm: importance sampling finds the same posterior."
+            sentence += " With the surrogate gradient, a divergence is only a rejected step, and does no harm."
     else:
         sentence = f"Checked by importance sampling, with {checks['importance_ess']:,.0f} effective draws."
     if best.facts["data"].get("own_likelihood"):

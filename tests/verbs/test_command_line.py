@@ -122,3 +122,12 @@ def test_help_loads_no_heavy_library():
     code = "import sys; from bayes_freezein.cli import run; run(['--help']); print({'jax', 'numpy'} & set(sys.modules))"
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "relic" in out and out.endswith("set()\n")
+
+
+def test_ctrl_c_says_how_to_go_on(command, monkeypatch):
+    def interrupted(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(bf, "infer", interrupted)
+    status, out, error = command("infer")
+    assert (status, out) == (130, "") and "the same command carries on" in error

@@ -35,8 +35,8 @@ class LymanAlpha(Constraint):
     needs = "a momentum spectrum, which this kind of production does not define"
     source = (
         "The rms velocity today is matched to a thermal warm relic's, and that relic's 95% mass limit of "
-        "{wdm_mass_keV:g} keV is read as a half-Gaussian in 1/mass. This approximates a fit to the forest itself. Runs "
-        "from version 0.2 on scale the limit by the species' share of the dark matter."
+        "{wdm_mass_keV:g} keV is read as a half-Gaussian in 1/mass. This approximates a fit to the forest itself. The "
+        "limit shrinks with the species' share of the dark matter."
     )
 
     def ratio(self, prediction: Prediction) -> Array | None:

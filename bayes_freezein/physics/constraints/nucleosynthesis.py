@@ -25,8 +25,8 @@ class Nucleosynthesis(Constraint):
     source = (
         "Reheating or field decay above {T_min:g} GeV, Delta N_eff below {delta_N_eff:g} as estimated from H at "
         "1 MeV, and any parent's lifetime below 0.1 s. Each limit is read as the 95% point of a half-Gaussian; no "
-        "abundances are computed. Runs from version 0.2 on take a field to decay at T_end/sqrt(3), and spare one that "
-        "adds little to the radiation."
+        "abundances are computed. A field is taken to decay at T_end/sqrt(3), and one that adds little to the "
+        "radiation is spared."
     )
 
     def ratio(self, prediction: Prediction) -> Array:
