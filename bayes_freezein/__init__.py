@@ -38,6 +38,7 @@ _EXPORTS = {
     "physics.species": ["DarkMatter", "Species"],
     "physics.production.base": ["Production"],
     "physics.production.constant_sigma_v": ["ConstantSigmaV"],
+    "physics.production.dark_photon": ["DarkPhoton"],
     "physics.production.decay": ["Decay", "SpeciesDecay"],
     "physics.production.field_decay": ["FieldDecay"],
     "physics.production.higgs_portal": ["HiggsPortal"],

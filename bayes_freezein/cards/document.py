@@ -14,7 +14,9 @@ from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.io.files import PathLike, read_text
 from bayes_freezein.physics.component import Component
 from bayes_freezein.physics.eos import BUILT_IN
+from bayes_freezein.physics.production.base import Production
 from bayes_freezein.physics.species import DarkMatter, Species
+from bayes_freezein.physics.wiring import DARK_MATTER
 
 Document = dict[str, Any]
 MODEL_SECTIONS = ("dark_matter", "species", "production", "cosmology")
@@ -90,6 +92,16 @@ def component_class(section: str, table: Mapping[str, Any]) -> type[Component]:
     if not isinstance(kind, str) or kind not in _KINDS[section]:
         raise unknown("kind", kind, _KINDS[section], f"[{section}]")
     return variant(_KINDS[section][kind], table)
+
+
+def add_product_defaults(document: Document) -> None:
+    """Fill in what each channel fixes about the species that it makes, where the card is silent."""
+    species = {DARK_MATTER: document["dark_matter"]} | {table["name"]: table for table in document.get("species", [])}
+    for section, _, table in parts(document):
+        if issubclass(cls := component_class(section, table), Production):
+            product = species.get(str(table.get("makes", DARK_MATTER)), {})  # a wrong name is refused later
+            for key, value in cls.product_defaults.items():
+                product.setdefault(key, value)
 
 
 def keys(section: str, table: Mapping[str, Any]) -> list[str]:

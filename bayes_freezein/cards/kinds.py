@@ -14,6 +14,7 @@ from bayes_freezein.physics.cosmology.power_law import PowerLaw
 from bayes_freezein.physics.cosmology.reheating import Reheating
 from bayes_freezein.physics.production.base import Production
 from bayes_freezein.physics.production.constant_sigma_v import ConstantSigmaV
+from bayes_freezein.physics.production.dark_photon import DarkPhoton
 from bayes_freezein.physics.production.decay import Decay, SpeciesDecay
 from bayes_freezein.physics.production.field_decay import FieldDecay
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
@@ -29,6 +30,7 @@ PRODUCTIONS: dict[str, type[Production]] = {
     "field_decay": FieldDecay,
     "uv": UV,
     "higgs_portal": HiggsPortal,
+    "dark_photon": DarkPhoton,
     "cross_section": FixedCrossSection,  # type: ignore[type-abstract]
     "rate": Rate,
 }

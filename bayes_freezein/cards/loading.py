@@ -43,6 +43,7 @@ def load_card(source: CardLike, set: Mapping[str, Any] | None = None, *, solve_f
     assert isinstance(source, Mapping)
     document = tables.normalise(source, folder)
     tables.assign(document, set or {})
+    tables.add_product_defaults(document)
     if solve_for is not None:
         _ensure_present(document, solve_for)
 

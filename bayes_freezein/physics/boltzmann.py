@@ -124,6 +124,9 @@ def edges(model: Model, background: Background) -> Array:
     wiring = model.wiring
     from_plasma = sorted({reaction.product for reaction in wiring.reactions if reaction.parent is None})
     inner = [jax.vmap(background.clock)(jnp.asarray(scale * np.exp(-_AROUND_SCALE))) for scale in _scales(model)]
+    breaks = [T for channel in model.channels for T in channel.breaks(model.seen_by(channel))]
+    if breaks:
+        inner.append(jax.vmap(background.clock)(jnp.array(breaks)))
     inner += background.edges(first, last, [_steepness(model, species) for species in from_plasma])
     return with_edges(jnp.stack([first, last]), jnp.concatenate(inner))
 

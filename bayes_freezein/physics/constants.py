@@ -6,6 +6,9 @@ OMEGA_H2_PER_MASS_YIELD = 2.74385e8
 DARK_MATTER_OMEGA_H2 = 0.12
 """All of the dark matter. A species' share of it does not depend on the datum that a card fits."""
 
+FINE_STRUCTURE = 7.2973525664e-3
+ELECTRON_MASS = 0.51099895e-3
+
 HBAR = 6.582119569e-25  # GeV s
 HBAR_C = 1.973269804e-14  # GeV cm
 ENTROPY_DENSITY_TODAY = 2891.2 * HBAR_C**3

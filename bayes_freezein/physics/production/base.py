@@ -6,7 +6,7 @@ species that it makes. In the methods that take a temperature, `model.background
 
 from abc import abstractmethod
 from collections.abc import Collection
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from jax import Array
 
@@ -53,6 +53,8 @@ class Production(Component):
     conventions: ClassVar[Conventions] = Conventions()
     makes_line: ClassVar[bool] = False
     """Whether it goes on when the momenta at birth have become a narrow line. It then needs `spectral_line`."""
+    product_defaults: ClassVar[dict[str, Any]] = {}
+    """The keys that the model fixes for the species that it makes, so that a card may leave them out."""
     revision: ClassVar[int] = 1
     """Rises when a release changes the rate, so that a network trained on the former one is not taken for it."""
 
@@ -96,6 +98,10 @@ class Production(Component):
     def scales(self, model: AnyModel) -> tuple[Scalar, ...]:
         """The energies around which R changes shape. They guide the solvers' points."""
         return (self.threshold(model),)
+
+    def breaks(self, model: AnyModel) -> tuple[Scalar, ...]:
+        """The temperatures at which R jumps or bends. The solvers' panels end there."""
+        return ()
 
     def T_last(self, model: AnyModel) -> Scalar:
         """The temperature below which neither the process nor its inverse matters."""

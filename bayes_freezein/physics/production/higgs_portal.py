@@ -23,8 +23,7 @@ from bayes_freezein.physics.production.scattering import (
     Scattering,
     colliding,
     panel_energies,
-    panel_rule,
-    panel_width,
+    resonance_energies,
     thermal_energies,
     velocity,
 )
@@ -120,7 +119,8 @@ class HiggsPortal(Scattering):
     def _pole(self, T: Array, model: Model) -> tuple[Equilibrium, Energies, Array]:
         """Higgs bosons of the plasma. The width is scaled to `Gamma_h`, so that the resonance's area is the decay."""
         edges = jnp.asarray(_POLE_ZONE[:, None] * self.m_h)
-        at = self._across_pole(jnp.maximum(edges[:-1], 2 * model.mass), edges[1:], T, model)
+        low = jnp.maximum(edges[:-1], 2 * model.mass)
+        at = resonance_energies(low, edges[1:], self.m_h, self.total_width(model), T, POINTS)
         scaling = self.Gamma_h / sm.published_width(jnp.asarray(self.m_h)) * (self.v / sm.VACUUM) ** 2
         gas = Equilibrium("bose" if self.statistics == "quantum" else "boltzmann")
         return gas, at, scaling * self._from_published_width(at, model)
@@ -146,21 +146,6 @@ class HiggsPortal(Scattering):
     def _from_published_width(self, at: Energies, model: Model) -> Array:
         """G. The width falls as 1/v^2, so `v` drops out."""
         return sm.VACUUM**2 * sm.published_width(at.sqrt_s) / at.sqrt_s**3 * self._propagator(at.sqrt_s, model)
-
-    def _across_pole(self, low: Array, high: Array, T: Array, model: Model) -> Energies:
-        """Panels in y, with sqrt(s) = m_h + (Gamma_total/2) sinh y, in which the resonance is smooth."""
-        half_width, width = self.total_width(model) / 2, panel_width(low, high, T)
-        first = jnp.arcsinh((low - self.m_h) / half_width)
-        last = jnp.arcsinh((low - self.m_h + width) / half_width)
-        # These forms of last - first and of sinh y - sinh first keep their digits however narrow the panel is.
-        span = 2 * jnp.arcsinh(width / (2 * half_width * jnp.cosh((first + last) / 2)))
-        t, weight = panel_rule(POINTS)
-        growth = jnp.expm1(span * t)
-        rising = half_width / 2 * jnp.exp(first)
-        falling = half_width / 2 * jnp.exp(-first) / (1 + growth)
-        excess = growth * (rising + falling)
-        slope = rising * (1 + growth) + falling
-        return Energies(low, excess, span * weight * slope * jnp.exp(-excess / T))
 
     def scales(self, model: Model) -> tuple[Scalar, ...]:
         return (jnp.maximum(2 * model.mass, self.m_h),)

@@ -29,7 +29,7 @@ class Energies(NamedTuple):
         """The energy in the centre of mass."""
         return self.start + self.excess
 
-    def velocity(self, mass: Scalar) -> Array:
+    def velocity(self, mass: Scalar | NDArray) -> Array:
         """sqrt(1 - 4 mass^2/s), for a pair whose threshold is not above `start`."""
         return jnp.sqrt((self.start - 2 * mass + self.excess) * (self.sqrt_s + 2 * mass)) / self.sqrt_s
 
@@ -67,7 +67,7 @@ def panel_rule(points: int) -> tuple[NDArray, NDArray]:
     return root**2, root * w
 
 
-def panel_energies(low: Scalar, high: Scalar, T: Array, points: int) -> Energies:
+def panel_energies(low: Scalar, high: Scalar | NDArray, T: Array, points: int) -> Energies:
     """From `low` to `high`, or as far as the plasma reaches. The weights include exp(-excess/T).
 
     A panel whose `high` lies below its `low` has no weight.
@@ -77,7 +77,25 @@ def panel_energies(low: Scalar, high: Scalar, T: Array, points: int) -> Energies
     return Energies(low, width * t, width * weight * jnp.exp(-width * t / T))
 
 
-def panel_width(low: Scalar, high: Scalar, T: Array) -> Array:
+def resonance_energies(
+    low: Array, high: Array | NDArray, mass: Scalar, full_width: Scalar, T: Array, points: int
+) -> Energies:
+    """The same in y, with sqrt(s) = mass + (full_width/2) sinh y, in which a resonance is smooth."""
+    half_width, width = full_width / 2, panel_width(low, high, T)
+    first = jnp.arcsinh((low - mass) / half_width)
+    last = jnp.arcsinh((low - mass + width) / half_width)
+    # These forms of last - first and of sinh y - sinh first keep their digits however narrow the panel is.
+    span = 2 * jnp.arcsinh(width / (2 * half_width * jnp.cosh((first + last) / 2)))
+    t, weight = panel_rule(points)
+    growth = jnp.expm1(span * t)
+    rising = half_width / 2 * jnp.exp(first)
+    falling = half_width / 2 * jnp.exp(-first) / (1 + growth)
+    excess = growth * (rising + falling)
+    slope = rising * (1 + growth) + falling
+    return Energies(low, excess, span * weight * slope * jnp.exp(-excess / T))
+
+
+def panel_width(low: Scalar, high: Scalar | NDArray, T: Array) -> Array:
     """The part of a panel that matters. It is never quite zero, where velocities would have infinite slopes."""
     return jnp.clip(high - low, 1e-30 * T, REACH * T)
 

@@ -1,0 +1,89 @@
+"""A Dirac fermion that an ultralight dark photon gives a tiny electric charge: the benchmark of freeze-in."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.component import Requirement, choice, positive
+from bayes_freezein.physics.constants import ELECTRON_MASS, FINE_STRUCTURE, HBAR_C, LOG_ZERO
+from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production import plasmons
+from bayes_freezein.physics.production.millicharge import T_QCD, Z_MASS, Annihilations
+from bayes_freezein.physics.production.parents import Parents
+from bayes_freezein.physics.production.plasmons import Plasmons
+from bayes_freezein.physics.production.scattering import Scattering
+
+_AROUND_Z = Z_MASS / np.array([0.1, 1.0, 4.0, 11.0, 25.0])
+"""The temperatures that resolve the rise and fall of the Z boson's decays."""
+_JUST_ABOVE = 1.04  # the plasmons' rate starts as a square root, which a short first panel confines
+_NOTHING = 1e-200  # in GeV^4: a smaller rate counts as none, so that its logarithm's derivative stays finite
+
+
+class DarkPhoton(Scattering):
+    """Annihilations of the plasma through photons and Z bosons, and decays of plasmons.
+
+    Args:
+        kappa: The fermion's effective charge in units of e, which is epsilon sqrt(alpha_D/alpha).
+        statistics: Those of the particles that annihilate. The published benchmark has "boltzmann".
+        plasmons: Whether plasmons decay. They matter below about 10 MeV.
+    """
+
+    kappa: Scalar = positive(label=r"\kappa", typical=2e-11, power=2.0)
+    statistics: str = choice("quantum", "boltzmann", default="quantum")
+    plasmons: bool = choice(True, False, default=True)
+
+    product_defaults: ClassVar = {"dof": 4, "self_conjugate": False}
+
+    def parents(self, T: Array, model: Model) -> list[Parents]:
+        groups = Annihilations(T, model, self.statistics == "quantum").parents()
+        return [group._replace(log_scale=group.log_scale + 2 * jnp.log(self.kappa)) for group in groups]
+
+    def log_rate(self, T: Array, model: Model) -> Array:
+        log_annihilations = super().log_rate(T, model)
+        if not self.plasmons:
+            return log_annihilations
+        rate = Plasmons.at(T, model.mass).rates.sum()
+        log_decays = jnp.where(rate > _NOTHING, jnp.log(jnp.maximum(rate, _NOTHING)), LOG_ZERO)
+        return jnp.logaddexp(log_annihilations, log_decays + 2 * jnp.log(self.kappa))
+
+    def mean_square_momentum(self, T: Array, model: Model) -> Array:
+        from_annihilations = super().mean_square_momentum(T, model)
+        if not self.plasmons:
+            return from_annihilations
+        decaying = Plasmons.at(T, model.mass)
+        return self._mixed(from_annihilations, jnp.sum(decaying.rates * decaying.square_momenta()), T, model)
+
+    def momentum_distribution(self, p: Array, T: Array, model: Model) -> Array:
+        from_annihilations = super().momentum_distribution(p, T, model)
+        if not self.plasmons:
+            return from_annihilations
+        return self._mixed(from_annihilations, plasmons.rate_per_log_momentum(p, T, model.mass), T, model)
+
+    def _mixed(self, annihilations_mean: Array, plasmons_sum: Array, T: Array, model: Model) -> Array:
+        """The mean over both sources, from that over annihilations and the plasmons' sum weighted by their `rates`."""
+        share = jnp.exp(super().log_rate(T, model) - self.log_rate(T, model))
+        plasmons_mean = plasmons_sum / jnp.maximum(Plasmons.at(T, model.mass).rates.sum(), _NOTHING)
+        return share * annihilations_mean + (1 - share) * plasmons_mean
+
+    def scales(self, model: Model) -> tuple[Scalar, ...]:
+        return (2 * jnp.maximum(model.mass, ELECTRON_MASS),)
+
+    def breaks(self, model: Model) -> tuple[Scalar, ...]:
+        if not self.plasmons:
+            return (T_QCD, *_AROUND_Z)
+        first, second = plasmons.onsets(model.mass)
+        return (T_QCD, *_AROUND_Z, first, _JUST_ABOVE * first, second, plasmons.HOTTEST)
+
+    def derived(self, model: Model) -> dict[str, Scalar]:
+        """The cross section on an electron in cm^2, at the momentum transfer alpha m_e."""
+        reduced_mass = model.mass * ELECTRON_MASS / (model.mass + ELECTRON_MASS)
+        amplitude = FINE_STRUCTURE * self.kappa * reduced_mass / (FINE_STRUCTURE * ELECTRON_MASS) ** 2
+        return {"sigma_e": 16 * np.pi * (amplitude * HBAR_C) ** 2}
+
+    def requirements(self, model: Model) -> list[Requirement]:
+        fermion = model.dark_matter
+        is_dirac = (fermion.dof == 4) & (fermion.self_conjugate is not True)
+        return [Requirement(is_dirac, "dark_photon makes a Dirac fermion; give it dof = 4 and self_conjugate = false.")]

@@ -1,0 +1,143 @@
+"""Annihilations of the plasma to a millicharged Dirac fermion (Bhattiprolu, McGehee and Pierce, arXiv:2312.14152).
+
+With b_x = sqrt(1 - 4x^2/s) and P_x = b_x (1 + 2x^2/s) for a particle of mass x, and m the fermion's mass,
+
+    G = 32 pi alpha^2 kappa^2 P_m F(s)/3
+
+F is the strength of the pair that annihilates, through a photon or a Z boson. The Z's resonance is its decay, so that
+is counted once. Masses are those of the vacuum, in GeV, and have that paper's values.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.constants import ELECTRON_MASS, FINE_STRUCTURE
+from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.production.parents import Parents
+from bayes_freezein.physics.production.scattering import (
+    Energies,
+    colliding,
+    panel_energies,
+    resonance_energies,
+    thermal_energies,
+)
+from bayes_freezein.physics.thermal import Equilibrium, Pairs
+
+Z_MASS, Z_WIDTH, W_MASS = 91.1876, 2.4952, 80.379
+SIN2_WEINBERG = 0.23121
+T_QCD = 0.15
+"""The plasma holds quarks above this temperature, and mesons below it."""
+POINTS = 10
+
+_MESON_MASSES = np.array([[0.13957039], [0.493677]])  # charged pions and kaons, as point-like scalars
+_AROUND_Z = np.array([[30.0], [75.0], [Z_MASS], [110.0], [250.0]])
+"""The edges of the panels across the resonance. From the first on, the light fermions share their points."""
+
+
+class Fermions(NamedTuple):
+    """Fermions of the Standard Model, with a row for each."""
+
+    mass: NDArray
+    charge: NDArray
+    isospin: NDArray
+    copies: NDArray
+    """Colours, or flavours of neutrinos."""
+
+    def strength(self, at: Energies, z_width: Scalar) -> Array:
+        """F, with the fermions along the last axis but one."""
+        r = (Z_MASS / at.sqrt_s) ** 2
+        # z is the Z's propagator over the photon's, with the ratio of their couplings.
+        scale = 1 / (2 * (1 - SIN2_WEINBERG))
+        z_squared = scale**2 / ((1 - r) ** 2 + (r * z_width / Z_MASS) ** 2)
+        z_real = z_squared * (1 - r) / scale
+        vector = self.isospin - 2 * self.charge * SIN2_WEINBERG
+        with_photon = self.charge**2 - 2 * self.charge * vector * z_real + vector**2 * z_squared
+        b = at.velocity(self.mass)
+        return self.copies * (with_photon * b * (3 - b**2) / 2 + self.isospin**2 * z_squared * b**3)
+
+
+def _fermions(*rows: tuple[float, float, float, int]) -> Fermions:
+    return Fermions(*np.array(rows).T[..., None])
+
+
+_LIGHT = _fermions(
+    # mass, charge, isospin, copies
+    (0.0, 0, 1 / 2, 3),
+    (ELECTRON_MASS, -1, -1 / 2, 1),
+    (0.1056583755, -1, -1 / 2, 1),
+    (1.77686, -1, -1 / 2, 1),
+    (2.16e-3, 2 / 3, 1 / 2, 3),
+    (4.67e-3, -1 / 3, -1 / 2, 3),
+    (0.0934, -1 / 3, -1 / 2, 3),
+    (1.27, 2 / 3, 1 / 2, 3),
+    (4.18, -1 / 3, -1 / 2, 3),
+)
+_TOP = _fermions((172.69, 2 / 3, 1 / 2, 3))
+
+
+class Annihilations(NamedTuple):
+    """The pairs that annihilate at one temperature. Their rates leave out the factor kappa^2."""
+
+    T: Array
+    model: Model
+    quantum: bool
+
+    def parents(self) -> list[Parents]:
+        """All of them."""
+        return [self._below_z(), self._across_z(), self._top_quarks(), self._w_bosons(), self._mesons()]
+
+    def _below_z(self) -> Parents:
+        """Each light fermion, from its own threshold."""
+        at = panel_energies(self._threshold(_LIGHT.mass), _AROUND_Z[0], self.T, POINTS)
+        F = _LIGHT.strength(at, Z_WIDTH) * self._in_plasma(_LIGHT)
+        return self._colliding("fermi", _LIGHT.mass, at, F)
+
+    def _across_z(self) -> Parents:
+        """The light fermions together, from there on."""
+        width, low = self._z_width(), jnp.maximum(_AROUND_Z, 2 * self.model.mass)
+        panels = resonance_energies(low[:-1], _AROUND_Z[1:], Z_MASS, width, self.T, POINTS)
+        tail = thermal_energies(low[-1], self.T, POINTS)
+        at = Energies(low, jnp.vstack([panels.excess, tail.excess]), jnp.vstack([panels.weight, tail.weight]))
+        each = _LIGHT.strength(jax.tree.map(lambda column: column[:, None], at), width)
+        return self._colliding("fermi", np.zeros_like(_AROUND_Z), at, jnp.sum(each * self._in_plasma(_LIGHT), axis=1))
+
+    def _top_quarks(self) -> Parents:
+        at = thermal_energies(self._threshold(_TOP.mass), self.T, POINTS)
+        return self._colliding("fermi", _TOP.mass, at, _TOP.strength(at, Z_WIDTH) * self._in_plasma(_TOP))
+
+    def _w_bosons(self) -> Parents:
+        mass = np.array([[W_MASS]])
+        at = thermal_energies(self._threshold(mass), self.T, POINTS)
+        x, r = (W_MASS / at.sqrt_s) ** 2, (Z_MASS / at.sqrt_s) ** 2
+        amplitude = (Z_MASS / W_MASS) ** 4 * (1 + 20 * x + 12 * x**2) / ((1 - r) ** 2 + (r * Z_WIDTH / Z_MASS) ** 2)
+        return self._colliding("bose", mass, at, at.velocity(mass) ** 3 * amplitude / 16)
+
+    def _mesons(self) -> Parents:
+        at = thermal_energies(self._threshold(_MESON_MASSES), self.T, POINTS)
+        return self._colliding("bose", _MESON_MASSES, at, at.velocity(_MESON_MASSES) ** 3 / 4 * (self.T < T_QCD))
+
+    def _z_width(self) -> Scalar:
+        """Pauli blocking narrows the Z as much as it slows the pairs that make it, which keeps it in equilibrium."""
+        if not self.quantum:
+            return Z_WIDTH
+        z = jnp.full((1, 1), Z_MASS / self.T)
+        return Z_WIDTH * (Pairs(("fermi",), jnp.zeros(1)).moment(z, 1) / Equilibrium("bose").moment(z, 1))[0, 0]
+
+    def _in_plasma(self, fermions: Fermions) -> Array:
+        is_lepton = fermions.charge % 1 == 0
+        return is_lepton | (self.T >= T_QCD)
+
+    def _threshold(self, mass: NDArray) -> Array:
+        return 2 * jnp.maximum(mass, self.model.mass)
+
+    def _colliding(self, statistics: str, mass: NDArray, at: Energies, F: Array) -> Parents:
+        gas = Pairs((statistics if self.quantum else "boltzmann",) * len(mass), mass.ravel() / self.T)
+        b = at.velocity(self.model.mass)
+        G = 32 * np.pi * FINE_STRUCTURE**2 / 3 * b * (3 - b**2) / 2 * F
+        return colliding(gas, at, G, -(at.start - 2 * self.model.mass) / self.T, self.model)

@@ -1,0 +1,155 @@
+"""Decays of plasmons to a pair of millicharged fermions (Dvorkin, Lin and Schutz, arXiv:1902.08623).
+
+A photon in a plasma of electrons has a mass M that depends on its momentum and its polarisation. In Braaten and
+Segel's approximation (hep-ph/9302213), M is explicit in the plasmon's rapidity eta, and the residues of the propagator
+cancel against the Jacobian. So there is no dispersion relation to solve:
+
+    R = alpha kappa^2/(3 pi^2) sum of g int d eta M^4 sinh^2 eta b (3 - b^2)/2 n(M cosh eta)
+
+Here b is the fermions' velocity in the plasmon's frame, and g counts polarisations. Arrays have a row for the
+transverse plasmons and one for the longitudinal ones.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.numerics.spline import Spline
+from bayes_freezein.numerics.types import Scalar
+from bayes_freezein.physics.constants import ELECTRON_MASS, FINE_STRUCTURE
+from bayes_freezein.physics.production.scattering import REACH, panel_rule, velocity
+
+COLDEST, HOTTEST = ELECTRON_MASS / 20, 1.0
+"""In GeV: the temperatures between which plasmons count."""
+_LOG_T = np.linspace(np.log(COLDEST), np.log(HOTTEST), 400)
+_POLARISATIONS = np.array([[2.0], [1.0]])
+_IS_TRANSVERSE = np.array([[True], [False]])
+_FASTEST = np.array([[16.0], [7.0]])  # the rapidities beyond which either kind adds nothing
+_BISECTIONS = 28  # they place a threshold well within the first point of a rule
+_SERIES_BELOW = 0.02  # in y, where artanh(y)/y - 1 loses more digits than three terms of its series
+_POINTS = 24
+_SPECTRUM_POINTS = 400
+_BLUR = 0.02  # in ln p: about the distance between those points
+
+
+class Plasma(NamedTuple):
+    """What the electrons at one temperature do to a photon."""
+
+    frequency: Array
+    """The plasma frequency omega_p, in GeV."""
+    slowness: Array
+    """1 - v^2, for the electrons' typical velocity v."""
+
+    @classmethod
+    def at(cls, T: Scalar) -> "Plasma":
+        """Beyond the range in which plasmons count, the nearer end's."""
+        return cls(*jnp.exp(_plasma_table()(jnp.log(T))))
+
+    def masses(self, rapidity: Array) -> Array:
+        """The plasmons' masses. The transverse one rises with the rapidity, and the longitudinal one falls."""
+        sech2 = 1 / jnp.cosh(rapidity) ** 2
+        rest = self.slowness + (1 - self.slowness) * sech2  # 1 - y^2, with y = v tanh(rapidity)
+        y = jnp.sqrt(1 - self.slowness) * jnp.tanh(rapidity)
+        safe = jnp.maximum(y, _SERIES_BELOW)
+        closed_form = 3 * (jnp.log((1 + safe) / jnp.sqrt(rest)) / safe - 1) / safe**2
+        L = jnp.where(y > _SERIES_BELOW, closed_form, 1 + 3 * y**2 / 5 + 3 * y**4 / 7)
+        return self.frequency * jnp.sqrt(jnp.where(_IS_TRANSVERSE, (3 - rest * L) / 2, L * sech2))
+
+    def thresholds(self, mass: Scalar) -> Array:
+        """The rapidities at which the plasmons weigh as much as a pair, or else the nearer end of their range."""
+
+        def bisect(step: Array, rapidity: Array) -> Array:
+            is_beyond = (self.masses(rapidity) > 2 * mass) == _IS_TRANSVERSE
+            return rapidity + jnp.where(is_beyond, -1, 1) * _FASTEST / 2.0 ** (step + 2)
+
+        return jax.lax.fori_loop(0, _BISECTIONS, bisect, _FASTEST / 2)
+
+
+class Plasmons(NamedTuple):
+    """The plasmons that decay at one temperature, on points that integrate over their rapidity."""
+
+    energy: Array
+    momentum: Array
+    mass: Array
+    velocity: Array
+    """That of the fermions, in the plasmon's frame."""
+    rates: Array
+    """What each point adds to R/kappa^2."""
+
+    @classmethod
+    def at(cls, T: Array, mass: Scalar, points: int = _POINTS) -> "Plasmons":
+        """Those that decay to fermions of this mass."""
+        plasma = Plasma.at(T)
+        # The integrand vanishes at a threshold, so the points need not follow it in a derivative.
+        rapidity, weight = jax.lax.stop_gradient(_rapidities(plasma, jnp.clip(T, COLDEST, HOTTEST), mass, points))
+        M = plasma.masses(rapidity)
+        energy, momentum, b = M * jnp.cosh(rapidity), M * jnp.sinh(rapidity), velocity(M, mass)
+        occupation = jnp.exp(-energy / T) / -jnp.expm1(-energy / T)
+        rates = FINE_STRUCTURE / (3 * np.pi**2) * _POLARISATIONS * (M * momentum) ** 2 * b * (3 - b**2) / 2 * occupation
+        return cls(energy, momentum, M, b, jnp.where((T >= COLDEST) & (T <= HOTTEST), weight * rates, 0.0))
+
+    @property
+    def anisotropy(self) -> Array:
+        """a, where the cosine c to the plasmon's direction has the density 1/2 + a (3c^2 - 1) in its frame."""
+        return jnp.where(_IS_TRANSVERSE, 0.25, -0.5) * self.velocity**2 / (3 - self.velocity**2)
+
+    def square_momenta(self) -> Array:
+        """The mean p^2 of each point's fermions, whose energy is (energy + velocity momentum c)/2."""
+        mean_square_cosine = 1 / 3 + 8 * self.anisotropy / 15
+        return ((self.velocity * self.mass) ** 2 + self.momentum**2 * (1 + self.velocity**2 * mean_square_cosine)) / 4
+
+    def shares_below(self, energy: Array) -> Array:
+        """The share of each point's fermions that have less than this energy."""
+        c = jnp.clip((2 * energy - self.energy) / jnp.maximum(self.velocity * self.momentum, 1e-100), -1, 1)
+        return (1 + c) / 2 + self.anisotropy * (c**3 - c)
+
+
+def rate_per_log_momentum(p: Array, T: Array, mass: Scalar) -> Array:
+    """dR/dln p over kappa^2, as the mean over a narrow bin. Each point's share has sharp edges, which that smooths."""
+    plasmons = Plasmons.at(T, mass, _SPECTRUM_POINTS)
+    low, high = (plasmons.shares_below(jnp.hypot(p * np.exp(step), mass)) for step in (-_BLUR, _BLUR))
+    return jnp.sum(plasmons.rates * (high - low)) / (2 * _BLUR)
+
+
+def onsets(mass: Scalar) -> tuple[Array, Array]:
+    """The temperatures from which the fastest plasmons, and then those at rest, are heavy enough to decay."""
+    log_frequency, log_slowness = _plasma_rows().T
+    v = np.sqrt(-np.expm1(log_slowness))
+    log_fastest = log_frequency + np.log(1.5 * (1 - (1 - v**2) * np.arctanh(v) / v) / v**2) / 2
+    first, second = (jnp.interp(jnp.log(2 * mass), log_masses, _LOG_T) for log_masses in (log_fastest, log_frequency))
+    return jnp.exp(first), jnp.exp(second)
+
+
+def _rapidities(plasma: Plasma, T: Array, mass: Scalar, points: int) -> tuple[Array, Array]:
+    """Points and weights that start at the thresholds. The transverse ones follow the thermal momenta."""
+    t, weight = panel_rule(points)
+    slowest, fastest = jax.lax.stop_gradient(plasma).thresholds(jax.lax.stop_gradient(mass))
+    span = REACH * T / plasma.frequency
+    sinh = jnp.sinh(slowest) + span * t
+    return (
+        jnp.stack([jnp.arcsinh(sinh), fastest * (1 - t)]),
+        jnp.stack([span / jnp.hypot(sinh, 1) * weight, fastest * weight]),
+    )
+
+
+@cache
+def _plasma_rows() -> NDArray:
+    """ln omega_p and ln(1 - v^2) at each of `_LOG_T`, for electrons and positrons with no chemical potential."""
+    step = 0.25
+    T = np.exp(_LOG_T)[:, None]
+    p = T * np.exp(np.arange(-16, 5, step))
+    E = np.hypot(p, ELECTRON_MASS)
+    measure = 8 * FINE_STRUCTURE / np.pi * step * p**3 / E / (np.exp(E / T) + 1)
+    frequency2 = np.sum(measure * (1 - (p / E) ** 2 / 3), axis=1)
+    deficit = np.sum(measure * (ELECTRON_MASS / E) ** 4, axis=1)  # omega_p^2 (1 - v^2)
+    return np.log([np.sqrt(frequency2), deficit / frequency2]).T
+
+
+@cache
+def _plasma_table() -> Spline:
+    return Spline.sampled(_LOG_T, _plasma_rows())
