@@ -5,7 +5,7 @@ rounds of importance sampling (population Monte Carlo: Cappé et al., arXiv:0710
 a good importance sampler and leave out none of the particles.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from bayes_freezein.bayes import charts, importance, mixture, smc
+from bayes_freezein.bayes.branches import Lines
 from bayes_freezein.bayes.evaluation import Evaluation, evaluate
 from bayes_freezein.bayes.importance import Sample, Variant, unchanged
 from bayes_freezein.bayes.model import DATUM, Joint
 from bayes_freezein.bayes.problem import EOS_PULL
-from bayes_freezein.bayes.ridge import Ridge, Scaling
+from bayes_freezein.bayes.ridge import Ridge
+from bayes_freezein.bayes.shears import Scaling
 from bayes_freezein.bayes.warp import Warp
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.numerics.batching import take
@@ -31,8 +33,11 @@ _WIDE_RIDGE = 0.5  # in ln omega_h2: the width at which the particles still move
 _MOSTLY_KEPT = 0.6  # where constraints keep this much, no mode that was too small to be found has grown large
 _GRADIENTS = 384
 _ROWS = 3  # for each particle, in the draws to which charts are fitted
-_ROUNDS = ((1, 0.96), (1, 0.6), (3, 0.65), (6, 0.6), (6, 0.5), (12, 0.45), (12, 0.35), (12, 0.25), (12, 0.15))
+_ONE_CHART = ((1, 0.96), (1, 0.6))
 """The number of charts in each round, and the share of effective draws that is then good enough."""
+_BRANCH_CHARTS = ((2, 0.65), (4, 0.55), (6, 0.45), (6, 0.3), (6, 0.15))
+"""The same, counting the charts of each branch."""
+_LOCAL_CHARTS = ((3, 0.65), (6, 0.6), (6, 0.5), (12, 0.45), (12, 0.35), (12, 0.25), (12, 0.15))
 _PATIENCE = 0.75  # a sample that began well is given up only below this much of that share
 _MISSED = 0.006  # the share of the particles that good charts may leave out
 _MOST_MISSED = 0.03
@@ -96,22 +101,19 @@ def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, var
     pool = _Pool(start, particles, rng)
     draw = partial(importance.draw, rng=rng, variant=variant)
     trials: list[_Trial] = []
-    one_chart_misses = False
-    for components, good_enough in _ROUNDS:
-        if components == 1 and one_chart_misses:
-            continue  # more draws would not mend that
-        ridge, missed = pool.fitted(components, [trial.sample for trial in trials])
-        one_chart_misses |= components == 1 and missed > _MISSED
+    for source, count, good_enough in pool.rounds():
+        ridge, missed = source.fitted(count)
         if missed > _MOST_MISSED:
             continue
         trials.append(_Trial(ridge, draw(ridge, _batch(len(start.axes))), missed))
+        source.trials.append(trials[-1])
         if max(trials, key=_Trial.rank).finish(draw, good_enough):
             break
     if not trials:
         raise NoResultError(importance.TOO_INTRICATE)
 
     best = max(trials, key=_Trial.rank)
-    solutions = _solutions(start.joint, pool.checks) if one_chart_misses and pool.checks else 1
+    solutions = _solutions(start.joint, pool.checks) if pool.one_chart_misses and pool.checks else 1
     return Fit(best.ridge, importance.complete(best.sample, partial(draw, best.ridge), _is_precise), solutions)
 
 
@@ -131,11 +133,28 @@ class _Pool:
         """Particles whose lines must cross the ridge where they lie. A scaling's cross only once, and need none."""
         self.outliers = self.particles[:0]
         """The particles that the last charts missed."""
+        self.trials: list[_Trial] = []
+        self.one_chart_misses = False
+        self.is_sheared = False
+        """Whether the last charts had to search for the ridge."""
 
-    def fitted(self, count: int, samples: list[Sample]) -> tuple[Ridge, float]:
+    def rounds(self) -> Iterator[tuple["_Pool | _BranchPool", int, float]]:
+        """What fits each round's charts, their number, and the efficiency that is then good enough."""
+        for settings in _ONE_CHART:
+            if not self.one_chart_misses:  # more draws would not mend that
+                yield self, *settings
+        joint = self.start.joint
+        if self.is_sheared and not joint.upper_limit and (lines := Lines.steadiest(joint, self.checks)):
+            branches = _BranchPool(lines, self.checks, self.rng)
+            if branches.missed <= _MOST_MISSED:
+                yield from ((branches, *settings) for settings in _BRANCH_CHARTS)
+        yield from ((self, *settings) for settings in _LOCAL_CHARTS)
+
+    def fitted(self, count: int) -> tuple[Ridge, float]:
         """A ridge with up to `count` charts, and the share of the particles that it misses."""
         joint, particles = self.start.joint, self.particles
-        u, worth = self._pooled([sample for sample in samples if sample.effective_size])
+        samples = [(self.start.standard(trial.sample.at.values), trial.sample) for trial in self.trials]
+        u, worth = _pooled(particles, _INDEPENDENT * len(particles), samples, self.rng)
 
         if self.checks is None:
             # A warp would distort separate branches, and a coupling's power law.
@@ -149,24 +168,52 @@ class _Pool:
             gradients = self._gradients(u) if samples else self.checks
             ridge = charts.searching(joint, fitted, gradients, self.near_limit)
             off_line = self.checks.u[charts.missed(ridge, self.checks, self.rng)]
+            self.is_sheared = ridge.shear is not None
         far_out = particles[charts.far_out(ridge, particles)]
         self.outliers = np.concatenate([off_line, far_out])
-        return ridge, len(off_line) / _GRADIENTS + len(far_out) / len(particles)
-
-    def _pooled(self, samples: list[Sample]) -> tuple[NDArray, float]:
-        """Draws from the particles and the samples, each by its worth in independent draws; and their total worth."""
-        count = len(self.particles)
-        u = [self.particles, *(self.start.standard(sample.at.values) for sample in samples)]
-        log_worths = np.concatenate(
-            [
-                np.full(count, np.log(_INDEPENDENT)),
-                *(log_softmax(sample.log_weights) + np.log(sample.effective_size) for sample in samples),
-            ]
-        )
-        return np.concatenate(u)[mixture.resample(log_worths, _ROWS * count, self.rng)], np.exp(log_worths).sum()
+        missed = len(off_line) / _GRADIENTS + len(far_out) / len(particles)
+        self.one_chart_misses |= count == 1 and missed > _MISSED
+        return ridge, missed
 
     def _gradients(self, u: NDArray) -> charts.Gradients:
         return charts.Gradients.at(self.start.joint, u[:_GRADIENTS])
+
+
+class _BranchPool:
+    """The same for charts along one parameter. Whatever their number, they miss the same particles."""
+
+    def __init__(self, lines: Lines, checks: charts.Gradients, rng: np.random.Generator) -> None:
+        self.lines = lines
+        self.rng = rng
+        self.particles = lines.shadows(checks.u, checks.rows)
+        self.trials: list[_Trial] = []
+        broad = lines.fitted(self.particles, len(self.particles), 1, rng)
+        own_charts = np.argmax(checks.rows @ broad.mixture.factors[..., 0].T, axis=1)
+        self.missed = float(charts.missed_by(broad, own_charts, checks).mean())
+
+    def fitted(self, count: int) -> tuple[Ridge, float]:
+        """A ridge with up to `count` charts for each branch, and the share of the particles that it misses."""
+        samples = [(self._shadows(trial), trial.sample) for trial in self.trials]
+        shadows, worth = _pooled(self.particles, _INDEPENDENT * _PARTICLES, samples, self.rng)
+        return self.lines.fitted(shadows, worth, count, self.rng), self.missed
+
+    def _shadows(self, trial: _Trial) -> NDArray:
+        directions = trial.ridge.mixture.factors[trial.sample.charts, :, 0]
+        return self.lines.shadows(trial.ridge.standard(trial.sample.at.values), directions)
+
+
+def _pooled(
+    particles: NDArray, worth: float, samples: list[tuple[NDArray, Sample]], rng: np.random.Generator
+) -> tuple[NDArray, float]:
+    """Rows of the particles and of the samples, each by its worth in independent draws; and their total worth."""
+    rows, log_worths = [particles], [np.full(len(particles), np.log(worth / len(particles)))]
+    for coordinates, sample in samples:
+        if sample.effective_size:
+            rows.append(coordinates)
+            log_worths.append(log_softmax(sample.log_weights) + np.log(sample.effective_size))
+    log_worth = np.concatenate(log_worths)
+    count = _ROWS * _batch(particles.shape[1])
+    return np.concatenate(rows)[mixture.resample(log_worth, count, rng)], np.exp(log_worth).sum()
 
 
 def _solutions(joint: Joint, gradients: charts.Gradients) -> int:

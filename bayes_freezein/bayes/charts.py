@@ -10,7 +10,8 @@ from scipy.special import chdtri, softmax
 from bayes_freezein.bayes.evaluation import trace
 from bayes_freezein.bayes.mixture import Mixture
 from bayes_freezein.bayes.model import Joint
-from bayes_freezein.bayes.ridge import Ridge, Search, slope_features
+from bayes_freezein.bayes.ridge import Ridge, slope_features
+from bayes_freezein.bayes.shears import Search
 from bayes_freezein.bayes.warp import Warp
 
 MAX_CHARTS = 12
@@ -43,18 +44,22 @@ class Gradients(NamedTuple):
 def plain(joint: Joint) -> Ridge:
     """The standard coordinates themselves, in which the prior is about a standard Normal."""
     size = len(joint.names)
-    mixture = Mixture.of(np.zeros(1), np.zeros((1, size)), np.eye(size)[None])
-    return _padded(Ridge(joint, joint.axes, Warp.none(size), mixture, None, np.zeros((1, 2 * size - 1)), np.ones(1)))
+    log_slopes = constant_slopes(1.0, 1, size)
+    return _padded(Ridge(joint, joint.axes, Warp.none(size), Mixture.standard(size), None, log_slopes, np.ones(1)))
 
 
 def scaling(ridge: Ridge, direction: NDArray, mixture: Mixture | None = None) -> Ridge:
     """Charts for a `mixture`, by default the prior, where a step along `direction` raises ln omega_h2 by 1."""
     size, slope = len(direction), 1 / np.linalg.norm(direction)
-    mixture = mixture or Mixture.of(np.zeros(1), np.zeros((1, size)), np.eye(size)[None])
+    mixture = mixture or Mixture.standard(size)
     factors = np.array([_turned(factor, direction) for factor in mixture.factors])
     factors[..., 0] = slope * direction  # as wide as the prior, so that only the other coordinates choose the chart
-    log_slopes = np.log(slope) * np.eye(1, 2 * size - 1).repeat(len(factors), axis=0)
-    return _with_charts(ridge, mixture, factors, log_slopes)
+    return with_charts(ridge, mixture, factors, constant_slopes(slope, len(factors), size))
+
+
+def constant_slopes(slope: float, count: int, size: int) -> NDArray:
+    """A ridge's `log_slopes` for `count` charts of `size` coordinates, where the slope is the same everywhere."""
+    return np.log(slope) * np.eye(1, 2 * size - 1).repeat(count, axis=0)
 
 
 def rescaled(ridge: Ridge, warp: Warp, mixture: Mixture) -> Ridge:
@@ -77,7 +82,7 @@ def searching(joint: Joint, mixture: Mixture, gradients: Gradients, near_limit: 
         factors.append(factor)
         log_slopes.append(_regression(slope_features(along), np.log(slopes), weights))
         sharpness.append(np.average(slopes, weights=weights) / joint.width)
-    ridge = _with_charts(plain(joint), mixture, np.array(factors), np.array(log_slopes))
+    ridge = with_charts(plain(joint), mixture, np.array(factors), np.array(log_slopes))
     is_thin = joint.width < THICK and (near_limit if joint.upper_limit else max(sharpness) > _RESOLVED)
     return dataclasses.replace(ridge, shear=Search(joint.solver.unchecked())) if is_thin else ridge
 
@@ -87,10 +92,14 @@ def missed(ridge: Ridge, gradients: Gradients, rng: np.random.Generator) -> NDAr
     if ridge.shear is None or ridge.joint.upper_limit:
         return np.zeros(len(gradients.u), bool)
     logs = ridge.mixture.log_components(gradients.u)
-    charts = np.argmax(logs + rng.gumbel(size=logs.shape), axis=1)
+    return missed_by(ridge, np.argmax(logs + rng.gumbel(size=logs.shape), axis=1), gradients)
+
+
+def missed_by(ridge: Ridge, charts: NDArray, gradients: Gradients) -> NDArray:
+    """The same, given each draw's chart."""
     z = ridge.mixture.whitened(gradients.u)[np.arange(len(charts)), charts]
     z[:, 0] = 0
-    crossings = ridge.standard(trace(ridge, charts, z).values)
+    crossings = plain(ridge.joint).standard(trace(ridge, charts, z).values)
     distances = np.sum((crossings - gradients.u) * gradients.rows, axis=1) / ridge.joint.width
     return ~(np.abs(distances) < _OFF_RIDGE)
 
@@ -132,7 +141,8 @@ def _regression(features: NDArray, values: NDArray, weights: NDArray) -> NDArray
     return np.linalg.solve(features.T * weights @ features + penalty, features.T @ (weights * values))
 
 
-def _with_charts(ridge: Ridge, mixture: Mixture, factors: NDArray, log_slopes: NDArray) -> Ridge:
+def with_charts(ridge: Ridge, mixture: Mixture, factors: NDArray, log_slopes: NDArray) -> Ridge:
+    """The ridge with a chart for each of the mixture's components, which get these `factors`."""
     turned = Mixture.of(mixture.log_weights, mixture.means, factors)
     shares = softmax(mixture.log_weights)
     return _padded(dataclasses.replace(ridge, mixture=turned, log_slopes=log_slopes, shares=shares))

@@ -18,9 +18,10 @@ from bayes_freezein.bayes import charts
 from bayes_freezein.bayes.evaluation import Evaluation, with_solver
 from bayes_freezein.bayes.importance import Sample
 from bayes_freezein.bayes.model import SUPPORT
-from bayes_freezein.bayes.priors import Axis
+from bayes_freezein.bayes.priors import LARGEST_FREE, PRIOR_END, Axis
 from bayes_freezein.bayes.problem import Problem
-from bayes_freezein.bayes.ridge import Ridge, Scaling, prior_site
+from bayes_freezein.bayes.ridge import Ridge, prior_site
+from bayes_freezein.bayes.shears import Scaling
 from bayes_freezein.numerics.batching import map_in_blocks, take
 from bayes_freezein.solvers.freeze_out import rough_log_omega_h2
 from bayes_freezein.solvers.interface import HOPELESS
@@ -34,8 +35,6 @@ _LEAST_INSIDE = 0.02  # the share of the ridge that must lie within the coupling
 _MOST_LOSS = 0.3  # of ln omega_h2 to back-reaction; beyond it the ridge bends away
 _CORRECTIONS = 3  # Newton steps, which at that loss reach a tenth of the ridge's width
 _SUSPECTS = 8  # of the thermalised probes, the scarcest that are solved in full
-_PRIOR_END = 5.0  # in sd, for a prior without bounds
-_LARGEST_FREE = 700.0  # the exponential of a free coordinate overflows soon after
 
 
 def scaling_ridge(problem: Problem) -> Ridge | None:
@@ -115,9 +114,7 @@ def _boosted(problem: Problem, powers: dict[str, float], log_factor: NDArray) ->
     values = problem.probes
     for name, power in powers.items():
         facts = problem.joint.axes[name].facts
-        values[name] = facts.value(
-            np.clip(facts.free(values[name]) + log_factor / power, -_LARGEST_FREE, _LARGEST_FREE)
-        )
+        values[name] = facts.value(np.clip(facts.free(values[name]) + log_factor / power, -LARGEST_FREE, LARGEST_FREE))
     return values
 
 
@@ -128,7 +125,7 @@ def _has_thermal_branch(problem: Problem, powers: dict[str, float]) -> bool:
         return False
     for name, power in powers.items():
         axis = joint.axes[name]
-        end = axis.facts.value(np.clip(axis.free[0] + np.sign(power) * _PRIOR_END * axis.free[1], None, _LARGEST_FREE))
+        end = axis.facts.value(np.clip(axis.free[0] + np.sign(power) * PRIOR_END * axis.free[1], None, LARGEST_FREE))
         strongest[name] = np.full_like(strongest[name], np.clip(end, *axis.bounds))
 
     allowed = 5 * joint.width

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
+from jax import Array
 from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 
@@ -28,6 +30,11 @@ class Mixture(NamedTuple):
         """With the inverses and determinants worked out."""
         return cls(log_weights, means, factors, np.linalg.inv(factors), np.linalg.slogdet(factors)[1])
 
+    @classmethod
+    def standard(cls, size: int) -> "Mixture":
+        """The standard Normal."""
+        return cls.of(np.zeros(1), np.zeros((1, size)), np.eye(size)[None])
+
     def whitened(self, u: Any) -> Any:
         """The noise that gives `u`, for each component along the last axis but one."""
         return (self.inverses @ (u[..., None, :] - self.means)[..., None])[..., 0]
@@ -35,6 +42,10 @@ class Mixture(NamedTuple):
     def log_components(self, u: Any) -> Any:
         """ln(weight x density) of each component, along a last axis."""
         return self.log_weights - self.log_volumes + log_normal(self.whitened(u))
+
+    def log_responsibilities(self, u: Array) -> Array:
+        """ln of each component's share of the density at a point, in traced code."""
+        return jax.nn.log_softmax(self.log_components(u))
 
     def log_prob(self, u: NDArray) -> NDArray:
         """The log density."""

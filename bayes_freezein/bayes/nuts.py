@@ -13,7 +13,8 @@ from bayes_freezein.bayes.chains import CHUNK, Chains, DivergenceError
 from bayes_freezein.bayes.evaluation import Evaluation, trace
 from bayes_freezein.bayes.importance import Sample
 from bayes_freezein.bayes.outcome import Outcome
-from bayes_freezein.bayes.ridge import Ridge, Scaling
+from bayes_freezein.bayes.ridge import Ridge
+from bayes_freezein.bayes.shears import Scaling
 from bayes_freezein.cards.schema import Inference
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.io.job import Job

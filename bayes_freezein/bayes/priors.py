@@ -25,6 +25,10 @@ from bayes_freezein.physics.component import Parameter
 from bayes_freezein.physics.model import Model
 
 PRIOR_DRAWS = 8000
+PRIOR_END = 5.0
+"""In sd: where a prior without bounds is taken to end."""
+LARGEST_FREE = 700.0
+"""The exponential of a free coordinate overflows soon after."""
 _LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 _LEAST_ALLOWED = 0.25  # a prior with less of itself in the parameter's domain was meant for something else
 
@@ -105,7 +109,7 @@ class Axis(eqx.Module):
         """The value at a standardised coordinate, and ln of its derivative by that coordinate."""
         if self.unbounded:
             free = self.free[0] + self.free[1] * u
-            return self.facts.value(free, jnp), jnp.log(self.free[1]) + free * self.facts.positive
+            return self.facts.value(free, jnp), jnp.log(self.free[1]) + self.facts.log_slope(free, jnp)
         w = self.standard[0] + self.standard[1] * u
         low, high = jnp.log(jnp.maximum(self.bounds, 1e-300)) if self.logarithmic else self.bounds
         if all(self.ends):
@@ -125,8 +129,20 @@ class Axis(eqx.Module):
             return (self.facts.free(value) - self.free[0]) / self.free[1]
         return (_unconstrain(value, self.bounds, self.logarithmic, self.ends) - self.standard[0]) / self.standard[1]
 
+    @property
+    def free_bounds(self) -> NDArray:
+        """The prior's bounds in the free coordinate, which stops short of overflowing the value."""
+        with np.errstate(divide="ignore"):
+            free = self.facts.free(self.bounds)
+        return free if self.facts.low == -np.inf else np.clip(free, -LARGEST_FREE, LARGEST_FREE)
+
+    def stretch(self, u: NDArray) -> NDArray:
+        """The derivative of the coordinate `without_bounds` by this one, on the host."""
+        value, log_slope = map(np.asarray, self.from_standard(u))
+        return np.exp(log_slope - self.facts.log_slope(self.facts.free(value))) / self.free[1]
+
     def without_bounds(self) -> "Axis":
-        """For a coupling: the coordinate in which ln of its rate is linear."""
+        """With the coordinate that is linear in `facts.free`, as ln of a coupling's rate is."""
         return dataclasses.replace(self, unbounded=True)
 
 

@@ -32,27 +32,29 @@ from bayes_freezein.bayes.mixture import Mixture, log_normal
 from bayes_freezein.bayes.model import Joint, Solved
 from bayes_freezein.bayes.priors import Axis
 from bayes_freezein.bayes.warp import Warp
-from bayes_freezein.numerics.roots import Root, secant
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.history import History
-from bayes_freezein.solvers.interface import HOPELESS, Solver
+from bayes_freezein.solvers.interface import Solver
 from bayes_freezein.solvers.quadrature import Quadrature
 
 LATENT = "ridge_latent"
 BRANCH = "ridge_branch"
 JACOBIAN = "ridge_jacobian"
-_REACH = 8.0  # in prior widths: how far along a line the crossing is sought
-_CLOSE_ENOUGH = 0.3  # in widths of the ridge; the secant step that follows gains another two digits
+REACH = 8.0
+"""In prior widths: how far along a line the crossing is sought."""
 _FEATURE_RANGE = 3.0  # the fitted slope is held beyond about this many sd, where no draws informed it
-_LARGEST_LOSS = 0.5  # of ln omega_h2 to back-reaction: more is not corrected for
-_ROUNDING = 1e-9  # a smaller derivative is what remains of terms that cancel
 
 
 class Line(NamedTuple):
     """The points foot + t direction, in the mixture's space."""
 
+    chart: Array
     foot: Array
     direction: Array
+
+    def at(self, t: Array) -> Array:
+        """The point."""
+        return self.foot + t * self.direction
 
 
 class Crossing(NamedTuple):
@@ -74,45 +76,13 @@ class Shear(eqx.Module):
     def crossing(self, ridge: "Ridge", line: Line, slope: Array) -> Crossing:
         """The line's crossing, given a guess of the slope there."""
 
+    def log_responsibility(self, ridge: "Ridge", line: Line, t: Array, crossing: Crossing, slope: Array) -> Array:
+        """ln of the share of a point on the line that belongs to the line's chart."""
+        return ridge.mixture.log_responsibilities(line.at(t))[line.chart]
 
-class Search(Shear):
-    """For any line: the secant method, at the price of a few solves. It measures the slope, and has no derivative."""
-
-    def crossing(self, ridge: "Ridge", line: Line, slope: Array) -> Crossing:
-        root = _secant(self.solver, ridge, line, slope)
-        return Crossing(root.x, jnp.where(root.found, root.slope, slope))
-
-
-class DifferentiableSearch(Shear):
-    """The same with a derivative. It keeps the guessed slope, since the measured one has none."""
-
-    def crossing(self, ridge: "Ridge", line: Line, slope: Array) -> Crossing:
-        return Crossing(_search(self.solver, ridge, line, slope), slope)
-
-
-class Scaling(Shear):
-    """For a line that only scales all the rates, by exp(slope t). One history then gives the crossing."""
-
-    corrections: int = eqx.field(static=True)
-    """Newton steps for back-reaction. There are none where that is too weak to move the ridge."""
-
-    def crossing(self, ridge: "Ridge", line: Line, slope: Array) -> Crossing:
-        joint = ridge.joint
-        values = joint.physical(ridge.values(line.foot)[0])
-        point = joint.model.replace(values)
-        history = _sample(self.solver, joint, values)
-        free_boost = jnp.log(joint.observed) - point.total_log_omega_h2(history.log_free_yields())
-
-        def correct(boost: Array, _: None) -> tuple[Array, None]:
-            """The loss is about proportional to the rate, so it lowers the slope by its own size."""
-            boosted = history.boosted(boost, joint.model)
-            solved = self.solver.solve(joint.model, values, boosted).log_yields
-            loss = point.total_log_omega_h2(boosted.log_free_yields()) - point.total_log_omega_h2(solved)
-            loss = jnp.clip(loss, 0, _LARGEST_LOSS)
-            return boost + (free_boost + loss - boost) / (1 - loss), None
-
-        boost = jax.lax.scan(correct, free_boost, length=self.corrections)[0] if self.corrections else free_boost
-        return Crossing(boost / slope, slope, history)
+    def differentiable(self) -> "Shear":
+        """The form that suits a method with gradients."""
+        return self
 
 
 class Ridge(eqx.Module):
@@ -155,9 +125,7 @@ class Ridge(eqx.Module):
 
     def differentiable(self) -> "Ridge":
         """The same charts in a form that has a gradient."""
-        if isinstance(self.shear, Search):
-            return dataclasses.replace(self, shear=DifferentiableSearch(self.shear.solver))
-        return self
+        return dataclasses.replace(self, shear=self.shear and self.shear.differentiable())
 
     @property
     def charts(self) -> int:
@@ -215,24 +183,28 @@ def prior_site(name: str) -> str:
 def _place(ridge: Ridge, chart: Array, z: Array) -> tuple[dict[str, Array], Array, History | None]:
     """The parameters at a chart's coordinates, ln of the Jacobian with the chart's responsibility, and any history."""
     factor = ridge.mixture.factors[chart]
-    line = Line(ridge.mixture.means[chart] + factor[:, 1:] @ z[1:], factor[:, 0])
-    t, log_jacobian, shared = z[0], ridge.mixture.log_volumes[chart], None
-    if ridge.shear is not None:
-        guess = jnp.exp(slope_features(z[1:]) @ ridge.log_slopes[chart])
-        crossing, slope, history = ridge.shear.crossing(ridge, line, guess)
-        # The ridge is no thicker than the mixture's component, whose width in t is 1.
-        thickness = (1 + (slope * ridge.joint.observed / ridge.joint.error) ** 4) ** -0.25
-        spread = _below if ridge.joint.upper_limit else _around
-        t, stretch = jax.jvp(partial(spread, line, crossing, thickness), (z[0],), (jnp.ones(()),))
-        log_jacobian += jnp.log(stretch)
-        # Another quadrature needs a history on its own points.
-        if history is not None and (
-            ridge.joint.solver == ridge.shear.solver or not isinstance(ridge.joint.solver, Quadrature)
-        ):
-            shared = history.boosted(slope * t, ridge.joint.model)
-    v = line.foot + t * line.direction
-    values, log_axes = ridge.values(v)
-    return values, log_jacobian + log_axes + jax.nn.log_softmax(ridge.mixture.log_components(v))[chart], shared
+    line = Line(chart, ridge.mixture.means[chart] + factor[:, 1:] @ z[1:], factor[:, 0])
+    t, log_stretch, history = _across(ridge, line, z)
+    values, log_axes = ridge.values(line.at(t))
+    return values, ridge.mixture.log_volumes[chart] + log_stretch + log_axes, history
+
+
+def _across(ridge: Ridge, line: Line, z: Array) -> tuple[Array, Array, History | None]:
+    """t on the line, ln of dt/dz[0] times the chart's responsibility there, and any history that serves there."""
+    joint, shear = ridge.joint, ridge.shear
+    if shear is None:
+        return z[0], ridge.mixture.log_responsibilities(line.at(z[0]))[line.chart], None
+    guess = jnp.exp(slope_features(z[1:]) @ ridge.log_slopes[line.chart])
+    crossing = shear.crossing(ridge, line, guess)
+    # The ridge is no thicker than the mixture's component, whose width in t is 1.
+    thickness = (1 + (crossing.slope * joint.observed / joint.error) ** 4) ** -0.25
+    spread = _below if joint.upper_limit else _around
+    t, stretch = jax.jvp(partial(spread, line, crossing.t, thickness), (z[0],), (jnp.ones(()),))
+    log_stretch = jnp.log(stretch) + shear.log_responsibility(ridge, line, t, crossing, guess)
+    # Another quadrature needs a history on its own points.
+    if crossing.history is None or (isinstance(joint.solver, Quadrature) and joint.solver != shear.solver):
+        return t, log_stretch, None
+    return t, log_stretch, crossing.history.boosted(crossing.slope * t, joint.model)
 
 
 def _around(line: Line, crossing: Array, thickness: Array, z: Array) -> Array:
@@ -247,69 +219,13 @@ def _below(line: Line, crossing: Array, thickness: Array, z: Array) -> Array:
     """
     length = jnp.linalg.norm(line.direction)  # x = offset + length t is a standard Normal under the prior
     offset = line.foot @ line.direction / length
-    limit = jnp.clip(offset + length * crossing, -_REACH, _REACH)
+    limit = jnp.clip(offset + length * crossing, -REACH, REACH)
     width = length * thickness
     mass_beyond = width / 2 * jnp.exp(-(limit**2) / 2)
     mass = ndtr(limit) + mass_beyond
 
-    held = jnp.clip(z, -_REACH, _REACH)
+    held = jnp.clip(z, -REACH, REACH)
     is_beyond = ndtr(-held) * mass < mass_beyond
     within = ndtri(jnp.where(is_beyond, 0.5, ndtr(held) * mass))
     beyond = limit - width * ndtri(jnp.where(is_beyond, ndtr(-held) * mass / mass_beyond, 1) / 2)
     return (jnp.where(is_beyond, beyond, within) + width * (z - held) - offset) / length
-
-
-def _miss(solver: Solver, ridge: Ridge, v: Array) -> Array:
-    """ln(omega_h2/observed), compressed where it is large so that secants stay useful."""
-    point = ridge.joint.model.replace(ridge.joint.physical(ridge.values(v)[0]))
-    history = solver.sample(point)
-    log_yields, error = solver.solve(point, {}, history)
-    log_yields = jnp.where(error < HOPELESS, log_yields, history.log_free_yields())
-    return jnp.arcsinh(point.total_log_omega_h2(log_yields) - jnp.log(ridge.joint.observed))
-
-
-def _secant(solver: Solver, ridge: Ridge, line: Line, slope: Array) -> Root:
-    return secant(
-        lambda t: _miss(solver, ridge, line.foot + t * line.direction),
-        slope,
-        reach=_REACH / jnp.linalg.norm(line.direction),
-        tolerance=_CLOSE_ENOUGH * ridge.joint.error / ridge.joint.observed,
-    )
-
-
-@jax.custom_jvp
-def _search(solver: Solver, ridge: Ridge, line: Line, slope: Array) -> Array:
-    return _secant(solver, ridge, line, slope).x
-
-
-@_search.defjvp
-def _search_derivative(primals: tuple[Solver, Ridge, Line, Array], tangents: Any) -> tuple[Array, Array]:
-    """By the implicit function theorem. Only the foot varies."""
-    solver, ridge, line, _ = primals
-    t, _, found = _secant(*primals)
-    normal = jax.grad(partial(_miss, solver, ridge))(line.foot + t * line.direction)
-    gradient = -normal / (normal @ line.direction)
-    return t, jnp.where(found & jnp.isfinite(gradient).all(), gradient, 0.0) @ tangents[2].foot
-
-
-@jax.custom_vjp
-def _sample(solver: Solver, joint: Joint, values: dict[str, Array]) -> History:
-    """A history whose derivative, which costs five times its value, is skipped where nothing depends on it.
-
-    That is usual: with a prior that is flat in the coupling, the density along the ridge is the other priors'.
-    """
-    return solver.sample(joint.model.replace(values))
-
-
-def _sample_backward(arguments: tuple[Solver, Joint, dict[str, Array]], cotangent: History) -> tuple[None, None, Any]:
-    solver, joint, values = arguments
-
-    def exact() -> dict[str, Array]:
-        return jax.vjp(lambda values: solver.sample(joint.model.replace(values)), values)[1](cotangent)[0]
-
-    sizes = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(cotangent) if leaf.dtype == float]
-    negligible = jnp.array(sizes).max() < _ROUNDING
-    return None, None, jax.lax.cond(negligible, lambda: jax.tree.map(jnp.zeros_like, values), exact)
-
-
-_sample.defvjp(lambda *arguments: (_sample(*arguments), arguments), _sample_backward)

@@ -8,7 +8,7 @@ Dekker's method).
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -138,6 +138,8 @@ class Root(NamedTuple):
     slope: Array
     """That of the last step."""
     found: Array
+    nearest: Array
+    """Of the points that were tried, the one at which the function is closest to zero."""
 
 
 class _Iterate(NamedTuple):
@@ -148,13 +150,18 @@ class _Iterate(NamedTuple):
     left: Array
     right: Array
     steps: Array
+    nearest: Array
+    least: Array
 
 
-def secant(function: Callable[[Array], Array], slope: Array, *, reach: Array, tolerance: Scalar) -> Root:
-    """The root of a rising `function` within `reach` of zero.
+def secant(
+    function: Callable[[Array], Array], slope: Array, *, limits: Any, tolerance: Scalar, steepest: Scalar = 0.0
+) -> Root:
+    """The root of a rising `function` between two `limits`, which enclose zero.
 
     The iteration starts at zero with the given `slope`, and ends one step after |function| < `tolerance`. If the root
-    lies beyond reach, the nearer end is returned. It can be traced, but has no reverse derivative.
+    lies beyond a limit, that is returned. Given the function's `steepest` slope, no step is longer than it would take
+    to pass zero by 1, so none leaps over a hill. It can be traced, but has no reverse derivative.
     """
 
     def unfinished(now: _Iterate) -> Array:
@@ -168,10 +175,13 @@ def secant(function: Callable[[Array], Array], slope: Array, *, reach: Array, to
         measured = (value - now.last_value) / (now.x - now.last_x)
         # Where the function is flat or falls, the steps lengthen gradually, lest they leap over the root's hill.
         slope = jnp.where(now.steps == 0, now.slope, jnp.maximum(measured, now.slope / 4))
-        proposal = jnp.clip(now.x - value / slope, -reach, reach)
+        step = value / jnp.maximum(slope, steepest * jnp.abs(value) / (jnp.abs(value) + 1))
+        proposal = jnp.clip(now.x - step, *limits)
         x = jnp.where((proposal >= left) & (proposal <= right), proposal, (left + right) / 2)
-        return _Iterate(x, now.x, value, slope, left, right, now.steps + 1)
+        nearest, least = jnp.where(jnp.abs(value) < now.least, now.x, now.nearest), jnp.fmin(jnp.abs(value), now.least)
+        return _Iterate(x, now.x, value, slope, left, right, now.steps + 1, nearest, least)
 
     zero, unknown = jnp.zeros(()), jnp.full((), jnp.inf, float)
-    last = jax.lax.while_loop(unfinished, advance, _Iterate(zero, unknown, unknown, slope, -unknown, unknown, zero))
-    return Root(last.x, last.slope, jnp.abs(last.last_value) < tolerance)
+    first = _Iterate(zero, unknown, unknown, slope, -unknown, unknown, zero, zero, unknown)
+    last = jax.lax.while_loop(unfinished, advance, first)
+    return Root(last.x, last.slope, jnp.abs(last.last_value) < tolerance, last.nearest)

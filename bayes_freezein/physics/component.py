@@ -56,6 +56,14 @@ class Parameter(NamedTuple):
             return self.low + xp.exp(free)
         return self.low + (self.high - self.low) * xp.exp(-xp.logaddexp(0, -free))
 
+    def log_slope(self, free: Any, xp: Any = np) -> Any:
+        """ln of the derivative of `value`."""
+        if self.low == -math.inf:
+            return xp.zeros_like(free)
+        if self.high == math.inf:
+            return free
+        return math.log(self.high - self.low) - xp.logaddexp(0, free) - xp.logaddexp(0, -free)
+
     def allows(self, value: Any) -> Any:
         """Whether a value, or each of an array's, lies in the domain."""
         return ((value >= self.low) if self.closed else (value > self.low)) & (value < self.high)

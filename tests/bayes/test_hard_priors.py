@@ -19,6 +19,15 @@ def assert_matches_brute_force(run, card, priors, **effort):
     assert run.log_evidence == approx(np.log(weights.sum()), abs=0.1)
     for posterior in run.methods.values():
         assert_distributions_match(posterior, columns, weights)
+    return columns, weights
+
+
+def assert_share_matches(run, columns, weights, name, low, high):
+    expected = np.sum(weights * (columns[name] > low) * (columns[name] < high)) / weights.sum()
+    for posterior in run.methods.values():
+        assert np.mean((posterior[name] > low) & (posterior[name] < high)) == approx(expected, rel=0.2), (
+            posterior.method
+        )
 
 
 def test_a_prior_that_is_ten_thousand_times_wider_than_the_posterior():
@@ -126,7 +135,8 @@ def test_the_higgs_portal_after_cold_reheating():
     }
     priors = {"lambda_hs": log_uniform(1e-6, 1.0), "T_reheat": log_uniform(1.0, 100.0), "mass": log_uniform(10.0, 1e3)}
     run = bf.infer(card, set=priors, methods=["nuts", "importance"])
-    assert_matches_brute_force(run, card, priors | PULL, lines=2048, points=20, solver="ode")
+    columns, weights = assert_matches_brute_force(run, card, priors | PULL, lines=2048, points=20, solver="ode")
+    assert_share_matches(run, columns, weights, "mass", 53, 66)  # the resonance, a thin funnel in the thermal branch
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def test_newton_converges_or_gives_up_row_by_row():
 )
 def test_the_secant_method_finds_a_root_or_the_nearer_end_from_a_poor_slope(slope, target, expected, found):
     def solve(slope):
-        return secant(lambda x: jnp.arcsinh(jnp.exp(x) - target), slope, reach=jnp.asarray(4.0), tolerance=1e-6)
+        return secant(lambda x: jnp.arcsinh(jnp.exp(x) - target), slope, limits=(-4.0, 4.0), tolerance=1e-6)
 
     root, measured, converged = jax.jit(solve)(jnp.asarray(slope, float))
     assert not found or float(measured) == approx(target, rel=0.02)

@@ -1,0 +1,101 @@
+"""Charts whose lines all run along one parameter, for a ridge that is too intricate for a single chart.
+
+However the ridge winds through resonances and thresholds, omega_h2 usually rises with a coupling and then falls. A line
+along it then has one crossing on the feeble branch, and one on the thermal. What is left to fit is each branch's shadow
+on the other parameters, which has no thin features.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.bayes import charts, mixture
+from bayes_freezein.bayes.mixture import Mixture
+from bayes_freezein.bayes.model import Joint
+from bayes_freezein.bayes.priors import PRIOR_END
+from bayes_freezein.bayes.ridge import Ridge
+from bayes_freezein.bayes.shears import Ascent
+
+_UNEVEN = 2.0  # the most by which the slope's variation along a parameter may multiply the draws that are needed
+_SHALLOW = 0.1  # of the steepest parameter's slope: with less, the shadow would be a thin ridge itself
+_STEEPEST = 0.95  # the quantile of the slopes that stands for their largest, which may be a solver's noise
+_BROAD_SHARE = 0.08  # of each branch, for a chart as wide as the priors, which reaches what the others leave out
+_DRAWS_A_CHART = 10  # for each parameter
+
+
+class Lines(NamedTuple):
+    """The lines along one parameter."""
+
+    joint: Joint
+    column: int
+    """The parameter's place."""
+    steepest: float
+    """Of |dln omega_h2/dt|, where t is the parameter's free coordinate in units of its prior's sd."""
+
+    @classmethod
+    def steadiest(cls, joint: Joint, gradients: charts.Gradients) -> "Lines | None":
+        """Along the steepest of the parameters whose slope is about the same all over the ridge. None if none is."""
+        axes = [joint.axes[name] for name in joint.names]
+        stretches = np.stack([axis.stretch(u) for axis, u in zip(axes, gradients.u.T, strict=True)], axis=1)
+        slopes = np.hypot(gradients.rows / stretches, joint.width)
+        thickness = np.mean(1 / slopes, axis=0)
+        serves = (thickness * slopes.mean(axis=0) < _UNEVEN) & (
+            slopes.mean(axis=0) > _SHALLOW * slopes.mean(axis=0).max()
+        )
+        if len(axes) == 1 or not serves.any():
+            return None
+        column = int(np.argmin(np.where(serves, thickness, np.inf)))
+        return cls(joint, column, float(np.quantile(slopes[:, column], _STEEPEST)))
+
+    def shadows(self, u: NDArray, directions: NDArray) -> NDArray:
+        """The rows of `u`, with +1 or -1 in place of this parameter: the way in which omega_h2 rises along it."""
+        shadows = u.copy()
+        shadows[:, self.column] = np.where(directions[:, self.column] < 0, -1, 1)
+        return shadows
+
+    def fitted(self, shadows: NDArray, worth: float, count: int, rng: np.random.Generator) -> Ridge:
+        """Up to `count` charts for each branch, for `shadows` that are `worth` so many independent draws."""
+        signs, others = shadows[:, self.column], np.delete(shadows, self.column, axis=1)
+        parts = []
+        for sign in np.unique(signs):
+            share = np.mean(signs == sign)
+            shadow = _shadow(others[signs == sign], share * worth, count, rng)
+            parts.append(self._charts(sign, share, shadow))
+        log_weights, means, factors, limits = map(np.concatenate, zip(*parts, strict=True))
+
+        name, size = self.joint.names[self.column], len(self.joint.names)
+        ridge = dataclasses.replace(
+            charts.plain(self.joint),
+            axes=self.joint.axes | {name: self.joint.axes[name].without_bounds()},
+            shear=Ascent(self.joint.solver.unchecked(), np.resize(limits, (charts.MAX_CHARTS, 2))),
+        )
+        log_slopes = charts.constant_slopes(self.steepest, len(means), size)
+        return charts.with_charts(ridge, Mixture.of(log_weights, means, factors), factors, log_slopes)
+
+    def _charts(self, sign: float, share: float, shadow: Mixture) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """A branch's log weights, means, factors and limits of t."""
+        axis = self.joint.axes[self.joint.names[self.column]]
+        first, last = np.sort(sign * (axis.free_bounds - axis.free[0]) / axis.free[1])
+        start = max(first, -PRIOR_END)
+
+        count, size = len(shadow.means), len(self.joint.names)
+        means = np.insert(shadow.means, self.column, sign * start, axis=1)
+        across = np.tile(sign * np.eye(size)[:, [self.column]], (count, 1, 1))
+        factors = np.concatenate([across, np.insert(shadow.factors, self.column, 0, axis=1)], axis=2)
+        return np.log(share) + shadow.log_weights, means, factors, np.tile([first - start, last - start], (count, 1))
+
+
+def _shadow(u: NDArray, worth: float, count: int, rng: np.random.Generator) -> Mixture:
+    """A mixture of up to `count` components for the rows of `u`. One of them is the prior."""
+    size = u.shape[1]
+    prior = Mixture.standard(size)
+    if not (components := min(count - 1, int(worth / (_DRAWS_A_CHART * size)))):
+        return prior
+    fitted = mixture.fit(u, worth, components, rng)
+    return Mixture.of(
+        np.append(np.log(_BROAD_SHARE), np.log1p(-_BROAD_SHARE) + fitted.log_weights),
+        np.concatenate([prior.means, fitted.means]),
+        np.concatenate([prior.factors, fitted.factors]),
+    )

@@ -1,0 +1,160 @@
+"""Three ways to find where a chart's line crosses the ridge: by a power law, nearby, or from an end of the prior."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.bayes.model import Joint
+from bayes_freezein.bayes.ridge import REACH, Crossing, Line, Ridge, Shear
+from bayes_freezein.numerics.roots import Root, secant
+from bayes_freezein.physics.history import History
+from bayes_freezein.solvers.interface import HOPELESS, Solver
+
+_CLOSE_ENOUGH = 0.3  # in widths of the ridge; the secant step that follows gains another two digits
+_LARGEST_LOSS = 0.5  # of ln omega_h2 to back-reaction: more is not corrected for
+_ROUNDING = 1e-9  # a smaller derivative is what remains of terms that cancel
+_NEARBY = 0.1  # a step along a line that changes ln omega_h2 by this at most leaves the slope about as it was
+
+
+class Scaling(Shear):
+    """For a line that only scales all the rates, by exp(slope t). One history then gives the crossing."""
+
+    corrections: int = eqx.field(static=True)
+    """Newton steps for back-reaction. There are none where that is too weak to move the ridge."""
+
+    def crossing(self, ridge: Ridge, line: Line, slope: Array) -> Crossing:
+        joint = ridge.joint
+        values = joint.physical(ridge.values(line.foot)[0])
+        point = joint.model.replace(values)
+        history = _sample(self.solver, joint, values)
+        free_boost = jnp.log(joint.observed) - point.total_log_omega_h2(history.log_free_yields())
+
+        def correct(boost: Array, _: None) -> tuple[Array, None]:
+            """The loss is about proportional to the rate, so it lowers the slope by its own size."""
+            boosted = history.boosted(boost, joint.model)
+            solved = self.solver.solve(joint.model, values, boosted).log_yields
+            loss = point.total_log_omega_h2(boosted.log_free_yields()) - point.total_log_omega_h2(solved)
+            loss = jnp.clip(loss, 0, _LARGEST_LOSS)
+            return boost + (free_boost + loss - boost) / (1 - loss), None
+
+        boost = jax.lax.scan(correct, free_boost, length=self.corrections)[0] if self.corrections else free_boost
+        return Crossing(boost / slope, slope, history)
+
+
+class Search(Shear):
+    """For any line: the secant method from its foot, at the price of a few solves."""
+
+    measures_slope: bool = eqx.field(static=True, default=True)
+    """If not, the guess is kept. That fits the ridge less well, but has a derivative."""
+
+    def crossing(self, ridge: Ridge, line: Line, slope: Array) -> Crossing:
+        fixed, guess = jax.lax.stop_gradient((line, slope))
+        reach = REACH / jnp.linalg.norm(fixed.direction)
+
+        def miss(t: Array) -> Array:
+            """Compressed where it is large, so that secants stay useful."""
+            return jnp.arcsinh(_miss(self.solver, ridge, fixed.at(t)))
+
+        root = secant(miss, guess, limits=(-reach, reach), tolerance=_tolerance(ridge.joint))
+        t = _following(self.solver, ridge, line, root)
+        return Crossing(t, jnp.where(root.found & self.measures_slope, root.slope, slope))
+
+    def differentiable(self) -> "Search":
+        return dataclasses.replace(self, measures_slope=False)
+
+
+class Ascent(Shear):
+    """For lines along one parameter, some up and some down. Each climbs from an end of the prior to the ridge.
+
+    The slope that they are given is the steepest. Charts that run the same way find the same crossings, so they share
+    one branch of the ridge: the points at which omega_h2 rises that way.
+    """
+
+    limits: NDArray
+    """For each chart, the values of t at the prior's bounds."""
+
+    def crossing(self, ridge: Ridge, line: Line, slope: Array) -> Crossing:
+        fixed, steepest = jax.lax.stop_gradient((line, slope))
+        root = secant(
+            lambda t: _miss(self.solver, ridge, fixed.at(t)),
+            steepest,
+            limits=jnp.asarray(self.limits)[line.chart],
+            tolerance=_tolerance(ridge.joint),
+            steepest=steepest,
+        )
+        # A line that passes just outside a fold still has weight. It lies in a stretch as long as sqrt(width).
+        beside_fold = steepest * jnp.sqrt(ridge.joint.error / ridge.joint.observed) / 2
+        root = root._replace(x=jnp.where(root.found, root.x, root.nearest))
+        return Crossing(_following(self.solver, ridge, line, root), jnp.where(root.found, root.slope, beside_fold))
+
+    def log_responsibility(self, ridge: Ridge, line: Line, t: Array, crossing: Crossing, slope: Array) -> Array:
+        same_way = ridge.mixture.factors[..., 0] @ line.direction > 0
+        among_them = jax.nn.log_softmax(ridge.mixture.log_components(line.at(t)), where=same_way)[line.chart]
+
+        def rises(line: Line, t: Array, step: Array) -> Array:
+            before, after = jax.lax.map(
+                lambda t: _miss(self.solver, ridge, line.at(t)), jnp.array([t - step, t + step])
+            )
+            return after > before
+
+        # Two more solves are needed only near a fold, or far from the crossing.
+        is_certain = same_way.all() | ((crossing.slope > slope / 2) & (jnp.abs(t - crossing.t) * slope < _NEARBY))
+        where = jax.lax.stop_gradient((line, t, _NEARBY / slope))
+        return jnp.where(jax.lax.cond(is_certain, lambda *_: True, rises, *where), among_them, -jnp.inf)
+
+
+def _tolerance(joint: Joint) -> Array:
+    return jnp.asarray(_CLOSE_ENOUGH * joint.error / joint.observed)
+
+
+def _miss(solver: Solver, ridge: Ridge, v: Array) -> Array:
+    """ln(omega_h2/observed) at a point of the mixture's space."""
+    point = ridge.joint.model.replace(ridge.joint.physical(ridge.values(v)[0]))
+    history = solver.sample(point)
+    log_yields, error = solver.solve(point, {}, history)
+    log_yields = jnp.where(error < HOPELESS, log_yields, history.log_free_yields())
+    return point.total_log_omega_h2(log_yields) - jnp.log(ridge.joint.observed)
+
+
+@jax.custom_jvp
+def _following(solver: Solver, ridge: Ridge, line: Line, root: Root) -> Array:
+    """The root, with a derivative that follows the ridge as the line's foot moves."""
+    return root.x
+
+
+@_following.defjvp
+def _following_derivative(primals: tuple[Solver, Ridge, Line, Root], tangents: Any) -> tuple[Array, Array]:
+    """By the implicit function theorem."""
+    solver, ridge, line, root = primals
+    normal = jax.grad(partial(_miss, solver, ridge))(line.at(root.x))
+    gradient = -normal / (normal @ line.direction)
+    return root.x, jnp.where(root.found & jnp.isfinite(gradient).all(), gradient, 0.0) @ tangents[2].foot
+
+
+@jax.custom_vjp
+def _sample(solver: Solver, joint: Joint, values: dict[str, Array]) -> History:
+    """A history whose derivative, which costs five times its value, is skipped where nothing depends on it.
+
+    That is usual: with a prior that is flat in the coupling, the density along the ridge is the other priors'.
+    """
+    return solver.sample(joint.model.replace(values))
+
+
+def _sample_backward(arguments: tuple[Solver, Joint, dict[str, Array]], cotangent: History) -> tuple[None, None, Any]:
+    solver, joint, values = arguments
+
+    def exact() -> dict[str, Array]:
+        return jax.vjp(lambda values: solver.sample(joint.model.replace(values)), values)[1](cotangent)[0]
+
+    sizes = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(cotangent) if leaf.dtype == float]
+    negligible = jnp.array(sizes).max() < _ROUNDING
+    return None, None, jax.lax.cond(negligible, lambda: jax.tree.map(jnp.zeros_like, values), exact)
+
+
+_sample.defvjp(lambda *arguments: (_sample(*arguments), arguments), _sample_backward)
