@@ -68,13 +68,17 @@ def trace(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
 def evaluate(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
     """The same, with stronger solvers where that one falls short."""
     result = _climb(ridge.joint, trace(ridge, charts, z))
-    if OWN_TERM in result.logs:
-        fits = np.isfinite(result.log_density(without=[OWN_TERM])) & (result.logs[DATUM] > _EXCLUDED)
-        if (undefined := fits & np.isnan(result.logs[OWN_TERM])).any():
-            raise InputError(
-                f"your likelihood is not a number at {_first(ridge.joint, result, undefined)}; "
-                "return -inf where it is meant to be zero, or narrow the priors."
-            )
+    terms = [site for site in (*ridge.joint.constraints, OWN_TERM) if site in result.logs]
+    fits = np.isfinite(result.log_density(without=terms)) & (result.logs[DATUM] > _EXCLUDED)
+    for site in terms:
+        if (undefined := fits & np.isnan(result.logs[site])).any():
+            point = _first(ridge.joint, result, undefined)
+            if site == OWN_TERM:
+                raise InputError(
+                    f"your likelihood is not a number at {point}; "
+                    "return -inf where it is meant to be zero, or narrow the priors."
+                )
+            raise InputError(f"{site} limits a quantity that is not a number at {point}; return 0 where it vanishes.")
     return result
 
 

@@ -138,7 +138,7 @@ class Axis(eqx.Module):
 
     def stretch(self, u: NDArray) -> NDArray:
         """The derivative of the coordinate `without_bounds` by this one, on the host."""
-        value, log_slope = map(np.asarray, self.from_standard(u))
+        value, log_slope = map(np.asarray, self.from_standard(jnp.asarray(u)))
         return np.exp(log_slope - self.facts.log_slope(self.facts.free(value))) / self.free[1]
 
     def without_bounds(self) -> "Axis":

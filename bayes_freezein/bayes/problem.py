@@ -114,4 +114,4 @@ class Problem:
                 raise error
         for name, constraint in self.card.data.constraints.items():
             if name not in points.flags:
-                raise InputError(f"{name} needs {constraint.needs}.")
+                raise constraint.unmet(name)

@@ -15,7 +15,7 @@ from bayes_freezein.cards.schema import Inference, Observation, Prior
 from bayes_freezein.errors import InputError
 from bayes_freezein.physics.constraints.base import Constraint, Flag
 from bayes_freezein.physics.constraints.built_in import CONSTRAINTS, FLAGS
-from bayes_freezein.physics.constraints.limit import Limit
+from bayes_freezein.physics.constraints.limit import Bound, Limit
 from bayes_freezein.physics.eos import BUILT_IN, is_built_in
 from bayes_freezein.physics.fingerprint import fingerprint, part_fingerprint
 from bayes_freezein.physics.model import Model
@@ -110,13 +110,24 @@ class Card:
             for name, grid in self.grids.items()
         }
 
+    def curves(self) -> list[tuple[str | None, Bound]]:
+        """The limits' curves that apply to the model, each with its flag. One that excludes nothing has None."""
+        found: list[tuple[str | None, Bound]] = []
+        for name, limit in self.data.flags.items():
+            if isinstance(limit, Limit):
+                found += [(name, bound) for bound in limit.bounds(self.model)]
+                found += [(None, guide) for guide in limit.guides(self.model)]
+        return found
+
+    def varied_grids(self) -> dict[str, NDArray]:
+        """The grids that have more than one value."""
+        return {name: grid for name, grid in self.grids.items() if len(grid) > 1}
+
     def references(self) -> list[str]:
         """The sources of the model, of the data, and of the limits that its results are checked against."""
         parts = [*(part for _, part in self.model.parts), *self.data.constraints.values()]
-        limits = [flag for flag in self.data.flags.values() if isinstance(flag, Limit)]
-        curves = [curve for limit in limits for curve in [*limit.bounds(self.model), *limit.guides(self.model)]]
         cited = [source for part in parts for source in part.cites]
-        cited += [source for curve in curves for source in curve.cites]
+        cited += [source for _, curve in self.curves() for source in curve.cites]
         cited += [name for name in BUILT_IN if is_built_in(self.model.unpulled_eos, name)]
         cited += ["planck"] * (self.data.omega_h2.value == Observation().value)
         return list(dict.fromkeys(cited))

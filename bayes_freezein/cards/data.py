@@ -33,7 +33,7 @@ def observations(table: Mapping[str, Any], model: Model) -> Observations:
     built_in = {name: dataclasses.replace(CONSTRAINTS[name], **given.model_dump()) for name, given in limits.items()}
     for name, constraint in built_in.items():
         if isinstance(constraint, Limit) and not constraint.bounds(model):
-            raise InputError(f"{name} needs {constraint.needs}.")
+            raise constraint.unmet(name)
     for entry in checked.limits:
         limit = validate(LimitTable, entry, "[[data.limits]]")
         check_name(limit.name, "a limit", {*model.quantities(), *MEANINGS, *own}, _EXPERIMENT)

@@ -28,10 +28,14 @@ STANDARD = {
     "c_tau": Facts("m", r"c\tau"),
 }
 """Those that the built-in limits and the figures know by name."""
-_RESERVED = {"omega_h2", "log_omega_h2", "error", "flags", "reason", "cosmology", "chi2", "delta_chi2", "T_max"}
+RESULT_NAMES = ("omega_h2", "error", "log_omega_h2", "chi2", "delta_chi2", "uv_slope", "point")
+"""What every scan may need for itself, besides its columns of text."""
+_RESERVED = {*RESULT_NAMES, "flags", "reason", "cosmology", "T_max"}
 
 
 def observable[Method: Callable[..., Any]](
+    bare: None = None,
+    /,
     *,
     unit: str | None = None,
     label: str | None = None,
@@ -43,12 +47,15 @@ def observable[Method: Callable[..., Any]](
     For `sigma_SI`, `sigma_e`, `BR_invisible` and `c_tau`, `@observable()` is enough, and the unit is fixed.
 
     Args:
+        bare: Nothing. It catches a decorator without its brackets.
         unit: That of the method's result, such as "cm^2", "m" or "GeV".
         label: LaTeX for plots, without dollar signs.
         by_share: Whether a signal also grows with the species' abundance, so that a limit weakens with its share.
         about: From the part to the name of what the number describes, if several parts may report the same one.
             The method is then given the whole model, and not the one that its channel sees.
     """
+    if bare is not None:
+        raise InputError('write @observable() with its brackets, and name any arguments, as in unit="cm^2".')
     given: dict[str, Any] = {"unit": unit, "label": label, "by_share": by_share, "about": about}
 
     def declare(method: Any) -> Any:

@@ -66,7 +66,7 @@ class Prediction:
     def values(self) -> dict[str, Scalar]:
         """The parameters, the derived quantities, the results and `omega_h2`, by name."""
         density = {"omega_h2": jnp.exp(self.log_omega_h2)}
-        return Quantities(self.model.values() | self.model.derived() | self.results | density)
+        return Quantities(self.model.values() | self.model.other_forms() | self.results | density)
 
     @cached_property
     def background(self) -> Background:

@@ -16,6 +16,7 @@ from numpy.polynomial import legendre, polynomial
 from numpy.typing import NDArray
 
 from bayes_freezein.numerics.bessel import horner
+from bayes_freezein.numerics.fusion import joined
 from bayes_freezein.numerics.spline import Spline
 
 STATISTICS = {"bose": 1.0, "fermi": -1.0, "boltzmann": 0.0}
@@ -60,7 +61,7 @@ class Pairs(NamedTuple):
             for kind, rows in groupby(range(len(x)), self.statistics.__getitem__)
         ]
         u = 2 * _compact(z) / _compact(2 * x[:, None]) - 1
-        return horner(jnp.concatenate(fits).T[..., None], u) * _growth(z, order)
+        return horner(joined(fits).T[..., None], u) * _growth(z, order)
 
     def between(self, z: Array, low: Array, width: Array) -> Array:
         """e^z int n dE over kinetic energies from `low` to `low + width`. The stimulation varies slowly."""

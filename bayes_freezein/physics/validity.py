@@ -10,6 +10,7 @@ from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import Requirement
 from bayes_freezein.physics.constants import HBAR, LOG_ZERO, NOTABLE_SHARE
 from bayes_freezein.physics.history import Budget
+from bayes_freezein.physics.observables import observables_of
 from bayes_freezein.physics.prediction import Prediction
 
 DOMINANT_SHARE = 0.1
@@ -36,6 +37,10 @@ def input_requirements(prediction: Prediction) -> list[Requirement]:
         Requirement(
             ~jnp.any(jnp.stack([budget.log_peak < LOG_ZERO / 2 for budget in budgets])),
             "the production rate is zero throughout the history.",
+        ),
+        *(
+            Requirement(~jnp.isnan(prediction.results[name]), f"{name} is not a number; return 0 where it vanishes.")
+            for name in observables_of(model)
         ),
         *(Requirement(~(share >= NOTABLE_SHARE), message) for message, share in _doubts(prediction).items()),
         *(_decays_in_time(prediction, parent) for parent in history.wiring.unstable),

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 _TRUETYPE = 42  # many journals refuse Matplotlib's default, Type 3 fonts
 
 
+def check_axes(plot: PathLike | None, x: str | None, y: str | None) -> None:
+    """Refuse axes without a figure."""
+    if (x or y) and plot is None:
+        raise InputError("--x and --y choose the axes of --plot; name a file for it.")
+
+
 def hold_figure(path: PathLike | None, overwrite: bool) -> AbstractContextManager[Path | None]:
     """Hold a plot's file, if one was named, from before the work that it will show."""
     if path is None:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from bayes_freezein.bayes.folders import REPORT_FILE, hold_results
 from bayes_freezein.bayes.posterior import ROUGH, Posterior
 from bayes_freezein.bayes.results import Comparison, Run, load_run, read_index
-from bayes_freezein.errors import InputError, unknown
+from bayes_freezein.errors import unknown
 from bayes_freezein.formatting import rounded
 from bayes_freezein.io.files import PathLike, holds, together, write_text
 from bayes_freezein.io.lock import check_replaceable
@@ -23,7 +23,7 @@ from bayes_freezein.report import exports, references
 from bayes_freezein.report import posterior_plots as plots
 from bayes_freezein.report.comparison_plots import plot_forest
 from bayes_freezein.report.corner import USUAL_QUANTITIES, plot_pair, require_quantities
-from bayes_freezein.report.figure_files import hold_figure, save_figure
+from bayes_freezein.report.figure_files import check_axes, hold_figure, save_figure
 from bayes_freezein.report.posterior_plane import has_plane, plot_plane
 from bayes_freezein.report.style import COLOURS
 
@@ -69,8 +69,7 @@ def write_report(
     for name in (export := [export] if isinstance(export, str) else export):
         if name not in EXPORTS:
             raise unknown("export", name, EXPORTS)
-    if (x or y) and plot is None:
-        raise InputError("--x and --y choose the axes of --plot; name a file for it.")
+    check_axes(plot, x, y)
     with ExitStack() as stack:
         figure_file = stack.enter_context(hold_figure(plot, overwrite))
         held = stack.enter_context(hold_results(folder))

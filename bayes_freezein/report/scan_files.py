@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.io.files import atomic
+from bayes_freezein.physics.observables import RESULT_NAMES
 from bayes_freezein.provenance import versions
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ COSMOLOGY = "cosmology"
 SECOND = "second_"
 """Before a column's name, this says that it is of the second solution."""
 TEXT = (COSMOLOGY, "flags", SECOND + "flags", "reason")
-RESERVED: tuple[str, ...] = ("omega_h2", "error", "log_omega_h2", "chi2", "delta_chi2", "uv_slope", "point", *TEXT)
+RESERVED: tuple[str, ...] = (*RESULT_NAMES, *TEXT)
 RESERVED += tuple(f"{name}_length" for name in TEXT)
 """The table's own columns and netCDF dimensions, whose names no parameter's column may take."""
 

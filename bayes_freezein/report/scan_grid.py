@@ -31,7 +31,7 @@ class Grid:
     @classmethod
     def of(cls, table: "pd.DataFrame", card: Card) -> Self:
         """From that cosmology's part of the table."""
-        grids = {name: grid for name, grid in card.grids.items() if len(grid) > 1}
+        grids = card.varied_grids()
         most = MOST_PER_AXIS ** (2 / len(grids))
         picks = [np.unique(grid, return_index=True)[1][:: int(len(grid) // most) + 1] for grid in grids.values()]
         rows = table.iloc[np.ravel_multi_index(np.ix_(*picks), [len(grid) for grid in grids.values()]).ravel()]

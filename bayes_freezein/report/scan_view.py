@@ -34,7 +34,7 @@ class View:
     def of(cls, cards: dict[str, Card], solved_for: str | None, x: str | None, y: str | None) -> Self:
         """With the default for an axis that is not chosen. Raises InputError if there is no such figure."""
         card = next(iter(cards.values()))
-        grids = {name: grid for name, grid in card.grids.items() if len(grid) > 1}
+        grids = card.varied_grids()
         if not 1 <= len(grids) <= 2 or len(cards) * math.prod(map(len, grids.values())) > MAX_PLOTTED:
             raise InputError(f"a scan's plot needs one or two grids, with at most {MAX_PLOTTED:,} points in all.")
         for name in filter(None, (x, y)):

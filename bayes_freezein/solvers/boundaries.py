@@ -4,7 +4,7 @@ A limit on a cross section also bounds the coupling behind it, and so every othe
 parameter, the coupling is moved until the limit is just met. No relic density is needed for that.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from bayes_freezein.cards import Card
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.numerics.roots import refine
 from bayes_freezein.physics.constants import DARK_MATTER_OMEGA_H2
-from bayes_freezein.physics.constraints.limit import Bound, Limit
+from bayes_freezein.physics.constraints.limit import Bound
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.mapping import map_points
 
@@ -53,7 +53,7 @@ def boundaries(card: Card, columns: Mapping[str, NDArray]) -> list[Boundary]:
     ranges = {name: (np.nanmin(values), np.nanmax(values)) for name, values in columns.items()}
     axes = [name for name, (low, high) in ranges.items() if low < high and not model.parameters()[name].power]
     found = []
-    for (flag, bound), along in product(_bounds(card), axes[:_MOST_AXES]):
+    for (flag, bound), along in product(card.curves(), axes[:_MOST_AXES]):
         label = bound.label if is_known or not bound.species else f"{bound.label}, for all of the dark matter"
         for lever in _levers(model, bound.quantity, along):
             values, is_above = _Edge(model, bound, share, along, lever).traced(ranges)
@@ -61,13 +61,6 @@ def boundaries(card: Card, columns: Mapping[str, NDArray]) -> list[Boundary]:
                 found.append(Boundary(label, flag, values, is_above))
                 break
     return found
-
-
-def _bounds(card: Card) -> Iterator[tuple[str | None, Bound]]:
-    for name, limit in card.data.flags.items():
-        if isinstance(limit, Limit):
-            yield from ((name, bound) for bound in limit.bounds(card.model))
-            yield from ((None, guide) for guide in limit.guides(card.model))
 
 
 def _levers(model: Model, quantity: str, along: str) -> list[str]:

@@ -21,7 +21,7 @@ from bayes_freezein.io.lock import hold_file
 from bayes_freezein.physics.constraints.built_in import in_order, meanings
 from bayes_freezein.progress import progress
 from bayes_freezein.report import scan_files
-from bayes_freezein.report.figure_files import hold_figure, save_figure
+from bayes_freezein.report.figure_files import check_axes, hold_figure, save_figure
 from bayes_freezein.report.scan_view import View
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.cluster import run_tasks
@@ -136,8 +136,7 @@ def scan(
         raise unknown("branches", branches, BRANCHES)
     if branches == "both" and not for_:
         raise InputError("--branches concerns the solutions of --for; name a parameter with that.")
-    if (x or y) and plot is None:
-        raise InputError("--x and --y choose the axes of --plot; name a file for it.")
+    check_axes(plot, x, y)
     stored = options.open_network(network, solver, card.model)
     if stored is not None:
         for each in cards.values():

@@ -16,7 +16,10 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import bayes_freezein as bf
+from bayes_freezein.bayes.priors import make_axis
 from bayes_freezein.bayes.warp import Warp
+from bayes_freezein.cards.schema import Prior
+from bayes_freezein.physics.component import Parameter
 
 GAMMA_FREE = paper(C_PRIOR, gamma=GAMMA_PRIOR)
 FEEBLE_OR_THERMAL = bf.load_card(constant_sigma_v(log_uniform(1e-32, 1e-7)), {"eos_pull": 0})
@@ -185,3 +188,15 @@ def test_a_tail_that_the_draws_missed_stays_within_the_warps_reach():
     u = np.random.default_rng(0).normal(size=(4000, 1))
     warp = Warp.fit(u[u[:, 0] < 1], 3000, np.array([True]))
     assert 3 < warp.inverse(np.array([[2.0]]))[0, 0] < 4.5
+
+
+@pytest.mark.parametrize("domain", [{}, {"low": 0.0}, {"low": 0.0, "closed": True}, {"low": -1.0, "high": 3.0}])
+def test_a_coordinate_without_bounds_has_its_jacobian_in_every_domain(domain):
+    prior = Prior(prior="uniform", low=0.5, high=2.0)
+    axis, u = make_axis("x", Parameter(**domain), prior, np.random.default_rng(0))[0], np.linspace(-1.0, 1.0, 5)
+    (value, log_slope), (slope, _) = jax.jvp(axis.without_bounds().from_standard, (u,), (np.ones(5),))
+    assert np.exp(log_slope) == approx(np.asarray(slope))
+    moved = axis.from_standard(axis.to_standard(np.asarray(value)) + 1e-6)[0]
+    assert axis.stretch(axis.to_standard(np.asarray(value))) == approx(
+        (axis.without_bounds().to_standard(np.asarray(moved)) - u) / 1e-6, rel=1e-4
+    )

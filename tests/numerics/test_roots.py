@@ -56,6 +56,20 @@ def test_the_secant_method_finds_a_root_or_the_nearer_end_from_a_poor_slope(slop
     def solve(slope):
         return secant(lambda x: jnp.arcsinh(jnp.exp(x) - target), slope, limits=(-4.0, 4.0), tolerance=1e-6)
 
-    root, measured, converged = jax.jit(solve)(jnp.asarray(slope, float))
+    root, measured, converged, _ = jax.jit(solve)(jnp.asarray(slope, float))
     assert not found or float(measured) == approx(target, rel=0.02)
     assert (float(root), bool(converged)) == (approx(expected, rel=1e-7), found)
+
+
+@pytest.mark.parametrize("height", [6.0, 1.0, 0.8])
+def test_the_secant_method_does_not_leap_over_a_hill_beyond_a_plateau(height):
+    def hill(x):
+        return jnp.maximum(height - jnp.logaddexp(2 * (x - 10), 2 * (10 - x)), -5.0)
+
+    root = secant(hill, jnp.asarray(2.0), limits=(0.0, 20.0), tolerance=1e-6, steepest=2.0)
+    assert root.found and float(root.x) == approx(10 - np.arccosh(np.exp(height) / 2) / 2, abs=1e-6)
+
+
+def test_the_secant_method_remembers_the_top_of_a_hill_that_is_too_low():
+    root = secant(lambda x: -0.01 - (x - 3) ** 2, jnp.asarray(6.0), limits=(0.0, 20.0), tolerance=1e-6, steepest=6.0)
+    assert not root.found and float(root.nearest) == approx(3, abs=0.1)

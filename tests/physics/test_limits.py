@@ -144,6 +144,21 @@ def test_an_observable_that_would_mislead_is_refused():
         bf.observable(unit="pb")(sigma_SI)
     with pytest.raises(bf.InputError, match="may not be called omega_h2"):
         bf.observable()(omega_h2)
+    with pytest.raises(bf.InputError, match="with its brackets"):
+        bf.observable(sigma_SI)
+
+
+def test_an_observable_that_is_no_number_neither_passes_a_limit_nor_cuts_a_posterior():
+    class Closed(bf.Paper):
+        @bf.observable()
+        def sigma_SI(self, model):
+            return 1e-55 * jnp.sqrt(20 - model.mass)
+
+    card = detectable(direct_detection=True) | {"production": Closed(C=-10.0)}
+    assert bf.relic_points(card, {"mass": np.array([10.0, 30.0])}).failed.tolist() == [False, True]
+    priors = {"mass": {"prior": "uniform", "low": 10, "high": 30}, "C": {"prior": "uniform", "low": -30, "high": 0}}
+    with pytest.raises(bf.InputError, match="direct_detection limits a quantity that is not a number at"):
+        bf.infer(card, set=priors, methods="importance")
 
 
 @pytest.mark.parametrize(

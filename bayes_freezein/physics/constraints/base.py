@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import ndtri
 
+from bayes_freezein.errors import InputError
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import Component, Requirement
 from bayes_freezein.physics.prediction import Prediction
-
-SIGMAS_AT_95 = 1.959964
 
 
 class Flag(Component):
@@ -50,18 +50,23 @@ class Constraint(Flag):
         return None if ratio is None else jnp.any(ratio > 1)
 
     def log_likelihood(self, prediction: Prediction) -> Array:
-        """By default a half-Gaussian in each ratio, which has the limit at `sigmas`. It is 0 where they vanish."""
+        """By default a half-Gaussian in each ratio, which reaches the limit at its confidence. It is 0 at 0."""
         ratio = self.ratio(prediction)
         assert ratio is not None
-        return -jnp.sum(jnp.clip(self.sigmas() * ratio, 0, 1e100) ** 2) / 2
+        sigmas = ndtri((1 + self.confidence_level()) / 2)
+        return -jnp.sum(jnp.clip(sigmas * ratio, 0, 1e100) ** 2) / 2
 
-    def sigmas(self) -> Scalar:
-        """The half-Gaussian's standard deviations that hold the limit's confidence."""
-        return SIGMAS_AT_95
+    def confidence_level(self) -> Scalar:
+        """The limit's confidence level."""
+        return 0.95
 
     def applies(self, prediction: Prediction) -> Requirement:
         """Whether `ratio` can be trusted here. A posterior in which it often cannot is refused with the message."""
         return Requirement(True, "")
+
+    def unmet(self, name: str) -> InputError:
+        """The error for a card that turns it on under this name, with a model that it cannot judge."""
+        return InputError(f"{name} needs {self.needs}.")
 
     def method(self) -> str:
         """Its source, with its own limits."""

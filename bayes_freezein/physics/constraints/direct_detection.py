@@ -8,7 +8,6 @@ from bayes_freezein.physics.constraints.limit import NOT_THE_LIKELIHOOD, Bound, 
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.observables import observables_of
 
-SIGMAS_AT_90 = 1.644854
 _HAIR = 1e-9  # two searches meet at one mass, at which the later rows hold
 
 
@@ -30,8 +29,8 @@ class DirectDetection(Limit):
         fogs = _on_each(model, "sigma_SI", "neutrino fog (Xe)", published_curve("xenon_fog"), ("neutrino_fog",))
         return [replace(fog, is_upper=False) for fog in fogs]
 
-    def sigmas(self) -> float:
-        return SIGMAS_AT_90
+    def confidence_level(self) -> float:
+        return 0.9
 
 
 def _on_each(model: Model, kind: str, label: str, curve: Curve, cites: tuple[str, ...]) -> list[Bound]:

@@ -10,7 +10,6 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import ndtri
 from numpy.typing import NDArray
 
 from bayes_freezein.numerics.types import Scalar
@@ -116,5 +115,5 @@ class OwnLimit(Limit):
         bound = Bound.on(model, self.quantity, self.name, self.curve, (self.reference,) if self.reference else ())
         return [replace(bound, mass=self.against or bound.mass, is_upper=self.side == "upper")]
 
-    def sigmas(self) -> Array:
-        return ndtri((1 + self.confidence) / 2)
+    def confidence_level(self) -> float:
+        return self.confidence

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayes_freezein.numerics.fusion import summed
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import Requirement, choice, positive
 from bayes_freezein.physics.constants import ELECTRON_MASS, FINE_STRUCTURE, HBAR_C, LOG_ZERO
@@ -51,30 +52,30 @@ class DarkPhoton(Scattering):
         return jnp.logaddexp(log_annihilations, self._log_rate_of(Plasmons.at(T, model.mass)))
 
     def mean_square_momentum(self, T: Array, model: Model) -> Array:
-        from_annihilations = super().mean_square_momentum(T, model)
+        log_annihilations, from_annihilations = self.log_rate_and_square_momentum(T, model)
         if not self.plasmons:
             return from_annihilations
         decaying = Plasmons.at(T, model.mass)
-        from_plasmons = jnp.sum(decaying.rates * decaying.square_momenta())
-        return self._mixed(from_annihilations, from_plasmons, decaying, T, model)
+        from_plasmons = summed(decaying.rates * decaying.square_momenta())
+        return self._mixed(log_annihilations, from_annihilations, decaying, from_plasmons)
 
     def momentum_distribution(self, p: Array, T: Array, model: Model) -> Array:
         from_annihilations = super().momentum_distribution(p, T, model)
         if not self.plasmons:
             return from_annihilations
         from_plasmons = plasmons.rate_per_log_momentum(p, T, model.mass)
-        return self._mixed(from_annihilations, from_plasmons, Plasmons.at(T, model.mass), T, model)
+        return self._mixed(super().log_rate(T, model), from_annihilations, Plasmons.at(T, model.mass), from_plasmons)
 
     def _log_rate_of(self, decaying: Plasmons) -> Array:
-        rate = decaying.rates.sum()
+        rate = summed(decaying.rates)
         return jnp.where(rate > _NOTHING, jnp.log(jnp.maximum(rate, _NOTHING)) + 2 * jnp.log(self.kappa), LOG_ZERO)
 
     def _mixed(
-        self, annihilations_mean: Array, plasmons_sum: Array, decaying: Plasmons, T: Array, model: Model
+        self, log_annihilations: Array, annihilations_mean: Array, decaying: Plasmons, plasmons_sum: Array
     ) -> Array:
         """The mean over both sources, from that over annihilations and the plasmons' sum weighted by their `rates`."""
-        share = jax.nn.sigmoid(self._log_rate_of(decaying) - super().log_rate(T, model))
-        plasmons_mean = plasmons_sum / jnp.maximum(decaying.rates.sum(), _NOTHING)
+        share = jax.nn.sigmoid(self._log_rate_of(decaying) - log_annihilations)
+        plasmons_mean = plasmons_sum / jnp.maximum(summed(decaying.rates), _NOTHING)
         return (1 - share) * annihilations_mean + share * plasmons_mean
 
     def scales(self, model: Model) -> tuple[Scalar, ...]:

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics.fusion import joined
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import ELECTRON_MASS, FINE_STRUCTURE
 from bayes_freezein.physics.model import Model
@@ -33,7 +34,8 @@ Z_MASS, Z_WIDTH, W_MASS = 91.1876, 2.4952, 80.379
 SIN2_WEINBERG = 0.23121
 T_QCD = 0.15
 """The plasma holds quarks above this temperature, and mesons below it."""
-POINTS = 10
+POINTS = 12
+"""In each panel. A multiple of four fills a processor's vector registers, and so is faster than 10."""
 
 _MESON_MASSES = np.array([[0.13957039], [0.493677]])  # charged pions and kaons, as point-like scalars
 _Z_PANELS = np.array([[30.0], [75.0], [Z_MASS], [110.0], [250.0]])
@@ -135,7 +137,7 @@ class Annihilations(NamedTuple):
         width, low = self._z_width(), jnp.maximum(_Z_PANELS, 2 * self.model.mass)
         panels = resonance_energies(low[:-1], _Z_PANELS[1:], Z_MASS, width, self.T, POINTS)
         tail = thermal_energies(low[-1], self.T, POINTS)
-        at = Energies(low, jnp.vstack([panels.excess, tail.excess]), jnp.vstack([panels.weight, tail.weight]))
+        at = Energies(low, joined([panels.excess, tail.excess]), joined([panels.weight, tail.weight]))
         return self._colliding("fermi", np.zeros_like(_Z_PANELS), at, _LIGHT.as_one(self.T).strength(at, width))
 
     def _top_quarks(self) -> Parents:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bayes_freezein.numerics.fusion import stored, summed
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.base import Production
@@ -43,17 +44,25 @@ class FromParents(Production):
 
     def log_rate(self, T: Array, model: Model) -> Array:
         log_unit, groups = self.weighted_parents(T, model)
-        return jnp.log(total(groups, T)) + 2 * jnp.log(T) + log_unit - self.threshold(model) / T
+        return self._log_rate_from(total(groups, T), log_unit, T, model)
 
     def mean_square_momentum(self, T: Array, model: Model) -> Array:
-        """Boost p* by the parent's momentum P: <p^2> = p*^2 + <P^2>(m^2 + 4 p*^2/3)/M^2."""
+        return self.log_rate_and_square_momentum(T, model)[1]
 
-        def moment(parents: Parents) -> Array:
-            z, rest = parents.mass / T, parents.momentum**2
-            return parents.gas.moment(z, 1) * rest + parents.gas.moment(z, 3) * (model.mass**2 + 4 * rest / 3) / z**2
+    def log_rate_and_square_momentum(self, T: Array, model: Model) -> tuple[Array, Array]:
+        """The parents' part of both. Boost p* by their momentum P: <p^2> = p*^2 + <P^2>(m^2 + 4 p*^2/3)/M^2."""
+        log_unit, groups = self.weighted_parents(T, model)
+        rate = squares = jnp.zeros(())
+        for parents, weight in groups:
+            z, rest, weight = parents.mass / T, parents.momentum**2, stored(weight)
+            rates = weight * parents.gas.moment(z, 1)
+            from_motion = weight * parents.gas.moment(z, 3) * (model.mass**2 + 4 * rest / 3) / z**2
+            rate += summed(rates)
+            squares += summed(rates * rest + from_motion)
+        return self._log_rate_from(rate, log_unit, T, model), squares / rate
 
-        _, groups = self.weighted_parents(T, model)
-        return sum(_sum(weight * moment(parents)) for parents, weight in groups) / total(groups, T)
+    def _log_rate_from(self, rate: Array, log_unit: Array, T: Array, model: Model) -> Array:
+        return jnp.log(rate) + 2 * jnp.log(T) + log_unit - self.threshold(model) / T
 
     def momentum_distribution(self, p: Array, T: Array, model: Model) -> Array:
         """A parent of momentum P spreads the daughter's energy evenly over a range 2 p* P/M.
@@ -75,10 +84,4 @@ class FromParents(Production):
 def total(groups: Sequence[tuple[Parents, Array]], T: Array) -> Array:
     """The sum of the weighted parents' rates."""
     rates = (weight * parents.gas.moment(parents.mass / T, 1) for parents, weight in groups)
-    return jnp.array([_sum(rate) for rate in rates]).sum()
-
-
-def _sum(values: Array) -> Array:
-    """As a product with ones, which XLA on a CPU compiles in half the time that it takes for `sum`."""
-    rows = jnp.atleast_2d(values)
-    return jnp.sum(rows @ jnp.ones(rows.shape[-1]))
+    return jnp.array([summed(rate) for rate in rates]).sum()

@@ -19,6 +19,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics.fusion import joined
 from bayes_freezein.numerics.spline import Spline
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import ELECTRON_MASS, FINE_STRUCTURE
@@ -30,7 +31,7 @@ _LOG_T = np.linspace(np.log(COLDEST), np.log(HOTTEST), 400)
 _POLARISATIONS = np.array([[2.0], [1.0]])
 _IS_TRANSVERSE = np.array([[True], [False]])
 _FASTEST = np.array([[16.0], [7.0]])  # the rapidities beyond which either kind adds nothing
-_BISECTIONS = 28  # they place a threshold well within the first point of a rule
+_BISECTIONS = 20  # they place a threshold to 1e-5 in rapidity, and the integrand vanishes there
 _SERIES_BELOW = 0.02  # in y, where artanh(y)/y - 1 loses more digits than three terms of its series
 _TINY = 1e-100  # it keeps the derivative of a square root finite
 _COLD = 300.0  # in T: a plasmon of more energy is as good as absent
@@ -139,8 +140,8 @@ def _rapidities(plasma: Plasma, T: Array, mass: Scalar, points: int) -> tuple[Ar
     span, rapidity = REACH * T / plasma.frequency, jnp.log(fastest)
     transverse, boost = (slowest - 1 / slowest) / 2 + span * t, jnp.exp(rapidity * (1 - t))
     return (
-        jnp.stack([transverse, (boost - 1 / boost) / 2]),
-        jnp.stack([span / jnp.sqrt(1 + transverse**2) * weight, rapidity * weight]),
+        joined([transverse, (boost - 1 / boost) / 2]),
+        joined([span / jnp.sqrt(1 + transverse**2) * weight, rapidity * weight]),
     )
 
 

@@ -1,0 +1,72 @@
+"""Ridges with two branches and a narrow resonance, for a rate that is cheap and whose posterior is known."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from comparing import approx
+from direct import assert_distributions_match, gaussian
+from examples import uniform
+
+import bayes_freezein as bf
+
+PRIORS = {"strength": uniform(-7.0, 7.0), "detuning": uniform(-1.0, 1.0), "height": uniform(-2.0, 10.0)}
+FUNNEL = (-0.1, 0.0)
+
+
+def log_excess(strength, detuning, height, xp):
+    """ln(omega_h2/0.12): it rises with the strength and then falls, and both happen sooner in a lopsided funnel."""
+    resonance = 4 * xp.exp(xp.minimum(detuning, 0) / 0.05 - xp.maximum(detuning, 0) / 0.004)
+    return height - xp.logaddexp(2 * (strength + resonance), -2 * (strength + resonance))
+
+
+class Resonant(bf.Paper):
+    strength: float = bf.real(0.0)
+    detuning: float = bf.real(0.0)
+    height: float = bf.real(0.0)
+
+    def log_sigma_v(self, model):
+        return super().log_sigma_v(model) + log_excess(self.strength, self.detuning, self.height, jnp)
+
+
+def card(**values):
+    C = bf.solve(None, "C").value
+    return bf.load_card({"dark_matter": {"mass": 100.0}, "production": Resonant(C=C, **values)})
+
+
+def exact_posterior(priors, **fixed):
+    """Weighted draws from the priors, whose weights sum to the evidence."""
+    rng = np.random.default_rng(0)
+    columns = {name: rng.uniform(prior["low"], prior["high"], 8_000_000) for name, prior in priors.items()}
+    weights = gaussian(0.12 * np.exp(log_excess(**columns, **fixed, xp=np))) / 8_000_000
+    return {name: column[weights > 1e-12] for name, column in columns.items()}, weights[weights > 1e-12]
+
+
+def assert_is_exact(run, priors, **fixed):
+    columns, weights = exact_posterior(priors, **fixed)
+    assert run.log_evidence == approx(np.log(weights.sum()), abs=0.05)
+    for posterior in run.methods.values():
+        assert_distributions_match(posterior, columns, weights)
+        found, expected = (
+            (FUNNEL[0] < draws) & (draws < FUNNEL[1]) for draws in (posterior["detuning"], columns["detuning"])
+        )
+        assert found.mean() == approx(np.average(expected, weights=weights), rel=0.2), posterior.method
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))])
+def test_a_funnel_keeps_its_weight_on_both_branches(seed):
+    run = bf.infer(card(), set=PRIORS, methods="importance", seed=seed)
+    assert_is_exact(run, PRIORS)
+    assert "second_solution" in run.flags
+
+
+@pytest.mark.slow
+def test_every_method_crosses_the_fold_and_the_funnel():
+    assert_is_exact(bf.infer(card(), set=PRIORS, methods=["nuts", "svi"], solver="auto"), PRIORS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(5))
+def test_a_funnel_at_a_fixed_strength(seed):
+    priors = {"detuning": PRIORS["detuning"], "height": PRIORS["height"]}
+    run = bf.infer(card(strength=-1.5), set=priors, methods="importance", seed=seed)
+    assert_is_exact(run, priors, strength=-1.5)
