@@ -113,7 +113,7 @@ def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, var
         raise NoResultError(importance.TOO_INTRICATE)
 
     best = max(trials, key=_Trial.rank)
-    solutions = _solutions(start.joint, pool.checks) if pool.one_chart_misses and pool.checks else 1
+    solutions = _solutions(start.joint, pool.checks) if pool.checks else 1
     return Fit(best.ridge, importance.complete(best.sample, partial(draw, best.ridge), _is_precise), solutions)
 
 
@@ -167,7 +167,7 @@ class _Pool:
             fitted = mixture.fit(u, worth, count, self.rng, self.outliers)
             gradients = self._gradients(u) if samples else self.checks
             ridge = charts.searching(joint, fitted, gradients, self.near_limit)
-            off_line = self.checks.u[charts.missed(ridge, self.checks, self.rng)]
+            off_line = self.checks.u[charts.missed(ridge, self.checks)]
             self.is_sheared = ridge.shear is not None
         far_out = particles[charts.far_out(ridge, particles)]
         self.outliers = np.concatenate([off_line, far_out])

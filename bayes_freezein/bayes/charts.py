@@ -11,8 +11,9 @@ from bayes_freezein.bayes.evaluation import trace
 from bayes_freezein.bayes.mixture import Mixture
 from bayes_freezein.bayes.model import Joint
 from bayes_freezein.bayes.ridge import Ridge, slope_features
-from bayes_freezein.bayes.shears import Search
+from bayes_freezein.bayes.shears import Search, SharedSearch
 from bayes_freezein.bayes.warp import Warp
+from bayes_freezein.numerics.batching import take
 
 MAX_CHARTS = 12
 """Every ridge has room for this many, so that one compiled program serves."""
@@ -84,19 +85,23 @@ def searching(joint: Joint, mixture: Mixture, gradients: Gradients, near_limit: 
         sharpness.append(np.average(slopes, weights=weights) / joint.width)
     ridge = with_charts(plain(joint), mixture, np.array(factors), np.array(log_slopes))
     is_thin = joint.width < THICK and (near_limit if joint.upper_limit else max(sharpness) > _RESOLVED)
-    return dataclasses.replace(ridge, shear=Search(joint.solver.unchecked())) if is_thin else ridge
+    search = Search if len(factors) == 1 or joint.upper_limit else SharedSearch
+    return dataclasses.replace(ridge, shear=search(joint.solver.unchecked())) if is_thin else ridge
 
 
-def missed(ridge: Ridge, gradients: Gradients, rng: np.random.Generator) -> NDArray:
-    """Which draws lie on a line of their own chart that is found to cross the ridge somewhere else."""
+def missed(ridge: Ridge, gradients: Gradients) -> NDArray:
+    """Which draws no chart reaches, since each line through them is found to cross the ridge somewhere else."""
     if ridge.shear is None or ridge.joint.upper_limit:
         return np.zeros(len(gradients.u), bool)
-    logs = ridge.mixture.log_components(gradients.u)
-    return missed_by(ridge, np.argmax(logs + rng.gumbel(size=logs.shape), axis=1), gradients)
+    is_missed, distances = np.ones(len(gradients.u), bool), _distances(ridge, gradients.u)
+    for rank, charts in enumerate(np.argsort(distances, axis=1).T):
+        if (tried := is_missed & ((rank == 0) | (distances[np.arange(len(charts)), charts] < 1))).any():
+            is_missed[tried] = missed_by(ridge, charts[tried], take(gradients, tried))
+    return is_missed
 
 
 def missed_by(ridge: Ridge, charts: NDArray, gradients: Gradients) -> NDArray:
-    """The same, given each draw's chart."""
+    """Which draws are not reached by the chart that is given for each."""
     z = ridge.mixture.whitened(gradients.u)[np.arange(len(charts)), charts]
     z[:, 0] = 0
     crossings = plain(ridge.joint).standard(trace(ridge, charts, z).values)
@@ -106,9 +111,14 @@ def missed_by(ridge: Ridge, charts: NDArray, gradients: Gradients) -> NDArray:
 
 def far_out(ridge: Ridge, u: NDArray) -> NDArray:
     """Which draws lie so far along the ridge from every chart that the charts would hardly ever reach them."""
-    z = ridge.mixture.whitened(ridge.warp.inverse(u))[:, ridge.shares > 0]
+    return _distances(ridge, u).min(axis=1) > 1
+
+
+def _distances(ridge: Ridge, u: NDArray) -> NDArray:
+    """Each draw's squared distance along the ridge from each chart, over that which counts as far out."""
+    z = ridge.mixture.whitened(ridge.warp.inverse(u))[:, : ridge.charts]
     along = z if ridge.shear is None else z[..., 1:]
-    return np.sum(along**2, axis=-1).min(axis=1) > chdtri(max(along.shape[-1], 1), _RARE)
+    return np.sum(along**2, axis=-1) / chdtri(max(along.shape[-1], 1), _RARE)
 
 
 def _across(factor: NDArray, gradients: NDArray, weights: NDArray) -> NDArray:

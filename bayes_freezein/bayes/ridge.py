@@ -7,8 +7,8 @@ arXiv:1605.08803). Its Jacobian is that thickness whether or not the crossing wa
 and never changes the posterior.
 
 A ridge that folds or has separate branches needs several charts. They belong to the components of a Gaussian mixture,
-and share each point in proportion to the components' responsibilities for it (as in Wang, Jones and Meng,
-arXiv:1609.07690).
+and each takes a share of every point, its responsibility (as in Wang, Jones and Meng, arXiv:1609.07690). A chart must
+take no share of a point that its lines do not reach, or that share would be lost.
 """
 
 import dataclasses
@@ -46,11 +46,13 @@ _FEATURE_RANGE = 3.0  # the fitted slope is held beyond about this many sd, wher
 
 
 class Line(NamedTuple):
-    """The points foot + t direction, in the mixture's space."""
+    """One of a chart's lines: the points foot + t direction, in the mixture's space."""
 
     chart: Array
     foot: Array
     direction: Array
+    slope: Array
+    """The chart's guess of dln omega_h2/dt at the crossing."""
 
     def at(self, t: Array) -> Array:
         """The point."""
@@ -65,6 +67,16 @@ class Crossing(NamedTuple):
     """dln omega_h2/dt there, which sets the ridge's thickness."""
     history: History | None = None
     """The foot's, if it serves for all t."""
+    is_near: Array | bool = True
+    """False if the line is known to pass far from the ridge."""
+
+    def thickness(self, joint: Joint) -> Array:
+        """The ridge's sd in t. It is no thicker than the mixture's component, whose own is 1."""
+        return (1 + (self.slope * joint.observed / joint.error) ** 4) ** -0.25
+
+    def centre(self, joint: Joint) -> Array:
+        """The ridge's mean t. The thicker it is, the less its crossing matters."""
+        return (1 - self.thickness(joint) ** 8) * self.t
 
 
 class Shear(eqx.Module):
@@ -73,10 +85,10 @@ class Shear(eqx.Module):
     solver: Solver
 
     @abstractmethod
-    def crossing(self, ridge: "Ridge", line: Line, slope: Array) -> Crossing:
-        """The line's crossing, given a guess of the slope there."""
+    def crossing(self, ridge: "Ridge", line: Line) -> Crossing:
+        """The line's crossing."""
 
-    def log_responsibility(self, ridge: "Ridge", line: Line, t: Array, crossing: Crossing, slope: Array) -> Array:
+    def log_responsibility(self, ridge: "Ridge", line: Line, crossing: Crossing, t: Array) -> Array:
         """ln of the share of a point on the line that belongs to the line's chart."""
         return ridge.mixture.log_responsibilities(line.at(t))[line.chart]
 
@@ -142,6 +154,11 @@ class Ridge(eqx.Module):
         branch = special.ndtri(self.shares[:chart].sum() + rng.uniform() * self.shares[chart])
         return branch, log_normal(np.array([branch])) - np.log(self.shares[chart])
 
+    def line(self, chart: Array, along: Array) -> Line:
+        """The chart's line that has these coordinates along the ridge."""
+        factor, slope = self.mixture.factors[chart], jnp.exp(slope_features(along) @ self.log_slopes[chart])
+        return Line(chart, self.mixture.means[chart] + factor[:, 1:] @ along, factor[:, 0], slope)
+
     def values(self, v: Array) -> tuple[dict[str, Array], Array]:
         """The parameters at a point of the mixture's space, and ln of that map's Jacobian."""
         u, stretch = self.warp(v)
@@ -182,34 +199,28 @@ def prior_site(name: str) -> str:
 @jax.jit
 def _place(ridge: Ridge, chart: Array, z: Array) -> tuple[dict[str, Array], Array, History | None]:
     """The parameters at a chart's coordinates, ln of the Jacobian with the chart's responsibility, and any history."""
-    factor = ridge.mixture.factors[chart]
-    line = Line(chart, ridge.mixture.means[chart] + factor[:, 1:] @ z[1:], factor[:, 0])
-    t, log_stretch, history = _across(ridge, line, z)
+    line = ridge.line(chart, z[1:])
+    t, log_stretch, history = _across(ridge, line, z[0])
     values, log_axes = ridge.values(line.at(t))
     return values, ridge.mixture.log_volumes[chart] + log_stretch + log_axes, history
 
 
 def _across(ridge: Ridge, line: Line, z: Array) -> tuple[Array, Array, History | None]:
-    """t on the line, ln of dt/dz[0] times the chart's responsibility there, and any history that serves there."""
+    """t on the line, ln of dt/dz times the chart's responsibility there, and any history that serves there."""
     joint, shear = ridge.joint, ridge.shear
     if shear is None:
-        return z[0], ridge.mixture.log_responsibilities(line.at(z[0]))[line.chart], None
-    guess = jnp.exp(slope_features(z[1:]) @ ridge.log_slopes[line.chart])
-    crossing = shear.crossing(ridge, line, guess)
-    # The ridge is no thicker than the mixture's component, whose width in t is 1.
-    thickness = (1 + (crossing.slope * joint.observed / joint.error) ** 4) ** -0.25
-    spread = _below if joint.upper_limit else _around
-    t, stretch = jax.jvp(partial(spread, line, crossing.t, thickness), (z[0],), (jnp.ones(()),))
-    log_stretch = jnp.log(stretch) + shear.log_responsibility(ridge, line, t, crossing, guess)
+        return z, ridge.mixture.log_responsibilities(line.at(z))[line.chart], None
+    crossing = shear.crossing(ridge, line)
+    if joint.upper_limit:
+        t, stretch = jax.jvp(partial(_below, line, crossing.t, crossing.thickness(joint)), (z,), (jnp.ones(()),))
+    else:
+        stretch = crossing.thickness(joint)
+        t = crossing.centre(joint) + stretch * z
+    log_stretch = jnp.log(stretch) + shear.log_responsibility(ridge, line, crossing, t)
     # Another quadrature needs a history on its own points.
     if crossing.history is None or (isinstance(joint.solver, Quadrature) and joint.solver != shear.solver):
         return t, log_stretch, None
     return t, log_stretch, crossing.history.boosted(crossing.slope * t, joint.model)
-
-
-def _around(line: Line, crossing: Array, thickness: Array, z: Array) -> Array:
-    """t for a measured density. The thicker the ridge, the less its crossing matters."""
-    return (1 - thickness**8) * crossing + thickness * z
 
 
 def _below(line: Line, crossing: Array, thickness: Array, z: Array) -> Array:

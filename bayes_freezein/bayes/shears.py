@@ -1,4 +1,4 @@
-"""Three ways to find where a chart's line crosses the ridge: by a power law, nearby, or from an end of the prior."""
+"""The ways to find where a chart's line crosses the ridge: by a power law, nearby, or from an end of the prior."""
 
 import dataclasses
 from functools import partial
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.bayes.mixture import log_normal
 from bayes_freezein.bayes.model import Joint
 from bayes_freezein.bayes.ridge import REACH, Crossing, Line, Ridge, Shear
 from bayes_freezein.numerics.roots import Root, secant
@@ -19,7 +20,9 @@ from bayes_freezein.solvers.interface import HOPELESS, Solver
 _CLOSE_ENOUGH = 0.3  # in widths of the ridge; the secant step that follows gains another two digits
 _LARGEST_LOSS = 0.5  # of ln omega_h2 to back-reaction: more is not corrected for
 _ROUNDING = 1e-9  # a smaller derivative is what remains of terms that cancel
-_NEARBY = 0.1  # a step along a line that changes ln omega_h2 by this at most leaves the slope about as it was
+_FAR = 10.0  # in widths of the ridge: a line that comes no nearer has no weight
+_DISTANT = 10.0  # a chart whose log density along the ridge is this far below another's takes no share
+_SHORT = 0.1  # a step along a line that changes ln omega_h2 by this at most leaves the slope about as it was
 
 
 class Scaling(Shear):
@@ -28,7 +31,7 @@ class Scaling(Shear):
     corrections: int = eqx.field(static=True)
     """Newton steps for back-reaction. There are none where that is too weak to move the ridge."""
 
-    def crossing(self, ridge: Ridge, line: Line, slope: Array) -> Crossing:
+    def crossing(self, ridge: Ridge, line: Line) -> Crossing:
         joint = ridge.joint
         values = joint.physical(ridge.values(line.foot)[0])
         point = joint.model.replace(values)
@@ -44,7 +47,7 @@ class Scaling(Shear):
             return boost + (free_boost + loss - boost) / (1 - loss), None
 
         boost = jax.lax.scan(correct, free_boost, length=self.corrections)[0] if self.corrections else free_boost
-        return Crossing(boost / slope, slope, history)
+        return Crossing(boost / line.slope, line.slope, history)
 
 
 class Search(Shear):
@@ -53,64 +56,90 @@ class Search(Shear):
     measures_slope: bool = eqx.field(static=True, default=True)
     """If not, the guess is kept. That fits the ridge less well, but has a derivative."""
 
-    def crossing(self, ridge: Ridge, line: Line, slope: Array) -> Crossing:
-        fixed, guess = jax.lax.stop_gradient((line, slope))
+    def crossing(self, ridge: Ridge, line: Line) -> Crossing:
+        fixed = jax.lax.stop_gradient(line)
         reach = REACH / jnp.linalg.norm(fixed.direction)
 
         def miss(t: Array) -> Array:
             """Compressed where it is large, so that secants stay useful."""
             return jnp.arcsinh(_miss(self.solver, ridge, fixed.at(t)))
 
-        root = secant(miss, guess, limits=(-reach, reach), tolerance=_tolerance(ridge.joint))
+        root = secant(miss, fixed.slope, limits=(-reach, reach), tolerance=_CLOSE_ENOUGH * _width(ridge.joint))
         t = _following(self.solver, ridge, line, root)
-        return Crossing(t, jnp.where(root.found & self.measures_slope, root.slope, slope))
+        return Crossing(t, jnp.where(root.found & self.measures_slope, root.slope, line.slope))
 
     def differentiable(self) -> "Search":
         return dataclasses.replace(self, measures_slope=False)
 
 
+class SharedSearch(Search):
+    """For several charts, whose lines may meet the ridge more than once. It takes a search in each chart nearby.
+
+    They share a point in proportion to the densities with which they draw it. That is the balance heuristic of Veach
+    and Guibas (SIGGRAPH 1995), and it leaves nothing to a chart whose line finds another crossing.
+    """
+
+    def log_responsibility(self, ridge: Ridge, line: Line, crossing: Crossing, t: Array) -> Array:
+        joint, mixture = ridge.joint, ridge.mixture
+        z = mixture.whitened(line.at(t))
+        log_along = mixture.log_weights - mixture.log_volumes + log_normal(z[:, 1:])
+        is_nearby = log_along > log_along.max() - _DISTANT
+        z, own = jax.lax.stop_gradient((z, crossing))
+
+        def log_across(chart: Array) -> Array:
+            def search() -> Crossing:
+                return self.crossing(ridge, ridge.line(chart, z[chart, 1:]))
+
+            found = jax.lax.cond(is_nearby[chart] & (chart != line.chart), search, lambda: own)
+            thickness = found.thickness(joint)
+            return log_normal((z[chart, :1] - found.centre(joint)) / thickness) - jnp.log(thickness)
+
+        log_densities = log_along + jax.lax.map(log_across, jnp.arange(len(z)))
+        return jax.nn.log_softmax(log_densities, where=is_nearby)[line.chart]
+
+
 class Ascent(Shear):
     """For lines along one parameter, some up and some down. Each climbs from an end of the prior to the ridge.
 
-    The slope that they are given is the steepest. Charts that run the same way find the same crossings, so they share
+    A line's slope is the steepest that it meets. Charts that run the same way find the same crossings, so they share
     one branch of the ridge: the points at which omega_h2 rises that way.
     """
 
     limits: NDArray
     """For each chart, the values of t at the prior's bounds."""
 
-    def crossing(self, ridge: Ridge, line: Line, slope: Array) -> Crossing:
-        fixed, steepest = jax.lax.stop_gradient((line, slope))
+    def crossing(self, ridge: Ridge, line: Line) -> Crossing:
+        fixed, width = jax.lax.stop_gradient(line), _width(ridge.joint)
         root = secant(
             lambda t: _miss(self.solver, ridge, fixed.at(t)),
-            steepest,
+            fixed.slope,
             limits=jnp.asarray(self.limits)[line.chart],
-            tolerance=_tolerance(ridge.joint),
-            steepest=steepest,
+            tolerance=_CLOSE_ENOUGH * width,
+            steepest=fixed.slope,
         )
         # A line that passes just outside a fold still has weight. It lies in a stretch as long as sqrt(width).
-        beside_fold = steepest * jnp.sqrt(ridge.joint.error / ridge.joint.observed) / 2
-        root = root._replace(x=jnp.where(root.found, root.x, root.nearest))
-        return Crossing(_following(self.solver, ridge, line, root), jnp.where(root.found, root.slope, beside_fold))
+        t = _following(self.solver, ridge, line, root._replace(x=jnp.where(root.found, root.x, root.nearest)))
+        slope = jnp.where(root.found, root.slope, fixed.slope * jnp.sqrt(width) / 2)
+        return Crossing(t, slope, is_near=root.gap < _FAR * width)
 
-    def log_responsibility(self, ridge: Ridge, line: Line, t: Array, crossing: Crossing, slope: Array) -> Array:
+    def log_responsibility(self, ridge: Ridge, line: Line, crossing: Crossing, t: Array) -> Array:
         same_way = ridge.mixture.factors[..., 0] @ line.direction > 0
         among_them = jax.nn.log_softmax(ridge.mixture.log_components(line.at(t)), where=same_way)[line.chart]
 
-        def rises(line: Line, t: Array, step: Array) -> Array:
-            before, after = jax.lax.map(
-                lambda t: _miss(self.solver, ridge, line.at(t)), jnp.array([t - step, t + step])
-            )
+        def rises(line: Line, t: Array) -> Array:
+            ends = t + _SHORT / line.slope * jnp.array([-1.0, 1.0])
+            before, after = jax.lax.map(lambda t: _miss(self.solver, ridge, line.at(t)), ends)
             return after > before
 
-        # Two more solves are needed only near a fold, or far from the crossing.
-        is_certain = same_way.all() | ((crossing.slope > slope / 2) & (jnp.abs(t - crossing.t) * slope < _NEARBY))
-        where = jax.lax.stop_gradient((line, t, _NEARBY / slope))
-        return jnp.where(jax.lax.cond(is_certain, lambda *_: True, rises, *where), among_them, -jnp.inf)
+        # These two solves are needed only near a fold, or far from the crossing.
+        is_steep = (crossing.slope > line.slope / 2) & (jnp.abs(t - crossing.t) * line.slope < _SHORT)
+        is_known = same_way.all() | is_steep | ~crossing.is_near
+        is_own = jax.lax.cond(is_known, lambda *_: True, rises, *jax.lax.stop_gradient((line, t)))
+        return jnp.where(is_own & crossing.is_near, among_them, -jnp.inf)
 
 
-def _tolerance(joint: Joint) -> Array:
-    return jnp.asarray(_CLOSE_ENOUGH * joint.error / joint.observed)
+def _width(joint: Joint) -> Array:
+    return jnp.asarray(joint.error / joint.observed)
 
 
 def _miss(solver: Solver, ridge: Ridge, v: Array) -> Array:

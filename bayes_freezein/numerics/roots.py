@@ -140,6 +140,8 @@ class Root(NamedTuple):
     found: Array
     nearest: Array
     """Of the points that were tried, the one at which the function is closest to zero."""
+    gap: Array
+    """The function's size there."""
 
 
 class _Iterate(NamedTuple):
@@ -151,7 +153,7 @@ class _Iterate(NamedTuple):
     right: Array
     steps: Array
     nearest: Array
-    least: Array
+    gap: Array
 
 
 def secant(
@@ -178,10 +180,10 @@ def secant(
         step = value / jnp.maximum(slope, steepest * jnp.abs(value) / (jnp.abs(value) + 1))
         proposal = jnp.clip(now.x - step, *limits)
         x = jnp.where((proposal >= left) & (proposal <= right), proposal, (left + right) / 2)
-        nearest, least = jnp.where(jnp.abs(value) < now.least, now.x, now.nearest), jnp.fmin(jnp.abs(value), now.least)
-        return _Iterate(x, now.x, value, slope, left, right, now.steps + 1, nearest, least)
+        nearest, gap = jnp.where(jnp.abs(value) < now.gap, now.x, now.nearest), jnp.fmin(jnp.abs(value), now.gap)
+        return _Iterate(x, now.x, value, slope, left, right, now.steps + 1, nearest, gap)
 
     zero, unknown = jnp.zeros(()), jnp.full((), jnp.inf, float)
     first = _Iterate(zero, unknown, unknown, slope, -unknown, unknown, zero, zero, unknown)
     last = jax.lax.while_loop(unfinished, advance, first)
-    return Root(last.x, last.slope, jnp.abs(last.last_value) < tolerance, last.nearest)
+    return Root(last.x, last.slope, jnp.abs(last.last_value) < tolerance, last.nearest, last.gap)

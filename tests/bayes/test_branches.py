@@ -1,5 +1,7 @@
 """Ridges with two branches and a narrow resonance, for a rate that is cheap and whose posterior is known."""
 
+import dataclasses
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,8 +10,13 @@ from direct import assert_distributions_match, gaussian
 from examples import uniform
 
 import bayes_freezein as bf
+from bayes_freezein.bayes import charts, importance
+from bayes_freezein.bayes.mixture import Mixture
+from bayes_freezein.bayes.problem import Problem
+from bayes_freezein.bayes.shears import SharedSearch
 
 PRIORS = {"strength": uniform(-7.0, 7.0), "detuning": uniform(-1.0, 1.0), "height": uniform(-2.0, 10.0)}
+DRAWS = 16_000_000
 FUNNEL = (-0.1, 0.0)
 
 
@@ -36,8 +43,8 @@ def card(**values):
 def exact_posterior(priors, **fixed):
     """Weighted draws from the priors, whose weights sum to the evidence."""
     rng = np.random.default_rng(0)
-    columns = {name: rng.uniform(prior["low"], prior["high"], 8_000_000) for name, prior in priors.items()}
-    weights = gaussian(0.12 * np.exp(log_excess(**columns, **fixed, xp=np))) / 8_000_000
+    columns = {name: rng.uniform(prior["low"], prior["high"], DRAWS) for name, prior in priors.items()}
+    weights = gaussian(0.12 * np.exp(log_excess(**columns, **fixed, xp=np))) / DRAWS
     return {name: column[weights > 1e-12] for name, column in columns.items()}, weights[weights > 1e-12]
 
 
@@ -54,7 +61,7 @@ def assert_is_exact(run, priors, **fixed):
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))])
 def test_a_funnel_keeps_its_weight_on_both_branches(seed):
-    run = bf.infer(card(), set=PRIORS, methods="importance", seed=seed)
+    run = bf.infer(card(), set=PRIORS | {"draws": 4000}, methods="importance", seed=seed)
     assert_is_exact(run, PRIORS)
     assert "second_solution" in run.flags
 
@@ -70,3 +77,15 @@ def test_a_funnel_at_a_fixed_strength(seed):
     priors = {"detuning": PRIORS["detuning"], "height": PRIORS["height"]}
     run = bf.infer(card(strength=-1.5), set=priors, methods="importance", seed=seed)
     assert_is_exact(run, priors, strength=-1.5)
+
+
+def test_a_chart_takes_no_share_of_a_branch_that_its_lines_do_not_reach():
+    """Two charts as wide as the priors lie on top of each other, and their lines run in opposite directions."""
+    priors = {"strength": PRIORS["strength"], "height": uniform(4.0, 10.0)}
+    joint = Problem(bf.load_card(card(detuning=0.5), priors), None, None, 0).joint
+    factors = np.array([np.diag([sign, 1.0]) for sign in (1, -1)])
+    mixture = Mixture.of(np.log([0.5, 0.5]), np.array([[-0.3, 0], [0.3, 0]]), factors)
+    ridge = charts.with_charts(charts.plain(joint), mixture, factors, charts.constant_slopes(10.0, 2, 2))
+    ridge = dataclasses.replace(ridge, shear=SharedSearch(joint.solver))
+    sample = importance.draw(ridge, 4096, np.random.default_rng(0))
+    assert sample.log_evidence == approx(np.log(2 / (14 * 2 * 0.12)), abs=0.02)  # two crossings, with slopes of 2

@@ -56,7 +56,7 @@ def test_the_secant_method_finds_a_root_or_the_nearer_end_from_a_poor_slope(slop
     def solve(slope):
         return secant(lambda x: jnp.arcsinh(jnp.exp(x) - target), slope, limits=(-4.0, 4.0), tolerance=1e-6)
 
-    root, measured, converged, _ = jax.jit(solve)(jnp.asarray(slope, float))
+    root, measured, converged, *_ = jax.jit(solve)(jnp.asarray(slope, float))
     assert not found or float(measured) == approx(target, rel=0.02)
     assert (float(root), bool(converged)) == (approx(expected, rel=1e-7), found)
 
