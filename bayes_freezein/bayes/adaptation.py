@@ -1,13 +1,14 @@
 """Fitting the reparameterisation to a posterior.
 
 Sequential Monte Carlo finds all of the posterior, roughly. Charts are fitted to its particles, and then improved by
-rounds of importance sampling (population Monte Carlo: Cappé et al., arXiv:0710.4242). There are as few charts as give
-a good importance sampler and leave out none of the particles.
+rounds of importance sampling (population Monte Carlo: Cappé et al., arXiv:0710.4242). The rounds try a single chart, then
+charts along one parameter, then charts with directions of their own, until they give a good importance sampler and
+leave out none of the particles.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,8 +114,7 @@ def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, var
         raise NoResultError(importance.TOO_INTRICATE)
 
     best = max(trials, key=_Trial.rank)
-    solutions = _solutions(start.joint, pool.checks) if pool.checks else 1
-    return Fit(best.ridge, importance.complete(best.sample, partial(draw, best.ridge), _is_precise), solutions)
+    return Fit(best.ridge, importance.complete(best.sample, partial(draw, best.ridge), _is_precise), pool.solutions)
 
 
 def _is_precise(sample: Sample) -> bool:
@@ -135,20 +135,25 @@ class _Pool:
         """The particles that the last charts missed."""
         self.trials: list[_Trial] = []
         self.one_chart_misses = False
-        self.is_sheared = False
-        """Whether the last charts had to search for the ridge."""
+        self.solutions = _solutions(start.joint, self.checks) if self.checks else 1
 
     def rounds(self) -> Iterator[tuple["_Pool | _BranchPool", int, float]]:
         """What fits each round's charts, their number, and the efficiency that is then good enough."""
-        for settings in _ONE_CHART:
-            if not self.one_chart_misses:  # more draws would not mend that
-                yield self, *settings
-        joint = self.start.joint
-        if self.is_sheared and not joint.upper_limit and (lines := Lines.steadiest(joint, self.checks)):
-            branches = _BranchPool(lines, self.checks, self.rng)
-            if branches.missed <= _MOST_MISSED:
-                yield from ((branches, *settings) for settings in _BRANCH_CHARTS)
+        # A single chart's lines may cross a ridge that turns back where no particle shows it.
+        if self.solutions == 1 or self._branches is None:
+            for settings in _ONE_CHART:
+                if not self.one_chart_misses:  # more draws would not mend that
+                    yield self, *settings
+        if self._branches is not None:
+            yield from ((self._branches, *settings) for settings in _BRANCH_CHARTS)
         yield from ((self, *settings) for settings in _LOCAL_CHARTS)
+
+    @cached_property
+    def _branches(self) -> "_BranchPool | None":
+        if not (lines := self.checks and Lines.steadiest(self.start.joint, self.checks)):
+            return None
+        branches = _BranchPool(lines, self.checks, self.rng)
+        return branches if branches.missed <= _MOST_MISSED else None
 
     def fitted(self, count: int) -> tuple[Ridge, float]:
         """A ridge with up to `count` charts, and the share of the particles that it misses."""
@@ -168,7 +173,6 @@ class _Pool:
             gradients = self._gradients(u) if samples else self.checks
             ridge = charts.searching(joint, fitted, gradients, self.near_limit)
             off_line = self.checks.u[charts.missed(ridge, self.checks)]
-            self.is_sheared = ridge.shear is not None
         far_out = particles[charts.far_out(ridge, particles)]
         self.outliers = np.concatenate([off_line, far_out])
         missed = len(off_line) / _GRADIENTS + len(far_out) / len(particles)

@@ -20,6 +20,7 @@ from bayes_freezein.bayes.shears import Ascent
 
 _UNEVEN = 2.0  # the most by which the slope's variation along a parameter may multiply the draws that are needed
 _SHALLOW = 0.1  # of the steepest parameter's slope: with less, the shadow would be a thin ridge itself
+_THIN = 5.0  # in widths of the ridge: a prior must be wider than this for its lines to need a search
 _STEEPEST = 0.95  # the quantile of the slopes that stands for their largest, which may be a solver's noise
 _BROAD_SHARE = 0.08  # of each branch, for a chart as wide as the priors, which reaches what the others leave out
 _DRAWS_A_CHART = 10  # for each parameter
@@ -36,15 +37,15 @@ class Lines(NamedTuple):
 
     @classmethod
     def steadiest(cls, joint: Joint, gradients: charts.Gradients) -> "Lines | None":
-        """Along the steepest of the parameters whose slope is about the same all over the ridge. None if none is."""
+        """Along the steepest of the parameters whose slope is about the same all over a thin ridge. None if none is."""
         axes = [joint.axes[name] for name in joint.names]
+        if len(axes) == 1 or joint.upper_limit or joint.width > charts.THICK:
+            return None
         stretches = np.stack([axis.stretch(u) for axis, u in zip(axes, gradients.u.T, strict=True)], axis=1)
         slopes = np.hypot(gradients.rows / stretches, joint.width)
-        thickness = np.mean(1 / slopes, axis=0)
-        serves = (thickness * slopes.mean(axis=0) < _UNEVEN) & (
-            slopes.mean(axis=0) > _SHALLOW * slopes.mean(axis=0).max()
-        )
-        if len(axes) == 1 or not serves.any():
+        typical, thickness = slopes.mean(axis=0), np.mean(1 / slopes, axis=0)
+        is_steep = typical > max(_SHALLOW * typical.max(), _THIN * joint.width)
+        if not (serves := is_steep & (typical * thickness < _UNEVEN)).any():
             return None
         column = int(np.argmin(np.where(serves, thickness, np.inf)))
         return cls(joint, column, float(np.quantile(slopes[:, column], _STEEPEST)))
