@@ -1,9 +1,9 @@
 """Fitting the reparameterisation to a posterior.
 
 Sequential Monte Carlo finds all of the posterior, roughly. Charts are fitted to its particles, and then improved by
-rounds of importance sampling (population Monte Carlo: Cappé et al., arXiv:0710.4242). The rounds try a single chart, then
-charts along one parameter, then charts with directions of their own, until they give a good importance sampler and
-leave out none of the particles.
+rounds of importance sampling (population Monte Carlo: Cappé et al., arXiv:0710.4242). The rounds try a single chart,
+then charts along one parameter, then charts with directions of their own, until they give a good importance sampler
+and leave out none of the particles.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,6 +1,7 @@
 """A card with several [[cosmology]] tables stands for one card with each."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -49,7 +50,8 @@ def _by_name(tables: Any) -> dict[str, Any]:
     for table in tables:
         if not isinstance(table, Mapping):
             raise InputError("each [[cosmology]] must be a table; in Python, give objects as a dict by name.")
-        if (name := str(table.get("name", table.get("kind")))) in cosmologies:
+        name = unicodedata.normalize("NFKC", str(table.get("name", table.get("kind"))))
+        if name in cosmologies:
             raise InputError(f"two [[cosmology]] tables are called {name!r}; give each a name of its own.")
         cosmologies[name] = {key: value for key, value in table.items() if key != "name"}
     return cosmologies

@@ -46,7 +46,7 @@ def check_name(name: str, role: str, taken: Collection[str], pattern: str = r"[A
     if name in {*_RESERVED, *taken}:
         raise InputError(f"{name!r} cannot name {role}, since it means something else; give it a name of its own.")
     if not re.fullmatch(pattern, str(name)):
-        raise InputError(f"{name!r} cannot name {role}; start with a letter, and use letters, digits and _.")
+        raise InputError(f"{name!r} cannot name {role}; start with one of A to Z, and use letters, digits and _.")
 
 
 def _own_limit(table: LimitTable, model: Model) -> OwnLimit:

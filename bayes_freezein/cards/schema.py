@@ -1,12 +1,23 @@
 """The tables of a card that are not part of the model: priors, grids, data and inference settings."""
 
 import math
+import unicodedata
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.constraints.built_in import CONSTRAINTS
@@ -112,7 +123,7 @@ class Observation(Table):
 class LimitTable(Table):
     """One of [[data.limits]]."""
 
-    name: str
+    name: Annotated[str, AfterValidator(partial(unicodedata.normalize, "NFKC"))]
     quantity: str
     file: str
     columns: Any = None

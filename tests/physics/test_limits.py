@@ -11,6 +11,7 @@ from numpyro import handlers
 from scipy import stats
 
 import bayes_freezein as bf
+from bayes_freezein.cards import load_cards
 from bayes_freezein.physics.constraints.built_in import CONSTRAINTS
 
 HBAR_C = 1.973269804e-14
@@ -188,3 +189,9 @@ def test_the_nucleon_coupling_does_not_outdate_a_network():
     from bayes_freezein.physics.fingerprint import equation_fingerprint
 
     assert "f_N" not in equation_fingerprint(bf.load_card(higgs(70.0, 1e-11)).model, [])
+
+
+def test_names_are_the_same_however_their_accents_and_spaces_were_saved(curve):
+    saved, name = "Le\u0301man\u00a02", "L\u00e9man 2"
+    card = detectable(limits=[curve | {"name": saved}]) | {"cosmology": [{"name": saved, "kind": "standard"}]}
+    assert name in load_cards(card, None, None)[name].data.constraints
