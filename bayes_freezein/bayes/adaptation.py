@@ -17,12 +17,13 @@ from scipy.special import log_softmax
 
 from bayes_freezein.bayes import charts, importance, mixture, smc
 from bayes_freezein.bayes.branches import Lines
+from bayes_freezein.bayes.charts import Gradients
 from bayes_freezein.bayes.evaluation import Evaluation, evaluate
 from bayes_freezein.bayes.importance import Sample, Variant, unchanged
 from bayes_freezein.bayes.model import DATUM, Joint
 from bayes_freezein.bayes.problem import EOS_PULL
 from bayes_freezein.bayes.ridge import Ridge
-from bayes_freezein.bayes.shears import Scaling
+from bayes_freezein.bayes.shears import Ascent, Scaling
 from bayes_freezein.bayes.warp import Warp
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.numerics.batching import take
@@ -36,7 +37,7 @@ _GRADIENTS = 384
 _ROWS = 3  # for each particle, in the draws to which charts are fitted
 _ONE_CHART = ((1, 0.96), (1, 0.6))
 """The number of charts in each round, and the share of effective draws that is then good enough."""
-_BRANCH_CHARTS = ((2, 0.65), (4, 0.55), (6, 0.45), (6, 0.3), (6, 0.15))
+_BRANCH_CHARTS = ((4, 0.65), (6, 0.55), (6, 0.45), (6, 0.3), (6, 0.15))
 """The same, counting the charts of each branch."""
 _LOCAL_CHARTS = ((3, 0.65), (6, 0.6), (6, 0.5), (12, 0.45), (12, 0.35), (12, 0.25), (12, 0.15))
 _PATIENCE = 0.75  # a sample that began well is given up only below this much of that share
@@ -94,12 +95,12 @@ def constrain(start: Ridge, unconstrained: smc.Tempered, rng: np.random.Generato
     if not log_mean - max(log_likelihood.max(), 0) > np.log(_MOSTLY_KEPT):
         return explore(start, rng)
     rows = mixture.resample(log_likelihood, len(log_likelihood), rng)
-    return smc.Tempered(take(particles, rows), unconstrained.log_evidence + log_mean)
+    return smc.Tempered(take(particles, rows), unconstrained.log_evidence + log_mean, unconstrained.scouts)
 
 
-def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, variant: Variant = unchanged) -> Fit:
-    """Charts of the same kind as `start`'s for the `particles`, with a sample that gives the evidence."""
-    pool = _Pool(start, particles, rng)
+def fit_ridge(start: Ridge, explored: smc.Tempered, rng: np.random.Generator, variant: Variant = unchanged) -> Fit:
+    """Charts of the same kind as `start`'s for the `explored` posterior, with a sample that gives the evidence."""
+    pool = _Pool(start, explored, rng)
     draw = partial(importance.draw, rng=rng, variant=variant)
     trials: list[_Trial] = []
     for source, count, good_enough in pool.rounds():
@@ -114,7 +115,11 @@ def fit_ridge(start: Ridge, particles: Evaluation, rng: np.random.Generator, var
         raise NoResultError(importance.TOO_INTRICATE)
 
     best = max(trials, key=_Trial.rank)
-    return Fit(best.ridge, importance.complete(best.sample, partial(draw, best.ridge), _is_precise), pool.solutions)
+    sample = importance.complete(best.sample, partial(draw, best.ridge), _is_precise)
+    has_two = (pool.checks is not None and _turns_back(start.joint, pool.checks)) or _has_two_branches(
+        best.ridge, sample
+    )
+    return Fit(best.ridge, sample, 2 if has_two else 1)
 
 
 def _is_precise(sample: Sample) -> bool:
@@ -124,23 +129,29 @@ def _is_precise(sample: Sample) -> bool:
 class _Pool:
     """The particles in the standard coordinates. It fits charts to them and to later samples, and checks those."""
 
-    def __init__(self, start: Ridge, particles: Evaluation, rng: np.random.Generator) -> None:
+    def __init__(self, start: Ridge, explored: smc.Tempered, rng: np.random.Generator) -> None:
         self.start = start
         self.rng = rng
-        self.particles = start.standard(particles.values)
-        self.near_limit = bool(start.joint.miss(particles.log_omega_h2).max() > -1)
+        self.particles = start.standard(explored.particles.values)
+        self.near_limit = bool(start.joint.miss(explored.particles.log_omega_h2).max() > -1)
         self.checks: Any = None if isinstance(start.shear, Scaling) else self._gradients(self.particles)
         """Particles whose lines must cross the ridge where they lie. A scaling's cross only once, and need none."""
         self.outliers = self.particles[:0]
         """The particles that the last charts missed."""
         self.trials: list[_Trial] = []
         self.one_chart_misses = False
-        self.solutions = _solutions(start.joint, self.checks) if self.checks else 1
+        self.lines = None if self.checks is None else Lines.steadiest(start.joint, self.checks)
+        self.scouts: Any = self.checks
+        if self.lines is not None and explored.scouts is not None:
+            self.scouts = self._gradients(start.standard(explored.scouts.values))
 
     def rounds(self) -> Iterator[tuple["_Pool | _BranchPool", int, float]]:
         """What fits each round's charts, their number, and the efficiency that is then good enough."""
         # A single chart's lines may cross a ridge that turns back where no particle shows it.
-        if self.solutions == 1 or self._branches is None:
+        turns_back = self.lines is not None and any(
+            _turns_back(self.start.joint, at) for at in (self.checks, self.scouts)
+        )
+        if not turns_back or self._branches is None:
             for settings in _ONE_CHART:
                 if not self.one_chart_misses:  # more draws would not mend that
                     yield self, *settings
@@ -150,9 +161,9 @@ class _Pool:
 
     @cached_property
     def _branches(self) -> "_BranchPool | None":
-        if not (lines := self.checks and Lines.steadiest(self.start.joint, self.checks)):
+        if self.lines is None:
             return None
-        branches = _BranchPool(lines, self.checks, self.rng)
+        branches = _BranchPool(self.lines, self.checks, self.scouts, self.rng)
         return branches if branches.missed <= _MOST_MISSED else None
 
     def fitted(self, count: int) -> tuple[Ridge, float]:
@@ -179,17 +190,17 @@ class _Pool:
         self.one_chart_misses |= count == 1 and missed > _MISSED
         return ridge, missed
 
-    def _gradients(self, u: NDArray) -> charts.Gradients:
-        return charts.Gradients.at(self.start.joint, u[:_GRADIENTS])
+    def _gradients(self, u: NDArray) -> Gradients:
+        return Gradients.at(self.start.joint, u[:_GRADIENTS])
 
 
 class _BranchPool:
     """The same for charts along one parameter. Whatever their number, they miss the same particles."""
 
-    def __init__(self, lines: Lines, checks: charts.Gradients, rng: np.random.Generator) -> None:
+    def __init__(self, lines: Lines, checks: Gradients, scouts: Gradients, rng: np.random.Generator) -> None:
         self.lines = lines
         self.rng = rng
-        self.particles = lines.shadows(checks.u, checks.rows)
+        self.particles = np.concatenate([lines.shadows(each.u, each.rows) for each in (checks, scouts)])
         self.trials: list[_Trial] = []
         broad = lines.fitted(self.particles, len(self.particles), 1, rng)
         own_charts = np.argmax(checks.rows @ broad.mixture.factors[..., 0].T, axis=1)
@@ -198,7 +209,7 @@ class _BranchPool:
     def fitted(self, count: int) -> tuple[Ridge, float]:
         """A ridge with up to `count` charts for each branch, and the share of the particles that it misses."""
         samples = [(self._shadows(trial), trial.sample) for trial in self.trials]
-        shadows, worth = _pooled(self.particles, _INDEPENDENT * _PARTICLES, samples, self.rng)
+        shadows, worth = _pooled(self.particles, _GRADIENTS, samples, self.rng)
         return self.lines.fitted(shadows, worth, count, self.rng), self.missed
 
     def _shadows(self, trial: _Trial) -> NDArray:
@@ -220,10 +231,17 @@ def _pooled(
     return np.concatenate(rows)[mixture.resample(log_worth, count, rng)], np.exp(log_worth).sum()
 
 
-def _solutions(joint: Joint, gradients: charts.Gradients) -> int:
+def _turns_back(joint: Joint, gradients: Gradients) -> bool:
+    """Whether omega_h2 rises with some parameter at some of these points, and falls at others."""
     steep = gradients.rows[:, np.array(joint.names) != EOS_PULL] / joint.width
     rises_and_falls = np.minimum(np.mean(steep > _SIGMAS, axis=0), np.mean(steep < -_SIGMAS, axis=0)) > _MISSED
-    return 2 if rises_and_falls.any() and not joint.upper_limit else 1
+    return bool(rises_and_falls.any()) and not joint.upper_limit
+
+
+def _has_two_branches(ridge: Ridge, sample: Sample) -> bool:
+    """Whether the charts run up and down one parameter, and both ways have weight."""
+    same_way = ridge.mixture.factors[..., 0] @ ridge.mixture.factors[0, :, 0] > 0
+    return isinstance(ridge.shear, Ascent) and _MISSED < sample.reweighted(ridge).shares @ same_way < 1 - _MISSED
 
 
 def _batch(size: int) -> int:

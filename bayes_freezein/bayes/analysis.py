@@ -69,14 +69,15 @@ class Analysis:
         """The reparameterisation, with the importance sample that gives the evidence."""
         with progress("mapping the posterior"):
             rng = self._rng("fit")
-            particles = self._explored.particles
+            explored = self._explored
             if self._scaling is not None and self._cut_off < _UNNOTICED:
-                fit = adaptation.fit_ridge(self._scaling, particles, rng)
+                fit = adaptation.fit_ridge(self._scaling, explored, rng)
                 if couplings.share_cut_off(fit.ridge, fit.sample) < _UNNOTICED:
                     return fit
             joint = self.problem.joint
-            start = charts.plain(with_solver(joint, cheapest_solver(joint, particles)))
-            return adaptation.fit_ridge(start, particles, rng)
+            reached = [at for at in (explored.particles, explored.scouts) if at is not None]
+            solver = max((cheapest_solver(joint, at) for at in reached), key=lambda each: isinstance(each, Ode))
+            return adaptation.fit_ridge(charts.plain(with_solver(joint, solver)), explored, rng)
 
     @cached_property
     def _scaling(self) -> Ridge | None:
@@ -217,8 +218,8 @@ class Analysis:
             return None
         rng, widened = self._rng("variants"), partial(couplings.widened, self._scaling.axes)
         try:
-            particles = adaptation.explore(self._scaling, rng, widened).particles
-            return adaptation.fit_ridge(self._scaling, particles, rng, widened).sample.log_evidence
+            explored = adaptation.explore(self._scaling, rng, widened)
+            return adaptation.fit_ridge(self._scaling, explored, rng, widened).sample.log_evidence
         except NoResultError:
             return None
 

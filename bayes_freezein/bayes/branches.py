@@ -6,6 +6,7 @@ on the other parameters, which has no thin features.
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _SHALLOW = 0.1  # of the steepest parameter's slope: with less, the shadow would
 _THIN = 5.0  # in widths of the ridge: a prior must be wider than this for its lines to need a search
 _STEEPEST = 0.95  # the quantile of the slopes that stands for their largest, which may be a solver's noise
 _BROAD_SHARE = 0.08  # of each branch, for a chart as wide as the priors, which reaches what the others leave out
+_FEWEST_DRAWS = 4  # that give a branch a chart of its own
 _DRAWS_A_CHART = 10  # for each parameter
 
 
@@ -92,9 +94,9 @@ def _shadow(u: NDArray, worth: float, count: int, rng: np.random.Generator) -> M
     """A mixture of up to `count` components for the rows of `u`. One of them is the prior."""
     size = u.shape[1]
     prior = Mixture.standard(size)
-    if not (components := min(count - 1, int(worth / (_DRAWS_A_CHART * size)))):
+    if count == 1 or len(np.unique(u, axis=0)) < _FEWEST_DRAWS:
         return prior
-    fitted = mixture.fit(u, worth, components, rng)
+    fitted = mixture.fit(u, worth, min(count - 1, math.ceil(worth / (_DRAWS_A_CHART * size))), rng)
     return Mixture.of(
         np.append(np.log(_BROAD_SHARE), np.log1p(-_BROAD_SHARE) + fitted.log_weights),
         np.concatenate([prior.means, fitted.means]),

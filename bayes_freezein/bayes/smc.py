@@ -44,6 +44,9 @@ class Tempered(NamedTuple):
 
     particles: Evaluation
     log_evidence: float
+    scouts: Evaluation | None
+    """The particles at the second density, if more follow it. They still moved freely there, so they show narrow
+    features from which the later steps may have lost every particle."""
 
 
 def temper(visit: Visit, count: int, size: int, rng: np.random.Generator) -> Tempered | None:
@@ -60,7 +63,7 @@ def temper(visit: Visit, count: int, size: int, rng: np.random.Generator) -> Tem
         log_evidence += float(info.log_likelihood_increment)
         if annealing.place == particles.path.shape[1] - 1:
             kept = np.asarray(_resample(key, state.weights, count))
-            return Tempered(take(state.particles.at, kept), log_evidence)
+            return Tempered(take(state.particles.at, kept), log_evidence, annealing.scouts)
     return None
 
 
@@ -75,6 +78,7 @@ class _Annealing:
         self.started = False
         self.stride = 0.5
         """Of the random walk, as a share of the distance between two particles."""
+        self.scouts: Evaluation | None = None
 
     def advance(self, particles: Particles) -> NDArray:
         """Go on as far as keeps enough particles effective, and return their log weights."""
@@ -102,6 +106,8 @@ class _Annealing:
             strides = self.stride * self.rng.lognormal(size=(count, 1))  # the ridge is not equally thick everywhere
             particles, accepted = self._metropolis(particles, particles.z + strides * (one - other), 0.0)
             self.stride = min(self.stride * np.clip(accepted / _ACCEPTANCE, 0.2, 2), 1)
+        if self.place == 1:
+            self.scouts = particles.at
         return particles, None
 
     def _metropolis(self, old: Particles, z: NDArray, log_ratio: NDArray | float) -> tuple[Particles, float]:

@@ -35,6 +35,11 @@ class Resonant(bf.Paper):
         return super().log_sigma_v(model) + log_excess(self.strength, self.detuning, self.height, jnp)
 
 
+def on_falling_branch(values):
+    here, further = (log_excess(values["strength"] + step, values["detuning"], 0, np) for step in (0, 0.01))
+    return further < here
+
+
 def card(**values):
     C = bf.solve(None, "C").value
     return bf.load_card({"dark_matter": {"mass": 100.0}, "production": Resonant(C=C, **values)})
@@ -64,6 +69,21 @@ def test_a_funnel_keeps_its_weight_on_both_branches(seed):
     run = bf.infer(card(), set=PRIORS | {"draws": 4000}, methods="importance", seed=seed)
     assert_is_exact(run, PRIORS)
     assert "second_solution" in run.flags
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_a_funnel_that_is_all_that_a_limit_leaves_of_its_branch(seed):
+    def limit(values):
+        return -(jnp.exp(2 * (values["strength"] + 0.5)) ** 2) / 2
+
+    priors = PRIORS | {"height": uniform(3.0, 5.0), "detuning": uniform(-0.3, 0.3)}
+    run = bf.infer(card(), set=priors | {"draws": 4000}, likelihood=limit, methods="importance", seed=seed)
+    columns, weights = exact_posterior(priors)
+    weights = weights * np.exp(limit(columns))
+    found, expected = (on_falling_branch(each) for each in (run.best, columns))
+    assert found.mean() == approx(np.average(expected, weights=weights), rel=0.2)
+    assert run.log_evidence == approx(np.log(weights.sum()), abs=0.05)
 
 
 @pytest.mark.slow

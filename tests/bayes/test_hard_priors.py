@@ -1,5 +1,6 @@
 """Priors whose ridge bends, folds, lies far out or has dozens of dimensions."""
 
+import jax
 import numpy as np
 import pytest
 from comparing import approx
@@ -8,9 +9,11 @@ from examples import ROOT, constant_sigma_v, decay, log_uniform, paper, uniform
 from scipy import stats
 
 import bayes_freezein as bf
+from bayes_freezein.physics.constraints.direct_detection import DirectDetection
 
 METHODS = ["nuts", "svi", "importance"]
 PULL = {"eos_pull": {"prior": "normal", "loc": 0.0, "scale": 1.0}}
+COLD_HIGGS = ROOT / "inference" / "cold_higgs_portal.toml"
 HISTORY = ROOT / "inference" / "expansion_history.toml"
 
 
@@ -19,15 +22,6 @@ def assert_matches_brute_force(run, card, priors, **effort):
     assert run.log_evidence == approx(np.log(weights.sum()), abs=0.1)
     for posterior in run.methods.values():
         assert_distributions_match(posterior, columns, weights)
-    return columns, weights
-
-
-def assert_share_matches(run, columns, weights, name, low, high):
-    expected = np.sum(weights * (columns[name] > low) * (columns[name] < high)) / weights.sum()
-    for posterior in run.methods.values():
-        assert np.mean((posterior[name] > low) & (posterior[name] < high)) == approx(expected, rel=0.2), (
-            posterior.method
-        )
 
 
 def test_a_prior_that_is_ten_thousand_times_wider_than_the_posterior():
@@ -126,17 +120,40 @@ def test_more_than_sixty_four_parameters_are_refused():
         bf.infer(HISTORY, set={"segments": 64, "mass": log_uniform(1e-3, 1.0)})
 
 
+@pytest.fixture(scope="module")
+def cold_higgs_portal():
+    """The card without its limits, and its posterior by brute force."""
+    card = bf.load_card(COLD_HIGGS, {"direct_detection": False, "invisible_higgs": False})
+    priors = {name: card.priors[name].model_dump() for name in ("lambda_hs", "T_reheat", "mass")}
+    return card, *along_lines(card, priors | PULL, lines=2048, points=20, solver="ode")
+
+
 @pytest.mark.slow
-def test_the_higgs_portal_after_cold_reheating():
-    card = {
-        "dark_matter": {"mass": 100.0},
-        "production": {"kind": "higgs_portal", "lambda_hs": 1e-3},
-        "cosmology": {"kind": "standard", "T_reheat": 5.0},
-    }
-    priors = {"lambda_hs": log_uniform(1e-6, 1.0), "T_reheat": log_uniform(1.0, 100.0), "mass": log_uniform(10.0, 1e3)}
-    run = bf.infer(card, set=priors, methods=["nuts", "importance"])
-    columns, weights = assert_matches_brute_force(run, card, priors | PULL, lines=2048, points=20, solver="ode")
-    assert_share_matches(run, columns, weights, "mass", 53, 66)  # the resonance, a thin funnel in the thermal branch
+def test_the_higgs_portal_after_cold_reheating(cold_higgs_portal):
+    """Between 53 and 66 GeV lies the resonance, a thin funnel in the thermal branch."""
+    card, columns, weights = cold_higgs_portal
+    run = bf.infer(card, methods=["nuts", "importance"])
+    assert run.log_evidence == approx(np.log(weights.sum()), abs=0.1)
+    expected = np.sum(weights * (np.abs(columns["mass"] - 59.5) < 6.5)) / weights.sum()
+    for posterior in run.methods.values():
+        assert_distributions_match(posterior, columns, weights)
+        assert np.mean(np.abs(posterior["mass"] - 59.5) < 6.5) == approx(expected, rel=0.2)
+
+
+@pytest.mark.slow
+def test_the_resonance_is_all_that_lz_leaves_of_the_thermal_higgs_portal(cold_higgs_portal):
+    card, columns, weights = cold_higgs_portal
+    points = {name: np.broadcast_to(column, weights.shape)[weights > 0] for name, column in columns.items()}
+    observables = jax.vmap(lambda point: card.model.replace(point).observables())(points)
+    (lz,) = DirectDetection().bounds(card.model)
+    pulls = 1.645 * observables["sigma_SI"] / lz.curve.at(points["mass"]), 1.96 * observables["BR_invisible"] / 0.107
+    weights = weights[weights > 0] * np.exp(-np.sum(np.square(pulls), axis=0) / 2)
+
+    run = bf.infer(COLD_HIGGS)
+    found, expected = ((each["mass"] < 70) & (each["T_reheat"] > 8) for each in (run.best, points))
+    assert run.log_evidence == approx(np.log(weights.sum()), abs=0.1)
+    # Only about 20 of the brute force's lines pass through the resonance.
+    assert found.mean() == approx(np.average(expected, weights=weights), rel=0.3)
 
 
 @pytest.mark.slow
