@@ -40,6 +40,7 @@ _ONE_CHART = ((1, 0.96), (1, 0.6))
 _BRANCH_CHARTS = ((4, 0.65), (6, 0.55), (6, 0.45), (6, 0.3), (6, 0.15))
 """The same, counting the charts of each branch."""
 _LOCAL_CHARTS = ((3, 0.65), (6, 0.6), (6, 0.5), (12, 0.45), (12, 0.35), (12, 0.25), (12, 0.15))
+_PARAMETERS_TRIED = 3  # for the lines of those charts
 _PATIENCE = 0.75  # a sample that began well is given up only below this much of that share
 _MISSED = 0.006  # the share of the particles that good charts may leave out
 _MOST_MISSED = 0.03
@@ -140,17 +141,15 @@ class _Pool:
         """The particles that the last charts missed."""
         self.trials: list[_Trial] = []
         self.one_chart_misses = False
-        self.lines = None if self.checks is None else Lines.steadiest(start.joint, self.checks)
+        self.lines = [] if self.checks is None else Lines.steady(start.joint, self.checks)
         self.scouts: Any = self.checks
-        if self.lines is not None and explored.scouts is not None:
+        if self.lines and explored.scouts is not None:
             self.scouts = self._gradients(start.standard(explored.scouts.values))
 
     def rounds(self) -> Iterator[tuple["_Pool | _BranchPool", int, float]]:
         """What fits each round's charts, their number, and the efficiency that is then good enough."""
         # A single chart's lines may cross a ridge that turns back where no particle shows it.
-        turns_back = self.lines is not None and any(
-            _turns_back(self.start.joint, at) for at in (self.checks, self.scouts)
-        )
+        turns_back = self.lines and any(_turns_back(self.start.joint, at) for at in (self.checks, self.scouts))
         if not turns_back or self._branches is None:
             for settings in _ONE_CHART:
                 if not self.one_chart_misses:  # more draws would not mend that
@@ -161,10 +160,10 @@ class _Pool:
 
     @cached_property
     def _branches(self) -> "_BranchPool | None":
-        if self.lines is None:
-            return None
-        branches = _BranchPool(self.lines, self.checks, self.scouts, self.rng)
-        return branches if branches.missed <= _MOST_MISSED else None
+        """Along the parameter whose slope is most even at the scouts, among those whose lines reach the ridge."""
+        ranked = sorted(self.lines, key=lambda lines: lines.unevenness(self.scouts))
+        pools = (_BranchPool(lines, self.checks, self.scouts, self.rng) for lines in ranked[:_PARAMETERS_TRIED])
+        return next((pool for pool in pools if pool.missed <= _MOST_MISSED), None)
 
     def fitted(self, count: int) -> tuple[Ridge, float]:
         """A ridge with up to `count` charts, and the share of the particles that it misses."""

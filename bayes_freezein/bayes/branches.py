@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes import charts, mixture
+from bayes_freezein.bayes.charts import Gradients
 from bayes_freezein.bayes.mixture import Mixture
 from bayes_freezein.bayes.model import Joint
 from bayes_freezein.bayes.priors import PRIOR_END
 from bayes_freezein.bayes.ridge import Ridge
 from bayes_freezein.bayes.shears import Ascent
 
-_UNEVEN = 2.0  # the most by which the slope's variation along a parameter may multiply the draws that are needed
+_UNEVEN = 2.0  # the largest `_unevenness` of a parameter that serves
 _SHALLOW = 0.1  # of the steepest parameter's slope: with less, the shadow would be a thin ridge itself
 _THIN = 5.0  # in widths of the ridge: a prior must be wider than this for its lines to need a search
 _STEEPEST = 0.95  # the quantile of the slopes that stands for their largest, which may be a solver's noise
@@ -38,19 +39,19 @@ class Lines(NamedTuple):
     """Of |dln omega_h2/dt|, where t is the parameter's free coordinate in units of its prior's sd."""
 
     @classmethod
-    def steadiest(cls, joint: Joint, gradients: charts.Gradients) -> "Lines | None":
-        """Along the steepest of the parameters whose slope is about the same all over a thin ridge. None if none is."""
-        axes = [joint.axes[name] for name in joint.names]
-        if len(axes) == 1 or joint.upper_limit or joint.width > charts.THICK:
-            return None
-        stretches = np.stack([axis.stretch(u) for axis, u in zip(axes, gradients.u.T, strict=True)], axis=1)
-        slopes = np.hypot(gradients.rows / stretches, joint.width)
-        typical, thickness = slopes.mean(axis=0), np.mean(1 / slopes, axis=0)
+    def steady(cls, joint: Joint, gradients: Gradients) -> list["Lines"]:
+        """Along each parameter whose slope is about the same all over a thin ridge."""
+        if len(joint.names) == 1 or joint.upper_limit or joint.width > charts.THICK:
+            return []
+        slopes = _slopes(joint, gradients)
+        typical = slopes.mean(axis=0)
         is_steep = typical > max(_SHALLOW * typical.max(), _THIN * joint.width)
-        if not (serves := is_steep & (typical * thickness < _UNEVEN)).any():
-            return None
-        column = int(np.argmin(np.where(serves, thickness, np.inf)))
-        return cls(joint, column, float(np.quantile(slopes[:, column], _STEEPEST)))
+        columns = np.flatnonzero(is_steep & (_unevenness(slopes) < _UNEVEN))
+        return [cls(joint, int(column), float(np.quantile(slopes[:, column], _STEEPEST))) for column in columns]
+
+    def unevenness(self, gradients: Gradients) -> float:
+        """That of the slope along these lines at some points. It is 1 for a power law, as in a feeble coupling."""
+        return float(_unevenness(_slopes(self.joint, gradients))[self.column])
 
     def shadows(self, u: NDArray, directions: NDArray) -> NDArray:
         """The rows of `u`, with +1 or -1 in place of this parameter: the way in which omega_h2 rises along it."""
@@ -88,6 +89,17 @@ class Lines(NamedTuple):
         across = np.tile(sign * np.eye(size)[:, [self.column]], (count, 1, 1))
         factors = np.concatenate([across, np.insert(shadow.factors, self.column, 0, axis=1)], axis=2)
         return np.log(share) + shadow.log_weights, means, factors, np.tile([first - start, last - start], (count, 1))
+
+
+def _slopes(joint: Joint, gradients: Gradients) -> NDArray:
+    """|dln omega_h2/dt| along each parameter. Less than the ridge's width is as good as none."""
+    stretches = [joint.axes[name].stretch(u) for name, u in zip(joint.names, gradients.u.T, strict=True)]
+    return np.hypot(gradients.rows / np.stack(stretches, axis=1), joint.width)
+
+
+def _unevenness(slopes: NDArray) -> NDArray:
+    """The factor by which the variation in each column of slopes multiplies the draws that are needed."""
+    return slopes.mean(axis=0) * np.mean(1 / slopes, axis=0)
 
 
 def _shadow(u: NDArray, worth: float, count: int, rng: np.random.Generator) -> Mixture:
