@@ -5,6 +5,7 @@ so a ridge is first straightened: one quantity is replaced by its distance from 
 shear, which keeps areas and so densities.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ _ALONG_RIDGE = 400
 """Points on which a region is drawn along a ridge, enough to follow its bends."""
 _ACROSS_RIDGE = 256  # so that an edge of the draws is drawn straight
 _HULL_SIDES = 180  # the exact hull of draws that lie on a curve would have a side for each
+_SPIKE = 5.0  # in Poisson's sd, above twice the smoothed count
+_SPIKE_ROUNDS = 3  # each takes the spikes that were found out of their surroundings
 _KNOTS = 24
 _THIN = 0.25
 """The draws form a ridge if their scatter about the curve is less than this share of their whole spread."""
@@ -37,6 +40,7 @@ def smoothed(counts: NDArray, draws: int) -> NDArray:
     """A histogram of that many draws, in any number of dimensions, smoothed by Scott's rule.
 
     In place of the sd stands half the length of the fullest bins that hold 68%, which separate peaks do not inflate.
+    A spike that stands far above that, such as a resonance, is kept where it is.
     """
     widths = []
     for axis in range(counts.ndim):
@@ -45,7 +49,12 @@ def smoothed(counts: NDArray, draws: int) -> NDArray:
         spread = (np.searchsorted(held, 0.68 * held[-1]) + 1) / 2
         widths.append(spread * draws ** (-1 / (counts.ndim + 4)))
     # Reflection keeps the density up where the draws end at a prior's bound.
-    return gaussian_filter(counts.astype(float), widths, mode="reflect")
+    smooth = partial(gaussian_filter, mode="reflect")
+    spikes = np.zeros(counts.shape)
+    for _ in range(_SPIKE_ROUNDS):
+        around = smooth(counts - spikes, widths)
+        spikes = np.where(counts > 2 * around + _SPIKE * (np.sqrt(around) + 1), counts - around, 0)
+    return smooth(counts - spikes, widths) + spikes
 
 
 def regions(x: NDArray, y: NDArray) -> Regions:

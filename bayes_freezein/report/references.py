@@ -44,7 +44,9 @@ def as_text(entry: Entry) -> str:
     names = [name.partition(",")[0] for name in entry["author"].split(" and ")]
     authors = f"{names[0]} et al." if len(names) > 3 or "others" in names else ", ".join(names)
     who = f"{entry['collaboration']} Collaboration" if "collaboration" in entry else authors
-    published = " ".join(entry[field] for field in ("journal", "volume", "pages") if field in entry)
+    published = " ".join(entry[field] for field in ("journal", "volume", "pages") if field in entry).replace(
+        "--", "\N{EN DASH}"
+    )
     places = [published, f"arXiv:{entry['eprint']}" if "eprint" in entry else "", entry.get("url", "")]
     text = ", ".join(filter(None, [f"{who} ({entry['year']})", entry["title"], *places])) + "."
     for latex, plain in _SYMBOLS.items():

@@ -163,3 +163,11 @@ def test_many_draws_that_lie_exactly_on_a_curve_have_a_region():
     mesh = regions(x, np.exp(0.1 * x))
     held = mesh.density >= mesh.levels[0]
     assert [mesh.x[held].min(), mesh.x[held].max()] == approx([-2.45, 2.45], abs=0.3)  # 95% in two dimensions
+
+
+def test_a_resonance_is_not_smeared_over_its_surroundings():
+    x, y = np.random.default_rng(0).uniform(size=(2, 4000))
+    x[:300], y[:300] = 0.4 + 0.01 * x[:300], 0.8 + 0.05 * y[:300]
+    mesh = regions(x, y)
+    at, beside = (mesh.density[np.hypot(mesh.x - place, mesh.y - 0.825) < 0.01].mean() for place in (0.405, 0.47))
+    assert at > 10 * beside and beside == approx(np.median(mesh.density), rel=0.25)
