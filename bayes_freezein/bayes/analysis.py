@@ -75,8 +75,7 @@ class Analysis:
                 if couplings.share_cut_off(fit.ridge, fit.sample) < _UNNOTICED:
                     return fit
             joint = self.problem.joint
-            reached = [at for at in (explored.particles, explored.scouts) if at is not None]
-            solver = max((cheapest_solver(joint, at) for at in reached), key=lambda each: isinstance(each, Ode))
+            solver = cheapest_solver(joint, explored.particles, explored.scouts)
             return adaptation.fit_ridge(charts.plain(with_solver(joint, solver)), explored, rng)
 
     @cached_property

@@ -68,17 +68,9 @@ def trace(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
 def evaluate(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
     """The same, with stronger solvers where that one falls short."""
     result = _climb(ridge.joint, trace(ridge, charts, z))
-    terms = [site for site in (*ridge.joint.constraints, OWN_TERM) if site in result.logs]
-    fits = np.isfinite(result.log_density(without=terms)) & (result.logs[DATUM] > _EXCLUDED)
-    for site in terms:
-        if (undefined := fits & np.isnan(result.logs[site])).any():
-            point = _first(ridge.joint, result, undefined)
-            if site == OWN_TERM:
-                raise InputError(
-                    f"your likelihood is not a number at {point}; "
-                    "return -inf where it is meant to be zero, or narrow the priors."
-                )
-            raise InputError(f"{site} limits a quantity that is not a number at {point}; return 0 where it vanishes.")
+    for site in (*ridge.joint.constraints, OWN_TERM):
+        if site in result.logs and np.isnan(result.logs[site]).any():
+            _check_undefined(ridge.joint, result, site)
     return result
 
 
@@ -107,16 +99,22 @@ def ladder_from(solver: Solver) -> Ladder:
     return dataclasses.replace(AUTO, solvers=LADDER[rung_of(solver) :])
 
 
-def cheapest_solver(joint: Joint, at: Evaluation) -> Solver:
-    """The one solver that a gradient-based method needs for points like these.
+def cheapest_solver(joint: Joint, particles: Evaluation, scouts: Evaluation | None) -> Solver:
+    """The one solver that a gradient-based method needs for points like the `particles`.
 
-    Error estimates are cautious, so a few points may miss the tolerance. None may be beyond the solver's kind.
+    Error estimates are cautious, so a few points may miss the tolerance. None may be beyond the solver's kind, even
+    among the `scouts`, which may show a thermal branch that the particles have lost.
     """
+    at = scouts if scouts is not None and _needs_ode(scouts) and not _needs_ode(particles) else particles
     rung = int(np.quantile(at.rung, 1 - _NEGLECTED, method="higher"))
-    if at.rung.max() >= rung_of(Ode()):
+    if _needs_ode(at):
         return LADDER[np.clip(rung, rung_of(Ode()), len(LADDER) - 2)]  # BDF is a thousand times slower
     loss = at.log_free_omega_h2 - at.log_omega_h2
     return Gauss() if rung == 0 and np.max(at.error + 10 * np.abs(loss)) < joint.tolerance else LADDER[rung]
+
+
+def _needs_ode(at: Evaluation) -> bool:
+    return at.rung.max() >= rung_of(Ode())
 
 
 def _climb(joint: Joint, result: Evaluation) -> Evaluation:
@@ -140,6 +138,21 @@ def _climb(joint: Joint, result: Evaluation) -> Evaluation:
         point = _first(joint, result, unsolved)
         raise NoResultError(f"no solver finds omega_h2 at {point}; check the rates there, or narrow the priors.")
     return result
+
+
+def _check_undefined(joint: Joint, result: Evaluation, site: str) -> None:
+    """A term of the likelihood may be NaN only where the priors or the datum rule the point out anyway."""
+    is_possible = np.isfinite(result.log_density(without=[*joint.constraints, OWN_TERM]))
+    undefined = np.isnan(result.logs[site]) & is_possible & (result.logs[DATUM] > _EXCLUDED)
+    if not undefined.any():
+        return
+    point = _first(joint, result, undefined)
+    if site == OWN_TERM:
+        raise InputError(
+            f"your likelihood is not a number at {point}; "
+            "return -inf where it is meant to be zero, or narrow the priors."
+        )
+    raise InputError(f"{site} limits a quantity that is not a number at {point}; return 0 where it vanishes.")
 
 
 def _first(joint: Joint, result: Evaluation, where: NDArray) -> str:

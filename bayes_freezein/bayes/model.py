@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -93,9 +93,9 @@ class Joint(eqx.Module):
         return solved
 
     @property
-    def width(self) -> float:
+    def width(self) -> Any:
         """The datum's relative error, which is the width of the ridge in ln omega_h2."""
-        return float(self.error / self.observed)
+        return self.error / self.observed
 
     def miss(self, log_omega_h2: NDArray) -> NDArray:
         """ln(omega_h2/observed), on the host."""

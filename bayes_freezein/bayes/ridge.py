@@ -3,8 +3,8 @@
 One precise datum confines the parameters to a thin, curved ridge, on which omega_h2 has its observed value. A chart
 describes a stretch of it. Its coordinates z[1:] choose a line that crosses the ridge, and z[0] is the distance from
 the crossing, in units of the ridge's thickness. This is a shear (an affine coupling layer, in Dinh et al.,
-arXiv:1605.08803). Its Jacobian is that thickness whether or not the crossing was found, so a poor chart costs time
-and never changes the posterior.
+arXiv:1605.08803). Its Jacobian is that thickness whether or not the crossing was found, so a poor chart costs time,
+but leaves the posterior as it is wherever its lines reach.
 
 A ridge that folds or has separate branches needs several charts. They belong to the components of a Gaussian mixture,
 and each takes a share of every point, its responsibility (as in Wang, Jones and Meng, arXiv:1609.07690). A chart must
@@ -72,7 +72,7 @@ class Crossing(NamedTuple):
 
     def thickness(self, joint: Joint) -> Array:
         """The ridge's sd in t. It is no thicker than the mixture's component, whose own is 1."""
-        return (1 + (self.slope * joint.observed / joint.error) ** 4) ** -0.25
+        return (1 + (self.slope / joint.width) ** 4) ** -0.25
 
     def centre(self, joint: Joint) -> Array:
         """The ridge's mean t. The thicker it is, the less its crossing matters."""

@@ -64,7 +64,7 @@ class Search(Shear):
             """Compressed where it is large, so that secants stay useful."""
             return jnp.arcsinh(_miss(self.solver, ridge, fixed.at(t)))
 
-        root = secant(miss, fixed.slope, limits=(-reach, reach), tolerance=_CLOSE_ENOUGH * _width(ridge.joint))
+        root = secant(miss, fixed.slope, limits=(-reach, reach), tolerance=_CLOSE_ENOUGH * ridge.joint.width)
         t = _following(self.solver, ridge, line, root)
         return Crossing(t, jnp.where(root.found & self.measures_slope, root.slope, line.slope))
 
@@ -109,7 +109,7 @@ class Ascent(Shear):
     """For each chart, the values of t at the prior's bounds."""
 
     def crossing(self, ridge: Ridge, line: Line) -> Crossing:
-        fixed, width = jax.lax.stop_gradient(line), _width(ridge.joint)
+        fixed, width = jax.lax.stop_gradient(line), ridge.joint.width
         root = secant(
             lambda t: _miss(self.solver, ridge, fixed.at(t)),
             fixed.slope,
@@ -122,8 +122,14 @@ class Ascent(Shear):
         slope = jnp.where(root.found, root.slope, fixed.slope * jnp.sqrt(width) / 2)
         return Crossing(t, slope, is_near=root.gap < _FAR * width)
 
+    @staticmethod
+    def same_way(ridge: Ridge, chart: Array | int) -> Array:
+        """Which of the charts run the same way as this one."""
+        directions = ridge.mixture.factors[..., 0]
+        return directions @ directions[chart] > 0
+
     def log_responsibility(self, ridge: Ridge, line: Line, crossing: Crossing, t: Array) -> Array:
-        same_way = ridge.mixture.factors[..., 0] @ line.direction > 0
+        same_way = self.same_way(ridge, line.chart)
         among_them = jax.nn.log_softmax(ridge.mixture.log_components(line.at(t)), where=same_way)[line.chart]
 
         def rises(line: Line, t: Array) -> Array:
@@ -136,10 +142,6 @@ class Ascent(Shear):
         is_known = same_way.all() | is_steep | ~crossing.is_near
         is_own = jax.lax.cond(is_known, lambda *_: True, rises, *jax.lax.stop_gradient((line, t)))
         return jnp.where(is_own & crossing.is_near, among_them, -jnp.inf)
-
-
-def _width(joint: Joint) -> Array:
-    return jnp.asarray(joint.error / joint.observed)
 
 
 def _miss(solver: Solver, ridge: Ridge, v: Array) -> Array:
