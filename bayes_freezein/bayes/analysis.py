@@ -119,7 +119,7 @@ class Analysis:
         settings, rng, fit = self.card.inference, self._rng(method), self.fit
         ridge = fit.ridge.with_joint(with_solver(self.problem.joint, solver))
         if method == "nuts":
-            outcome = nuts.sample(fit.sample.reweighted(ridge), fit.sample, settings, rng, checkpoint)
+            outcome = nuts.sample(ridge, fit.sample, settings, rng, checkpoint)
         elif method == "svi":
             outcome = svi.fit(fit.sample.reweighted(ridge), settings, rng)
         else:

@@ -20,12 +20,14 @@ from bayes_freezein.errors import NoResultError
 from bayes_freezein.io.job import Job
 
 R_HAT = 1.01
+_EVEN_SHARE = 1 / 3  # of the proposals, which goes to all charts alike
 
 
 def sample(
     ridge: Ridge, starts: Sample, settings: Inference, rng: np.random.Generator, checkpoint: Job | None
 ) -> Outcome:
     """Draws that meet the settings. `starts` is an importance sample of the same ridge."""
+    ridge = with_visits(ridge, starts)
     # Elsewhere the exact gradient costs several times the density, and at an edge it is of no use.
     is_smooth = isinstance(ridge.shear, Scaling) and ridge.charts == 1 and bool(starts.at.valid.all())
     start_chains = partial(Chains, ridge, starts, settings.chains, rng=rng, checkpoint=checkpoint)
@@ -37,6 +39,16 @@ def sample(
         outcome = _converge(start_chains("surrogate"), settings)
     restarts = {"restarts": min(divergences, 1), "divergences_before_restarts": divergences}
     return dataclasses.replace(outcome, diagnostics=outcome.diagnostics | restarts)
+
+
+def with_visits(ridge: Ridge, starts: Sample) -> Ridge:
+    """The ridge, with the shares in which chains are to try its charts. The posterior does not depend on those.
+
+    A chart with little of the posterior is often a broad one, with a few spots that no other covers. A chain that
+    finds one stays there for a time in inverse proportion to the chart's share, so no share may be tiny.
+    """
+    even = (ridge.shares > 0) / ridge.charts
+    return dataclasses.replace(ridge, shares=(1 - _EVEN_SHARE) * starts.reweighted(ridge).shares + _EVEN_SHARE * even)
 
 
 def _converge(chains: Chains, settings: Inference) -> Outcome:
