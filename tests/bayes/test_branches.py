@@ -10,7 +10,7 @@ from direct import assert_distributions_match, gaussian
 from examples import uniform
 
 import bayes_freezein as bf
-from bayes_freezein.bayes import charts, importance
+from bayes_freezein.bayes import charts, importance, nuts
 from bayes_freezein.bayes.mixture import Mixture
 from bayes_freezein.bayes.problem import Problem
 from bayes_freezein.bayes.shears import SharedSearch
@@ -99,13 +99,23 @@ def test_a_funnel_at_a_fixed_strength(seed):
     assert_is_exact(run, priors, strength=-1.5)
 
 
-def test_a_chart_takes_no_share_of_a_branch_that_its_lines_do_not_reach():
+def opposite_charts(shares):
     """Two charts as wide as the priors lie on top of each other, and their lines run in opposite directions."""
     priors = {"strength": PRIORS["strength"], "height": uniform(4.0, 10.0)}
     joint = Problem(bf.load_card(card(detuning=0.5), priors), None, None, 0).joint
     factors = np.array([np.diag([sign, 1.0]) for sign in (1, -1)])
-    mixture = Mixture.of(np.log([0.5, 0.5]), np.array([[-0.3, 0], [0.3, 0]]), factors)
+    mixture = Mixture.of(np.log(shares), np.array([[-0.3, 0], [0.3, 0]]), factors)
     ridge = charts.with_charts(charts.plain(joint), mixture, factors, charts.constant_slopes(10.0, 2, 2))
-    ridge = dataclasses.replace(ridge, shear=SharedSearch(joint.solver))
-    sample = importance.draw(ridge, 4096, np.random.default_rng(0))
+    return dataclasses.replace(ridge, shear=SharedSearch(joint.solver))
+
+
+def test_a_chart_takes_no_share_of_a_branch_that_its_lines_do_not_reach():
+    sample = importance.draw(opposite_charts([0.5, 0.5]), 4096, np.random.default_rng(0))
     assert sample.log_evidence == approx(np.log(2 / (14 * 2 * 0.12)), abs=0.02)  # two crossings, with slopes of 2
+
+
+def test_chains_try_a_chart_that_the_importance_sample_never_drew_from():
+    ridge = opposite_charts([1 - 1e-9, 1e-9])
+    sample = importance.draw(ridge, 256, np.random.default_rng(0))
+    assert not sample.charts.any()
+    assert nuts.with_visits(ridge, sample).shares == approx([5 / 6, 1 / 6, *[0] * (charts.MAX_CHARTS - 2)])
