@@ -27,9 +27,8 @@ class Path(NamedTuple):
     """The same for the error of its cubic, which it does not hand on."""
 
 
-def integrate(slope: Callable[[Array, Array], Array], y: Array, x: Array) -> Path:
+def integrate(slope: Callable[[Array, Array], Array], y: Array, x: Array) -> Array:
     """Solve dy/dx = slope(x, y) at the ascending points x, for a vector y that is given at the first of them."""
-    slope = jax.jit(slope)  # it is used a dozen times, and this traces it once
     starts, widths = x[:-1], jnp.diff(x)
 
     def step(y: Array, x: Array, h: Array) -> Array:
@@ -44,7 +43,12 @@ def integrate(slope: Callable[[Array, Array], Array], y: Array, x: Array) -> Pat
 
     held = jax.lax.stop_gradient
     _, later = jax.lax.scan(lambda y, place: (held(step(y, *place)),) * 2, held(y), held((starts, widths)))
-    path = jnp.concatenate([y[None], differentiable(residuals, later)])
+    return jnp.concatenate([y[None], differentiable(residuals, later)])
+
+
+def measure(slope: Callable[[Array, Array], Array], path: Array, x: Array) -> Path:
+    """The slopes and the errors of any approximate solution, which has a row for each of the points x."""
+    starts, widths = x[:-1], jnp.diff(x)
     slopes = jax.vmap(slope)(x, path)
     a, b, c, d = Spline.hermite(x, path, slopes, uniform=False).coefficients.swapaxes(0, 1)
 

@@ -1,126 +1,142 @@
-"""How subnetworks represent the unknowns, for one model.
+"""The trial function for the yields on one piece.
 
-The range of z is cut into pieces, within which the equation's coefficients are smooth. Each piece has a small
-network N(t), with t running from 0 to 1 across it, and
+A yield spans hundreds of e-folds, and relaxes on scales far shorter than a piece. No small network follows that. So the
+trial function has the shape of a balance between gains and losses, and the network sets their sizes:
 
-    Y = Y_left + envelope(t) N(t),        state = state_left + width t N_state(t)
+    without losses     Y = Y_left + G
+    single losses      Y = Y_left exp(-D) + 1/(1/G + 1/(Q + G/(exp(D) - 1)))
+    losses in pairs    1/Y = 1/(Y_left + G) + 1/(Y_eq + 1/L)
 
-so the initial condition and continuity are exact. The envelope carries the source's order of magnitude and
-leaves N of order one. It is a factor, not a first guess: an untrained N is zero, and then Y stays at its
-initial value.
+G is what has been made since the left end. D and L are the depths of the two kinds of loss, and Q and Y_eq the levels at
+which each would balance the gains. Each is a network's output, exponentiated, times an order of magnitude. That comes
+from the rates at the piece's two ends, as if they were exponential in between. Everything here is a logarithm.
 """
 
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_freezein.physics.constants import LOG_ZERO
-from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import equation
-from bayes_freezein.pinn.box import Box
-from bayes_freezein.pinn.perceptron import Weights, apply
+from bayes_freezein.physics.wiring import Wiring
 
-_ANCHORS = np.array([0.02, 0.98])  # just inside a piece, because the source may jump at its ends
-_LARGEST_RISE = 300.0
-_NARROW = 1e-4
+_STEEPEST_RISE, _STEEPEST_FALL = 300.0, 1000.0  # across a piece; a rate that is closed at one end has no logarithm
+_DEEPEST = 30.0  # ln D
+_GONE = 45.0  # a parent stays this many e-folds below the dark matter at most, where nothing depends on it any more
 
 
-class Piece(NamedTuple):
-    """A part of one of the panels between `Box.edges`, with its subnetworks."""
+class Rates(NamedTuple):
+    """The logarithms of the Boltzmann system's coefficients, per unit t."""
 
-    panel: Any
-    part: Any
-    """Its two ends, as fractions of the panel."""
-    centre: Any
-    spread: Any
-    """These two scale its ends, in z, to inputs within [-1, 1]."""
-    weights: Weights
-    state_weights: Weights | None
+    log_forward: tuple[Array, ...]
+    log_backward: tuple[Array | None, ...]
+    log_equilibrium: tuple[Array, ...]
 
 
-class Interval(NamedTuple):
-    """Where a piece lies for one model."""
+class Balance(NamedTuple):
+    """One species at one t."""
 
-    left: Array
-    width: Array
-    inputs: Array
-    """The subnetworks' inputs besides t."""
-
-    def subnetwork(self, weights: Weights, t: Array) -> Array:
-        """N(t)."""
-        return apply(weights, jnp.concatenate([2 * t[None] - 1, self.inputs]))
-
-    def clock(self, model: Model, x: Array) -> tuple[Array, Array]:
-        """t and dt/dx at the fraction x of the width.
-
-        t is linear in ln s, not in z. That absorbs the derivative of g_s, the roughest factor of every
-        coefficient.
-        """
-        first, now, last = (model.eos(equation.temperature(model, self.left + self.width * f)) for f in (0, x, 1))
-        wide = self.width > _NARROW  # otherwise the differences are mostly rounding
-        fall = jnp.where(wide, first.log_s - last.log_s, 1.0)
-        t, speed = (first.log_s - now.log_s) / fall, 3 * now.cooling * self.width / fall
-        return jnp.where(wide, t, x), jnp.where(wide, speed, 1.0)
-
-    def state_change(self, weights: Weights | None, t: Array) -> Array:
-        """How far the background's state has moved since the left end."""
-        return jnp.zeros(0) if weights is None else self.width * t * self.subnetwork(weights, t)
-
-    def anchors(self, model: Model, left_state: Array, right_state: Array) -> equation.Terms:
-        """The equation's coefficients at the two ends."""
-        z, states = self.left + self.width * _ANCHORS, jnp.stack([left_state, right_state])
-        return jax.vmap(equation.terms, (None, 0, 0))(model, z, states)
+    W: Array
+    log_mean: Array
+    """Roughly, ln of its mean yield since the left end."""
+    regime: list[Array]
+    """ln of the ratios that tell which terms of the trial function matter."""
 
 
-def ends(panel: Any, part: Any, edges: Any) -> Any:
-    """The first and the last z of a part of a panel."""
-    return edges[..., panel, None] * (1 - part) + edges[..., panel + 1, None] * part
+def balances(wiring: Wiring, anchors: Rates, left: Array, outputs: Array, t: Array) -> list[Balance]:
+    """Each species' balance. `anchors` holds the rates at the two ends, and `outputs` has a row for each species."""
+    found: dict[int, Balance] = {}
+    for species in wiring.parents_first:
+        terms = _terms(wiring, species, anchors, left, found, t)
+        found[species] = _balance(terms, left[species], outputs[species])
+    return [found[species] for species in wiring.species]
 
 
-def interval(piece: Piece, box: Box, u: Array, edges: Array) -> Interval:
-    """The piece at the point u of the box.
-
-    Edges pass each other as parameters change, which puts kinks in N as a function of those. With its own
-    ends among the inputs, N is smooth again.
-    """
-    z = ends(piece.panel, piece.part, edges)
-    inputs = [u[np.array(box.inputs)], (z - piece.centre) / piece.spread] if box.inputs else [jnp.zeros(0)]
-    return Interval(z[0], jnp.maximum(z[1] - z[0], 0.0), jnp.concatenate(inputs))
+def log_yields(wiring: Wiring, anchors: Rates, left: Array, outputs: Array, t: Array) -> Array:
+    """Each species' W."""
+    W = [balance.W for balance in balances(wiring, anchors, left, outputs, t)]
+    return jnp.stack([jnp.logaddexp(w, W[0] - _GONE) if i in wiring.unstable else w for i, w in enumerate(W)])
 
 
-def input_count(box: Box) -> int:
-    """How many inputs a subnetwork has."""
-    return 1 + (len(box.inputs) + 2 if box.inputs else 0)
+class _Rate(NamedTuple):
+    """ln of a rate at t, and of its integral from the left end."""
+
+    now: Array
+    so_far: Array
+
+    @classmethod
+    def between(cls, log_ends: Array, t: Array) -> "_Rate":
+        first = jnp.maximum(log_ends[0], log_ends[1] - _STEEPEST_RISE)
+        change = jnp.maximum(log_ends[1] - first, -_STEEPEST_FALL) * t
+        return cls(first + change, first + jnp.log(t) + _log_mean_exp(change))
+
+    @classmethod
+    def sum(cls, rates: list["_Rate"]) -> "_Rate | None":
+        return jax.tree.map(lambda *logs: reduce(jnp.logaddexp, logs), *rates) if rates else None
 
 
-class Envelope(NamedTuple):
-    """The size that Y - Y_left can have. Amounts are in the local unit exp(`log_unit`), which is near Y."""
+class _Terms(NamedTuple):
+    """dY/dt = gain - single Y - pair Y^2, for one species."""
 
-    log_unit: Array
-    left: Array
-    size: Array
-    slope: Array
-    """d size/dt."""
-
-    def W(self, N: Array) -> Array:
-        """ln Y, for the subnetwork's output."""
-        return self.log_unit + jnp.log(self.left + self.size * N)
+    gain: _Rate
+    single: _Rate | None
+    pair: _Rate | None
+    log_equilibrium: Array
 
 
-def envelope(anchors: equation.Terms, W_left: Array, width: Array, t: Array) -> Envelope:
-    """It starts from zero, rises as a rising source does, and levels off under a falling one."""
-    first, last = anchors.log_source
-    first = jnp.maximum(first, last - _LARGEST_RISE)
-    change = jnp.maximum(last - first, -_LARGEST_RISE) / np.ptp(_ANCHORS)
-    pace = jnp.sqrt(1 + change**2)
-    rise, duration = (change + pace) / 2, jnp.tanh(width)
-    log_unit = jax.lax.stop_gradient(jnp.logaddexp(W_left, first + rise * t + jnp.log(duration + 1e-30)))
-    left, gain = jnp.exp(W_left - log_unit), duration * jnp.exp(first + rise * t - log_unit)
-    # Back-reaction goes on after the source has died.
-    sourceless = jax.tree.map(lambda pair: pair[0], anchors)._replace(log_source=jnp.asarray(LOG_ZERO))
-    loss = left * jnp.tanh(duration * jnp.minimum(-equation.growth(sourceless, W_left), 1e30))
-    ramp = -jnp.expm1(-pace * t)
-    return Envelope(log_unit, left, gain * ramp + loss * t, gain * (rise * ramp + pace * (1 - ramp)) + loss)
+def _terms(wiring: Wiring, species: int, anchors: Rates, left: Array, parents: dict[int, Balance], t: Array) -> _Terms:
+    gains, losses = [], {1: [], 2: []}  # type: ignore[var-annotated]
+    for channel in wiring.makers_of(species):
+        reaction, made = wiring.reactions[channel], _Rate.between(anchors.log_forward[channel], t)
+        if reaction.parent is not None:
+            parent = parents[reaction.parent]
+            made = _Rate(made.now + parent.W, made.so_far + parent.log_mean)
+        gains.append(made)
+        if reaction.order and (log_backward := anchors.log_backward[channel]) is not None:
+            losses[reaction.order].append(_Rate.between(log_backward, t))
+    for channel in wiring.decays_of(species):
+        product, _, order = wiring.reactions[channel]
+        losses[1].append(_Rate.between(anchors.log_forward[channel] - np.log(order or 1), t))
+        if order and (log_backward := anchors.log_backward[channel]) is not None:
+            gains.append(_Rate.between(log_backward + order * left[product] - np.log(order), t))
+    gain = _Rate.sum(gains)
+    assert gain is not None, "every species has a channel that makes it"
+    log_equilibrium = _Rate.between(anchors.log_equilibrium[species], t).now
+    return _Terms(gain, _Rate.sum(losses[1]), _Rate.sum(losses[2]), log_equilibrium)
+
+
+def _balance(terms: _Terms, left: Array, outputs: Array) -> Balance:
+    """The network's outputs correct the gain, the losses' depths and their levels, in that order."""
+    gain = terms.gain.so_far + outputs[0]
+    W = jnp.logaddexp(left, gain)
+    log_fresh_share = gain - W
+    e_folds_lost = jnp.zeros(())
+    regime = []
+    if terms.single is not None:
+        log_depth = jnp.minimum(terms.single.so_far + outputs[1], _DEEPEST)
+        level = terms.gain.now - terms.single.now + outputs[2]
+        e_folds_lost = jnp.exp(log_depth)
+        ceiling = jnp.logaddexp(level, gain - log_depth - _log_mean_exp(e_folds_lost))
+        W = jnp.logaddexp(left - e_folds_lost, _log_lesser(gain, ceiling))
+        regime += [log_depth, level - gain]
+    if terms.pair is not None:
+        log_depth = terms.pair.so_far + outputs[1]
+        level = terms.log_equilibrium + outputs[2]
+        regime += [log_depth + W, log_depth + level]
+        W = _log_lesser(W, jnp.logaddexp(level, -log_depth))
+        e_folds_lost += jax.nn.softplus(log_depth + left)
+    log_mean = jnp.logaddexp(left + _log_mean_exp(-e_folds_lost), W + log_fresh_share)
+    return Balance(W, log_mean, [gain - left, *regime] if regime else [])
+
+
+def _log_lesser(a: Array, b: Array) -> Array:
+    """ln of 1/(1/A + 1/B), which is a smooth minimum."""
+    return -jnp.logaddexp(-a, -b)
+
+
+def _log_mean_exp(x: Array) -> Array:
+    """ln of the mean of exp from 0 to x. It is x/2 plus an even function, which is kept away from 0/0."""
+    size = jnp.sqrt(x**2 + 1e-8)
+    return (x + size) / 2 + jnp.log(-jnp.expm1(-size) / size)

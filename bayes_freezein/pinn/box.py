@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.boltzmann import background_of
-from bayes_freezein.physics.cosmology.base import Standard
 from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import equation
 
-GENTLE_GAP = 0.7
-"""In e-folds. The features of the paper's smooth transition are this far apart at beta = 5."""
+GENTLE_GAP = 0.3
+"""In e-folds. Features of the expansion rate that are closer than this make a kink."""
+_OVERHANG = 1.02
 ROUNDING = 1e-9
 """So that a range's own ends count as inside, however they were converted."""
 
@@ -40,7 +39,6 @@ class Box(eqx.Module):
     @classmethod
     def of(cls, model: Model, ranges: Mapping[str, tuple[float, float]]) -> Self:
         """The box of valid ranges."""
-        equation.require_supported(model)
         known = model.parameters()
         for name, (low, high) in ranges.items():
             if name not in known:
@@ -58,12 +56,16 @@ class Box(eqx.Module):
             return dataclasses.replace(box, gentle=float(_least_gap(box, uniform(model))) >= GENTLE_GAP)
         return box
 
-    def edges(self, model: Model) -> Array:
-        """The panels' edges. Any that pass each other within the box slow the training severalfold."""
-        if not self.gentle:
-            return equation.edges(model)
-        plain = Standard(**{key: getattr(model.cosmology, key) for key in ("T_reheat", "eos", "eos_pull")})
-        return equation.edges(dataclasses.replace(model, cosmology=plain)).at[0].set(equation.span(model)[0])
+    def of_cosmology(self, model: Model) -> "Box":
+        """The box of those parameters on which the background depends."""
+        ranges = zip(self.names, self.limits.tolist(), strict=True)
+        return Box.of(model, {name: limits for name, limits in ranges if name in model.cosmology.own_parameters})
+
+    def sample(self, count: int, rng: np.random.Generator) -> NDArray:
+        """Points of the cube. A fit is worst at its borders, so half of them crowd there, and a few lie on them."""
+        u = rng.uniform(-1, 1, (count, len(self.names)))
+        u[: count // 2] = np.clip(_OVERHANG * np.sin(np.pi / 2 * u[: count // 2]), -1, 1)
+        return u
 
     def corners(self) -> NDArray:
         """The cube's corners."""

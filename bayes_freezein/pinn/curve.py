@@ -1,67 +1,71 @@
 """Trained pieces, joined into the history of one model."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+from bayes_freezein.numerics.batching import take
+from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import equation
-from bayes_freezein.pinn.ansatz import Interval, Piece, envelope, interval
 from bayes_freezein.pinn.box import Box
+from bayes_freezein.pinn.expansion import Expansion
+from bayes_freezein.pinn.pieces import Piece, chain, ends
+from bayes_freezein.pinn.problem import Case
+from bayes_freezein.pinn.yields import Interval, Stretch, Yields
 
 
-def stack(pieces: Sequence[Piece], multiple: int = 1) -> Piece:
-    """The pieces as one pytree, padded with empty ones so that their number rarely recompiles."""
-    padding = [pieces[-1]._replace(part=np.ones(2))] * (-len(pieces) % multiple)
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *jax.device_get([*pieces, *padding]))
+class Trained(eqx.Module):
+    """The networks for the yields over a box, and for the background if it has a state."""
+
+    box: Box
+    pieces: Piece
+    expansion: Expansion | None
 
 
-class Curve(NamedTuple):
-    """W(z) and the background's state. `W` and `states` hold the values at the pieces' ends."""
+class Curve(eqx.Module):
+    """One model's yields. `W` holds them at the pieces' ends."""
 
-    model: Model
+    problem: Yields
+    case: Case
     pieces: Piece
     intervals: Interval
-    anchors: equation.Terms
     W: Array
-    states: Array
 
     @classmethod
-    def of(cls, model: Model, box: Box, pieces: Piece) -> Self:
-        """Join stacked pieces."""
-        start, one = equation.initial(model), jnp.ones(())
-        intervals = jax.vmap(interval, (0, None, None, None))(pieces, box, box.locate(model), box.edges(model))
-        changes = jax.vmap(Interval.state_change, (0, 0, None))(intervals, pieces.state_weights, one)
-        states = start.state + jnp.cumsum(jnp.pad(changes, ((1, 0), (0, 0))), axis=0)
-        anchors = jax.vmap(Interval.anchors, (0, None, 0, 0))(intervals, model, states[:-1], states[1:])
-        outputs = jax.vmap(Interval.subnetwork, (0, 0, None))(intervals, pieces.weights, one)[:, 0]
+    def of(cls, model: Model, trained: Trained) -> Self:
+        """Evaluate each piece's network at its right end."""
+        problem = Yields(model, trained.box, trained.expansion)
+        case = problem.case_of(model, trained.box.locate(model))
+        intervals = jax.vmap(problem.interval, (None, None, 0))(model, case, trained.pieces.span)
+        W = chain(problem.equations, trained.pieces, intervals, case.first)
+        return cls(problem, case, trained.pieces, intervals, W)
 
-        def cross(W: Array, piece: tuple[equation.Terms, Array, Array]) -> tuple[Array, Array]:
-            anchors, width, N = piece
-            return envelope(anchors, W, width, one).W(N), W
+    def log_yields(self) -> Array:
+        """Each species' ln(n/s) today."""
+        is_stable = jnp.array([species in self.problem.results for species in range(self.W.shape[1])])
+        return jnp.where(is_stable, self.W[-1] - self.case.facts.log_entropy, LOG_ZERO)
 
-        last, lefts = jax.lax.scan(cross, jnp.asarray(start.W, float), (anchors, intervals.width, outputs))
-        return cls(model, pieces, intervals, anchors, jnp.append(lefts, last), states)
+    def at(self, clock: Array) -> tuple[Array, Array]:
+        """W and the background's state at one tick. Beyond the history's ends, the end values hold."""
+        lefts, rights = jax.vmap(ends, (0, None))(self.pieces.span, self.case.edges).T
+        clock = jnp.where(clock < lefts[0], lefts[0], jnp.where(clock > rights[-1], rights[-1], clock))
+        index = jnp.argmax((rights > lefts) & (clock <= rights))
+        piece, interval, left = take((self.pieces, self.intervals, self.W[:-1]), index)
+        stretch = Stretch.of(self.problem.model, self.case, piece.span)
+        t = stretch.coordinate(clock[None])[0][0]
+        t += jax.lax.stop_gradient(jnp.maximum(t, 1e-15) - t)  # the trial function takes its logarithm
+        return self.problem.equations.unknowns(piece, interval, left, t), stretch.background.state(clock)
 
-    def log_yield(self) -> Array:
-        """Today's ln Y."""
-        return equation.log_yield_today(self.model, self.W[-1], self.states[-1])
-
-    def at(self, z: Array) -> tuple[Array, Array]:
-        """W and the state at one z. Beyond the history's ends, the end values hold."""
-        lefts, used = self.intervals.left, self.intervals.width > 0
-        index = jnp.maximum(jnp.max(jnp.where(used & (lefts <= z), jnp.arange(len(lefts)), 0)), jnp.argmax(used))
-        piece, here, anchors, W, state = jax.tree.map(lambda leaf: leaf[index], self[1:])
-        x = (z - here.left) / here.width
-        t = here.clock(self.model, jnp.where((x < 0) | (x > 1), jnp.clip(x, 0, 1), x))[0]
-        N = here.subnetwork(piece.weights, t)[0]
-        return envelope(anchors, W, here.width, t).W(N), state + here.state_change(piece.state_weights, t)
+    def clock(self, z: Array) -> Array:
+        """The tick at which the plasma cools through z = ln(m/T)."""
+        model = self.problem.model
+        return Stretch.of(model, self.case, self.pieces.span[0]).background.clock(model.mass * jnp.exp(-z))
 
 
-def unknowns(model: Model, box: Box, pieces: Piece, z: Array) -> tuple[Array, Array]:
-    """W and the state at one z. Under `jax.vmap` over z, the pieces are joined only once."""
-    return Curve.of(model, box, pieces).at(z)
+def unknowns(model: Model, trained: Trained, z: Array) -> tuple[Array, Array]:
+    """Every species' W and the state at one z. Under `jax.vmap` over z, the pieces are joined only once."""
+    curve = Curve.of(model, trained)
+    return curve.at(curve.clock(z))

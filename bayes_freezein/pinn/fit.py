@@ -8,7 +8,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
+from bayes_freezein.errors import unknown
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.wiring import DARK_MATTER
 
 type Unknowns = Callable[[Array], tuple[Array, Array]]
 """A trained network as a function from one z to (W, state). It is a `Partial`, and so a pytree."""
@@ -21,8 +23,8 @@ class Fit:
     model: Model = field(repr=False)
     """For an inverse problem, with the value that was found."""
     value: float | None
-    log_yield: float
-    """Today's ln Y."""
+    log_yields: NDArray
+    """Each species' ln Y today."""
     error: float
     """The bound on that, from the residual on fresh points. An inverse problem adds its miss."""
     stopped: str
@@ -32,17 +34,24 @@ class Fit:
     """`step`, `loss` and the unknown. The fast path's loss is its `error` after each sweep."""
     unknowns: Unknowns = field(repr=False)
 
-    def W(self, z: ArrayLike) -> NDArray:
-        """ln Y at z = ln(m/T), per unit of the initial entropy."""
-        return evaluate_W(self.unknowns, z)
+    @property
+    def log_yield(self) -> float:
+        """The dark matter's."""
+        return float(self.log_yields[0])
+
+    def W(self, z: ArrayLike, species: str = DARK_MATTER) -> NDArray:
+        """A species' ln Y at z = ln(m/T), per unit of the initial entropy. m is the dark matter's mass."""
+        return evaluate_W(self.model, self.unknowns, z, species)
 
 
-def evaluate_W(unknowns: Unknowns, z: ArrayLike) -> NDArray:
+def evaluate_W(model: Model, unknowns: Unknowns, z: ArrayLike, species: str) -> NDArray:
     """W for z of any shape."""
+    if species not in (names := model.wiring.names):
+        raise unknown("species", species, names)
     z = np.asarray(z, dtype=float)
-    return np.asarray(_evaluate_W(unknowns, z.ravel())).reshape(z.shape)
+    return np.asarray(_evaluate_W(unknowns, z.ravel()))[:, names.index(species)].reshape(z.shape)
 
 
 @jax.jit
 def _evaluate_W(unknowns: Unknowns, z: Array) -> Array:
-    return jax.vmap(unknowns)(z)[0]
+    return jax.vmap(unknowns)(z)[0].reshape(len(z), -1)

@@ -1,4 +1,4 @@
-"""Resuming a training. It is deterministic, so a resumed run replays the finished fits and goes on."""
+"""Resuming a training. It is deterministic, so a resumed run replays the finished rounds and goes on."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,30 +12,30 @@ from bayes_freezein.errors import InputError
 from bayes_freezein.io.files import PathLike
 from bayes_freezein.io.job import Job, open_job
 from bayes_freezein.io.lock import hold_folder
-from bayes_freezein.pinn.perceptron import Weights
+from bayes_freezein.pinn.pieces import Piece, stack, unstack
 
 RESUME = "network.resume"
 
 
 @dataclass
 class Journal:
-    """Numbers the fits of a training, and saves each in `job`. Without a job it keeps nothing."""
+    """Numbers the rounds of a training, and saves each in `job`. Without a job it keeps nothing."""
 
     job: Job | None = None
     count: int = 0
 
-    def recall(self, fit: Callable[[], tuple[Weights, int]], like: Weights) -> tuple[Weights, int]:
-        """The next fit's weights, in the structure of `like`, and its steps: as saved, or else from calling `fit`."""
+    def recall(self, train: Callable[[], tuple[list[Piece], int]], like: Piece) -> tuple[list[Piece], int]:
+        """The next round's pieces, in the structure of `like`, and its steps: as saved, or else from `train`."""
         self.count += 1
-        name = f"fit-{self.count}"
+        name = f"round-{self.count}"
         if self.job and self.job.has(name):
             *leaves, saved_steps = self.job.load(name).values()
-            return jax.tree.unflatten(jax.tree.structure(like), leaves), int(saved_steps)
-        weights, steps = fit()
-        if self.job and steps:  # a fit without steps costs nothing to repeat
-            numbered = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(weights))}
+            return unstack(jax.tree.unflatten(jax.tree.structure(like), leaves)), int(saved_steps)
+        pieces, steps = train()
+        if self.job:
+            numbered = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(stack(pieces)))}
             self.job.save(name, numbered | {"steps": steps})
-        return weights, steps
+        return pieces, steps
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Collection, Mapping
 from math import isclose
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -25,14 +25,14 @@ from bayes_freezein.io.lock import check_replaceable, hold_folder
 from bayes_freezein.physics.fingerprint import corrections, digest, equation_fingerprint
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import curve, storage
-from bayes_freezein.pinn.ansatz import Piece
 from bayes_freezein.pinn.box import Box, uniform
 from bayes_freezein.pinn.fit import evaluate_W
 from bayes_freezein.pinn.journal import open_journal
-from bayes_freezein.pinn.marching import Marcher
+from bayes_freezein.pinn.pieces import Piece
 from bayes_freezein.pinn.problems import check_settings
+from bayes_freezein.pinn.system import System
 from bayes_freezein.provenance import versions
-from bayes_freezein.solvers.interface import solution
+from bayes_freezein.solvers.interface import Solution, solution
 
 DESCRIPTION, WEIGHTS = "network.json", "weights.npz"
 _REMEDY = "train the network again"
@@ -40,24 +40,21 @@ _SAME = 1e-12
 """A fixed value may differ by this share, as it does when it is converted from T_t to x_t."""
 
 
-class Estimate(NamedTuple):
-    """Today's ln Y, and the bound on its error."""
-
-    log_yield: Any
-    error: Any
-
-
 class Network(eqx.Module):
     """A trained parametric PINN. It is a pytree, so it can be an argument of a jitted function."""
 
-    box: Box
-    pieces: Piece
+    trained: curve.Trained
     error: Any
     """The bound on ln omega_h2: the largest among fresh points of the ranges, their corners included."""
     seconds: Any
     steps: Any
     identity: str = eqx.field(static=True)
     """The fingerprint of the model's fixed part, as JSON."""
+
+    @property
+    def box(self) -> Box:
+        """Its ranges, as a cube."""
+        return self.trained.box
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
@@ -75,7 +72,7 @@ class Network(eqx.Module):
             f"A network for {ranges}: error at most {self.error:.1e} on ln omega_h2, trained in {self.seconds:.1f} s."
         )
 
-    def solution(self, model: Model) -> Estimate:
+    def solution(self, model: Model) -> Solution:
         """Today's yield, traceably.
 
         The error is infinite outside the ranges, and where a number that was fixed in training differs. Only `check`
@@ -84,8 +81,8 @@ class Network(eqx.Module):
         values = model.other_forms() | model.values()
         inside = [self.box.covers(name, values[name], jnp) for name in self.box.names]
         trusted = jnp.all(jnp.array([*inside, *self._fixed_numbers_agree(model)]))
-        log_yield = curve.Curve.of(model, self.box, self.pieces).log_yield()
-        return Estimate(log_yield, solution(log_yield[None], jnp.where(trusted, self.error, jnp.inf)).error)
+        log_yields = curve.Curve.of(model, self.trained).log_yields()
+        return solution(log_yields, jnp.where(trusted, self.error, jnp.inf))
 
     def _fixed_numbers_agree(self, model: Model) -> list[Any]:
         """For each number of the model that has no range, whether it is the one that the network was trained with."""
@@ -228,11 +225,9 @@ def train(
     identity = equation_fingerprint(model, without=box.names)
     run = identity | {f"the range of {name}": list(map(float, ranges[name])) for name in box.names}
     with open_journal(checkpoint, run | {"seed": seed, "tolerance": tolerance}) as journal:
-        marcher = Marcher(box, seed, journal)
-        outcome = marcher.solve(model, tolerance)
-    outcome.require(tolerance)
-    seconds = time.perf_counter() - started
-    return Network(box, curve.stack(marcher.pieces), outcome.error, seconds, marcher.steps, json.dumps(identity))
+        system = System(box, seed, journal)
+        _, error = system.train(model, tolerance)
+    return Network(system.trained(), error, time.perf_counter() - started, system.steps, json.dumps(identity))
 
 
 def _with_alternatives(model: Model, names: Collection[str]) -> set[str]:

@@ -16,8 +16,8 @@ from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import equation, perceptron, unknown
 from bayes_freezein.pinn.box import uniform
 from bayes_freezein.pinn.fit import Fit, Unknowns
+from bayes_freezein.pinn.old_residual import bound, residual
 from bayes_freezein.pinn.perceptron import Weights
-from bayes_freezein.pinn.residual import bound, residual
 from bayes_freezein.pinn.training import Objective, run
 
 EPOCHS = 400_000
@@ -184,4 +184,4 @@ def _fit(
     epochs = len(history["loss"])
     require_accuracy(error, tolerance, epochs)
     stopped = f"all {epochs} epochs ran; epoch {np.nanargmin(history['loss'])} had the least loss"
-    return Fit(model, value, log_yield, error, stopped, epochs, time.perf_counter() - started, history, network)
+    return Fit(model, value, np.array([log_yield]), error, stopped, epochs, time.perf_counter() - started, history, network)

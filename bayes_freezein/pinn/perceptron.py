@@ -46,7 +46,6 @@ def silent(sizes: Sequence[int], rng: np.random.Generator) -> Weights:
     """
     weights = glorot(sizes, rng)
     first, last = weights["Dense_0"], weights[f"Dense_{len(weights) - 1}"]
-    first["kernel"] *= 2
     first["kernel"][0] = rng.uniform(0.7, 1.0, sizes[1])
     first["bias"] = first["kernel"][0] * np.linspace(-1, 1, sizes[1]) * (2.0 if len(weights) == 2 else 1.5)
     last["kernel"] *= 0

@@ -5,6 +5,7 @@ import math
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import fast, paper
+from bayes_freezein.pinn.data import Data
 from bayes_freezein.pinn.fit import Fit
 
 PRESETS = ("fast", "paper")
@@ -50,7 +51,7 @@ def inverse(
     model = model.varying([name])
     if preset == "paper":
         return paper.inverse(model, name, target, start, tolerance, seed, epochs, unknown_rate)
-    return fast.inverse(model, name, target, start, tolerance, seed)
+    return fast.inverse(model, {name: start}, Data.of(model, {"omega_h2": target}), tolerance, seed)
 
 
 def check_settings(tolerance: float, seed: int, preset: str = "fast", epochs: int = 1) -> None:

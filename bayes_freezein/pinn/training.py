@@ -34,22 +34,32 @@ class Objective(eqx.Module):
 
 
 class LeastSquares(Objective):
-    """A mean of squared residuals, one vector of them per point."""
+    """A sum of squared residuals, for the `Grouped` parameters of `levenberg_marquardt`."""
 
     @property
     @abstractmethod
     def points(self) -> Any:
-        """A pytree whose leading axis runs over the collocation points."""
+        """A pytree whose first two axes run over the groups and their collocation points."""
 
     @abstractmethod
-    def residual(self, params: Any, point: Any) -> Array:
+    def residual(self, own: Any, shared: Array, point: Any) -> Array:
         """The weighted residuals at one point."""
 
+    def shared_residual(self, shared: Array) -> Array:
+        """Those that depend on the shared parameters alone."""
+        return jnp.zeros(0)
+
+    def shared_reach(self) -> Array:
+        """The most that each of them may move in a step."""
+        return jnp.zeros(0)
+
     def loss(self, params: Any, step: Array) -> Array:
-        return jnp.mean(jax.vmap(self.residual, (None, 0))(params, self.points) ** 2)
+        """The optimiser sums the squares itself, and never takes a step that raises them."""
+        return -step.astype(float)
 
     def descent(self, params: Any, step: Array) -> tuple[Array, Any, dict[str, Any]]:
-        return self.loss(params, step), None, {"residual_fn": self.residual, "points": self.points}
+        functions = {"residual_fn": self.residual, "shared_fn": self.shared_residual}
+        return self.loss(params, step), None, functions | {"points": self.points, "reach": self.shared_reach()}
 
 
 class Training(NamedTuple):

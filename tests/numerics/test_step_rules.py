@@ -16,7 +16,7 @@ def by_radau(rate, steps, points=3):
 
 
 def by_runge_kutta(rate, steps):
-    return runge_kutta.integrate(lambda _, y: -rate * y**2, jnp.ones(1), jnp.linspace(0, 2, steps + 1)).y[-1, 0]
+    return runge_kutta.integrate(lambda _, y: -rate * y**2, jnp.ones(1), jnp.linspace(0, 2, steps + 1))[-1, 0]
 
 
 @pytest.mark.parametrize(("method", "order"), [(lambda *inputs: by_radau(*inputs, points=2), 3), (by_runge_kutta, 4)])

@@ -14,7 +14,9 @@ entropy then grows faster than T. It also gives T directly, so the equation of s
 
 import dataclasses
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import jax
@@ -118,15 +120,27 @@ class DecayingField(Background):
         return -jnp.log(self.start.T)
 
     def solved(self, level: int) -> Self:
-        """The clock and the state are integrated over ln t, in which the decay is always a few e-folds wide."""
+        log_times = self.log_times(STEPS << level)
+        return self.along(log_times, runge_kutta.integrate(self.path_slope, self.path_start(), log_times))
 
+    def path_start(self) -> Array:
+        """The clock and the state are followed over ln t, in which the decay is always a few e-folds wide."""
+        return jnp.append(-jnp.log(self.start.T), self.initial_state())
+
+    @cached_property
+    def path_slope(self) -> Callable[[Array, Array], Array]:
+        """Their derivative, given ln t and their values."""
+
+        @jax.jit  # it is used a dozen times, and this traces it once
         def slope(log_time: Array, clock_and_state: Array) -> Array:
             moment = self.at(clock_and_state[0], clock_and_state[1:])
             return jnp.exp(log_time - moment.log_time) * jnp.append(1.0, moment.flow)
 
-        first = jnp.append(-jnp.log(self.start.T), self.initial_state())
-        log_times = self._log_times(STEPS << level)
-        path = runge_kutta.integrate(slope, first, log_times)
+        return slope
+
+    def along(self, log_times: Array, clock_and_state: Array) -> Self:
+        """Itself with the track through a solution, which has a row for each of the times."""
+        path = runge_kutta.measure(self.path_slope, clock_and_state, log_times)
         clocks, states = path.y[:, 0], path.y[:, 1:]
         spline = Spline.hermite(clocks, states, path.slope[:, 1:] / path.slope[:, :1], uniform=False)
         weight = self._still_to_come(clocks, states[:, 0])[:, None]
@@ -146,7 +160,7 @@ class DecayingField(Background):
         heating_left = log_entropy[-1] - log_entropy[:-1]
         return jnp.minimum(_NEARLY_OVER * (decays_left + heating_left), 1.0)
 
-    def _log_times(self, steps: int) -> Array:
+    def log_times(self, steps: int) -> Array:
         """The ends of the steps. They are even in a function of ln t that is steeper around the decay."""
         even = jnp.linspace(self.start.log_time, self.log_time_settled(), steps + 1)
         from_decay = even - self.log_time_at(self.model.cosmology.T_end) - 1

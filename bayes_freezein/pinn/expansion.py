@@ -1,0 +1,109 @@
+"""The Friedmann system of a decaying field, as the networks see it: the clock and the state against ln t.
+
+No species acts back on it, so it is trained first. Its networks then give the track on which the yields are trained.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.numerics.batching import take
+from bayes_freezein.physics.boltzmann import background_of
+from bayes_freezein.physics.cosmology.field import STEPS, DecayingField
+from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn.box import Box
+from bayes_freezein.pinn.pieces import Equations, Piece, chain, ends
+from bayes_freezein.pinn.problem import Case, Problem
+
+PANELS = 32
+"""They are shorter around the field's decay, and at most about three e-folds of time long."""
+
+
+class Instant(NamedTuple):
+    """A time within a piece, for one case."""
+
+    u: Array
+    log_time: Array
+    width: Array
+    """The piece's, in ln t."""
+
+
+class FriedmannEquations(Equations):
+    """An interval is the instant of its left end."""
+
+    model: Model
+    box: Box
+
+    @property
+    def outputs(self) -> int:
+        return 3
+
+    def slope(self, coefficients: Instant, unknowns: Array) -> Array:
+        field = _field(self.box.place(self.model, coefficients.u))
+        return coefficients.width * field.path_slope(coefficients.log_time, unknowns)
+
+    def trial(self, interval: Instant, left: Array, outputs: Array, t: Array) -> Array:
+        """The network gives the mean slope since the left end, less that of a universe of radiation."""
+        return left + t * interval.width * (np.array([0.5, 0.0, 1.0]) + outputs)
+
+    def inputs(self, interval: Instant, left: Array) -> Array:
+        return jnp.hstack([interval.u, jnp.arcsinh(self.slope(interval, left)), left[0], interval.width])
+
+    def log_units(self, left: Array, values: Array) -> tuple[Array, Array]:
+        return left, values[-1]
+
+
+class Friedmann(Problem):
+    """The background of a model, over a box of its cosmology's parameters."""
+
+    @property
+    def equations(self) -> FriedmannEquations:
+        return FriedmannEquations(self.model, self.box)
+
+    @property
+    def results(self) -> list[int]:
+        return [0, 1, 2]
+
+    def case(self, u: Array) -> Case:
+        model = self.box.place(self.model, u)
+        requirements = {message: holds for holds, message in model.cosmology.requirements(model)}
+        return Case(u, _field(model).log_times(PANELS), _field(model).path_start(), requirements)
+
+    def table(self, case: Case, span: Array, t: Array) -> tuple[Instant, Instant]:
+        left, right = ends(span, case.edges)
+        interval = Instant(case.u, left, right - left)
+        return interval, jax.vmap(lambda t: interval._replace(log_time=left + t * interval.width))(t)
+
+
+class Expansion(eqx.Module):
+    """Trained networks for a background."""
+
+    box: Box
+    pieces: Piece
+    level: int = eqx.field(static=True)
+    """Each level doubles the knots of the track, which is a cubic spline through the networks' values."""
+
+    def solved(self, model: Model) -> DecayingField:
+        """The model's background with its track. The track's error comes from its own residual."""
+        problem = Friedmann(model, self.box)
+        case, equations = problem.case(self.box.locate(model)), problem.equations
+        intervals, _ = jax.vmap(problem.table, (None, 0, None))(case, self.pieces.span, jnp.zeros(0))
+        lefts = chain(equations, self.pieces, intervals, case.first)[:-1]
+
+        def at(log_time: Array) -> Array:
+            index = jnp.sum((intervals.log_time[1:] <= log_time) & (intervals.width[1:] > 0))
+            piece, interval, left = take((self.pieces, intervals, lefts), index)
+            return equations.unknowns(piece, interval, left, (log_time - interval.log_time) / interval.width)
+
+        log_times = _field(model).log_times(STEPS << self.level)
+        return _field(model).along(log_times, jax.vmap(at)(log_times))
+
+
+def _field(model: Model) -> DecayingField:
+    field = background_of(model)
+    assert isinstance(field, DecayingField), "no other background has a state"
+    return field

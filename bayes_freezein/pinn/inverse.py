@@ -1,0 +1,223 @@
+"""The inverse problem: unknown parameters that are trained together with the weights, under one loss.
+
+Each round takes a few Levenberg-Marquardt steps on `InverseLoss`, and evaluates the rates again at the new values. A
+trust region limits how far the unknowns move in a round. Where the loss has a minimum that misses the data, as on the
+plateau of a thermalised species, training starts again from other values.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from bayes_freezein.errors import FreezeInError, InputError, NoResultError
+from bayes_freezein.numerics.batching import take
+from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn.box import Box
+from bayes_freezein.pinn.data import Data
+from bayes_freezein.pinn.levenberg_marquardt import serial_lapack
+from bayes_freezein.pinn.losses import InverseLoss, Linear, train_inverse
+from bayes_freezein.pinn.pieces import Piece, stack
+from bayes_freezein.pinn.problem import Case
+from bayes_freezein.pinn.residual import Point
+from bayes_freezein.pinn.survey import Survey
+from bayes_freezein.pinn.system import System
+from bayes_freezein.pinn.trainer import Trainer, attainable
+
+_ROUNDS = 60
+_STEPS = 4  # in a round
+_STARTS = 15  # these reach 64 to either side of the first, in an unknown's coordinate
+_FIRST_RADIUS, _LEAST_RADIUS = 3.0, 1e-3
+_DIFFERENCE = 1e-6
+_BACKGROUND_DIFFERENCE = 1e-2  # the background's networks are trained again for each difference
+_STEEPEST = 1e6  # a rate that closes has no slope
+_PADDING = 16
+_FEEBLER = 8.0  # e-folds of the rate between a coupling's starts
+_FLATTEST = 0.1  # where the data hardly move with the unknowns, the tolerance tightens by up to this factor
+
+
+class Attempt(NamedTuple):
+    """The unknowns' coordinates and the networks, with the misses of the data that they give."""
+
+    x: NDArray
+    pieces: list[Piece]
+    miss: NDArray
+    error: float
+
+    @property
+    def distance(self) -> float:
+        """The bound on the largest true miss."""
+        return float(np.abs(self.miss).max() + self.error)
+
+
+@dataclass
+class Inverse:
+    """A model, the names of its unknown parameters, and as many data."""
+
+    model: Model
+    names: list[str]
+    data: Data
+    tolerance: float
+    seed: int
+    history: dict[str, list[float]] = field(default_factory=dict)
+    nearest: Attempt | None = None
+    steps: int = 0
+
+    def __post_init__(self) -> None:
+        self.facts = [self.model.parameters()[name] for name in self.names]
+        self.system = System(Box.of(self.model, {}), self.seed)
+
+    def values(self, x: NDArray) -> dict[str, float]:
+        """The unknowns at these coordinates, which are logarithms for positive ones."""
+        each = zip(self.names, self.facts, x, strict=True)
+        return {name: float(np.exp(min(x, 700.0)) if facts.positive else x) for name, facts, x in each}
+
+    def solve(self, start: Mapping[str, float]) -> tuple[Attempt, Survey]:
+        """Train from `start`, and failing that from ever more distant values. Raises NoResultError if none serves."""
+        first = np.array([np.log(start[name]) if each.positive else start[name] for name, each in self._unknowns()])
+        failure = None
+        for x in islice(self._starts(first), _STARTS):
+            self.steps += self.system.steps
+            self.system = System(self.system.box, self.seed)
+            try:
+                if solved := self._descend(x):
+                    return solved
+            except FreezeInError as error:
+                failure = error
+        if self.nearest is None:
+            raise NoResultError(f"no value of {' and '.join(self.names)} that was tried gives a solution: {failure}")
+        raise self.data.unreached(self.values(self.nearest.x), self.nearest.miss)
+
+    def _unknowns(self) -> Any:
+        return zip(self.names, self.facts, strict=True)
+
+    def _starts(self, first: NDArray) -> Iterator[NDArray]:
+        """A coupling moves to the feeble side, and any other unknown to either side by turns."""
+        yield first
+        for turn in count():
+            aside = (-1) ** (turn + 1) * 2 ** (turn // 2)
+            yield first + [-_FEEBLER * (turn + 1) / facts.power if facts.power else aside for facts in self.facts]
+
+    def _descend(self, x: NDArray) -> tuple[Attempt, Survey] | None:
+        """The solution that training reaches from x, if any."""
+        best, radius, damping, wanted = None, _FIRST_RADIUS, None, self.tolerance
+        for _ in range(_ROUNDS):
+            try:
+                trainer, survey, now = self._attempt(x, wanted, before=best)
+            except FreezeInError:
+                if best is None:
+                    raise
+                now = None
+            if now and now.distance <= attainable(wanted, survey.last):
+                return now, survey
+            if best and not (now and now.distance < best.distance):
+                radius = np.abs(x - best.x).max() / 4
+                if radius < _LEAST_RADIUS * min(best.distance, 1):
+                    break
+                assert self.system.yields is not None
+                x, self.system.yields.pieces, best = best.x, best.pieces, None
+                continue
+            assert now is not None
+            if best and np.abs(x - best.x).max() > radius / 2:
+                radius *= 2
+            elif best and now.distance > 0.99 * best.distance:
+                break
+            best = now
+            shift, damping = self._step(trainer, survey, now, radius, damping)
+            x = x + shift
+            if np.abs(now.miss).max() > 10 * now.error:
+                slope = np.abs(now.miss).max() / max(np.abs(shift).max(), 1e-300)
+                wanted = self.tolerance * np.clip(slope, _FLATTEST, 1)
+        if best and np.abs(best.miss).max() < 10 * best.error:
+            self.system.require(best.distance, self.tolerance)
+            return self._attempt(best.x, self.tolerance, None)[:0:-1]
+        return None
+
+    def _attempt(self, x: NDArray, wanted: float, before: Attempt | None) -> tuple[Trainer, Survey, Attempt]:
+        """Survey the networks at x. Pieces are trained by themselves, or halved, if their errors hide the progress."""
+        model = self._placed(x)
+        trainer = self.system.trainer(model, wanted)
+        survey = trainer.survey()
+        error, miss = trainer.error(survey), self.data.miss(model, survey.cases, survey.last)
+        goal = max(wanted / 2, min(np.nan_to_num(np.abs(miss).max(), nan=1.0) / 4, 0.1))
+        if not error < 1 or (before and error > max(goal, before.error / 2)):
+            survey, error = trainer.train(goal / 2)
+            miss = self.data.miss(model, survey.cases, survey.last)
+        if not error < 1:
+            self.system.require(error, wanted)
+        attempt = Attempt(x, list(trainer.pieces), miss, error + self.system.track_error)
+        if not self.nearest or attempt.distance < self.nearest.distance:
+            self.nearest = attempt
+        for key, entry in {"step": self.steps + self.system.steps, "loss": attempt.distance, **self.values(x)}.items():
+            self.history.setdefault(key, []).append(entry)
+        return trainer, survey, attempt
+
+    def _placed(self, x: NDArray) -> Model:
+        values = self.values(x)
+        for name, facts in self._unknowns():
+            if not facts.allows(values[name]):
+                raise InputError(f"{name} must be {facts.domain()}.")
+        return self.model.replace(values)
+
+    def _step(self, trainer: Trainer, survey: Survey, now: Attempt, radius: float, damping: Any) -> tuple[NDArray, Any]:
+        """Train the weights and the unknowns together. Returns the unknowns' shift, and the optimiser's damping."""
+        pieces = stack(trainer.pieces, _PADDING)
+        padding = len(pieces.span) - len(trainer.pieces)
+        boundaries = np.concatenate([*(stage.left for stage in survey.stages), *[survey.last] * (padding + 1)])
+        importance = np.concatenate(trainer.importances(survey, self.tolerance))
+        importance = np.pad(importance, ((0, padding), (0, 0)), mode="edge")
+        collocation, conditions = self._linearised(trainer, survey, now, pieces)
+        reach = np.full(len(self.names), radius / _STEPS)
+        loss = InverseLoss(trainer.problem.equations, pieces, collocation, boundaries, importance, conditions, reach)
+
+        damping = np.float64(min(trainer.plan.damping, np.inf if damping is None else damping))
+        with serial_lapack():
+            weights, shift, damping = jax.device_get(trainer.problem.compiled(train_inverse, "steps")(loss, damping, _STEPS))
+        trainer.pieces = [piece._replace(weights=take(weights, index)) for index, piece in enumerate(trainer.pieces)]
+        trainer.steps += _STEPS
+        return shift, damping
+
+    def _linearised(self, trainer: Trainer, survey: Survey, now: Attempt, pieces: Piece) -> tuple[Linear, Linear]:
+        """The collocation points and the conditions, with their slopes in the unknowns from differences."""
+        problem, t = trainer.problem, trainer.t
+        used = np.append(np.arange(trainer.plan.nodes, len(t)), trainer.plan.nodes - 1)
+
+        def points(trainer: Trainer, cases: Case) -> Point:
+            tables = [trainer.problem.tables(cases, piece.span, t) for piece in trainer.pieces]
+            tables += [trainer.problem.tables(cases, pieces.span[-1, [1, 1]], t)] * (len(pieces.span) - len(tables))
+            interval, coefficients = jax.tree.map(lambda *leaves: np.concatenate(leaves), *tables)
+            interval = jax.tree.map(lambda leaf: np.repeat(leaf[:, None], len(used), axis=1), interval)
+            return Point(interval, take(coefficients, np.s_[:, used]), np.tile(t[used], (len(tables), 1)))
+
+        here = (points(trainer, survey.cases), np.asarray(survey.cases.first)[0], now.miss)
+        differences = []
+        for unit in np.eye(len(self.names)):
+            moves_background = self.model.cosmology.has_state and self.names[unit.argmax()] in _of_cosmology(self.model)
+            step = _BACKGROUND_DIFFERENCE if moves_background else _DIFFERENCE
+            model = self._placed(now.x + step * unit)
+            cases = self.system.trainer(model, self.tolerance).problem.cases(survey.cases.u)
+            cases = cases._replace(edges=_stretched(np.asarray(survey.cases.edges), np.asarray(cases.edges)))
+            there = (points(trainer, cases), np.asarray(cases.first)[0], self.data.miss(model, cases, survey.last))
+            differences.append(jax.tree.map(lambda after, before, step=step: (after - before) / step, there, here))
+        trainer.problem = problem
+        slopes, first, miss = jax.tree.map(lambda *each: np.stack(each, axis=-1).clip(-_STEEPEST, _STEEPEST), *differences)
+
+        species, inner = len(first), len(pieces.span) * len(first)
+        rows = [
+            np.hstack([np.eye(species), np.zeros((species, inner)), -first]),
+            np.hstack([np.zeros((len(miss), inner)), self.data.slopes(survey.cases, survey.last), miss]),
+        ]
+        return Linear(here[0], slopes), Linear(np.append(np.zeros(species), now.miss), np.vstack(rows))
+
+
+def _of_cosmology(model: Model) -> set[str]:
+    return set(model.cosmology.own_parameters)
+
+
+def _stretched(edges: NDArray, moved: NDArray) -> NDArray:
+    """The edges, stretched evenly to the ends of the `moved` ones. No piece then opens or closes in a step."""
+    return moved[:, :1] + (edges - edges[:, :1]) * np.ptp(moved) / np.ptp(edges)

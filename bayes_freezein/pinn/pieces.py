@@ -1,0 +1,100 @@
+"""A differential equation's solution as a chain of small networks.
+
+The history is cut into pieces. Across each, a coordinate t runs from 0 to 1, and the unknowns are a trial function of
+their values at its left end and of a network's outputs (Lagaris, Likas and Fotiadis, arXiv:physics/9705023). At t = 0
+the trial function is those values, so the initial condition and continuity are exact.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_freezein.pinn.perceptron import Weights, apply
+
+GAIN = 1e4
+"""On the outputs of a network for one case. The last layer then takes most of each step, and the loss is nearly
+quadratic in that."""
+
+
+class Piece(NamedTuple):
+    """A stretch of the history, with its network."""
+
+    span: Any
+    """Its two ends, counted in the panels between a case's edges: (2, 2.5) is the first half of the third panel."""
+    centre: Any
+    spread: Any
+    """These two scale the network's inputs, other than t, to about [-1, 1]."""
+    weights: Weights
+
+
+class Equations(eqx.Module):
+    """d unknowns/dt = slope on one piece. The unknowns are logarithms.
+
+    An `interval` is what the equations keep of one piece for one case, and `coefficients` what they keep of one t.
+    """
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int:
+        """How many outputs a network has."""
+
+    @abstractmethod
+    def slope(self, coefficients: Any, unknowns: Array) -> Array:
+        """The right-hand side."""
+
+    @abstractmethod
+    def trial(self, interval: Any, left: Array, outputs: Array, t: Array) -> Array:
+        """The unknowns, given their values at the left end and the network's outputs."""
+
+    @abstractmethod
+    def inputs(self, interval: Any, left: Array) -> Array:
+        """What a network that serves many cases sees of one."""
+
+    @abstractmethod
+    def log_units(self, left: Array, values: Array) -> tuple[Array, Array]:
+        """ln of a unit for exp(unknowns) at each end. In between it is exponential, and `values` vary mildly in it."""
+
+    def relevance(self, unknowns: Array) -> Array:
+        """For each unknown, from 0 to 1: how much its curve matters for its own sake."""
+        return jnp.ones_like(unknowns)
+
+    def unknowns(self, piece: Piece, interval: Any, left: Array, t: Array) -> Array:
+        """Their values at one t."""
+        if not len(piece.centre):
+            return self.trial(interval, left, GAIN * apply(piece.weights, 2 * t[None] - 1), t)
+        seen = (self.inputs(interval, left) - piece.centre) / piece.spread
+        return self.trial(interval, left, apply(piece.weights, jnp.append(2 * t - 1, seen)), t)
+
+
+def ends(span: Any, edges: Array) -> Array:
+    """Where a span lies among one case's edges."""
+    panel = jnp.minimum(span.astype(int), len(edges) - 2)
+    return edges[panel] + (span - panel) * (edges[panel + 1] - edges[panel])
+
+
+def stack(pieces: Sequence[Piece], multiple: int = 1) -> Piece:
+    """The pieces as one pytree, padded with empty ones so that their number rarely recompiles."""
+    empty = pieces[-1]._replace(span=np.full(2, pieces[-1].span[1]))
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *pieces, *[empty] * (-len(pieces) % multiple))
+
+
+def unstack(pieces: Piece) -> list[Piece]:
+    """The inverse of `stack`, without the padding."""
+    each = (jax.tree.map(lambda leaf, index=index: leaf[index], pieces) for index in range(len(pieces.span)))
+    return [piece for piece in each if np.ptp(piece.span) > 0]
+
+
+def chain(equations: Equations, pieces: Piece, intervals: Any, first: Array) -> Array:
+    """The unknowns at the left end of each of the stacked pieces, and in a last row at the end of all."""
+
+    def cross(left: Array, entry: tuple[Piece, Any]) -> tuple[Array, Array]:
+        return equations.unknowns(*entry, left, jnp.ones(())), left
+
+    last, lefts = jax.lax.scan(cross, first, (pieces, intervals))
+    return jnp.vstack([lefts, last])

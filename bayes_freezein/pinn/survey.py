@@ -1,0 +1,89 @@
+"""The networks' errors on a set of cases: where each arises, and how much of it reaches the results."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.numerics.batching import take
+from bayes_freezein.pinn.pieces import Equations, Piece
+from bayes_freezein.pinn.problem import Case
+from bayes_freezein.pinn.residual import Verdict, judge
+
+MARGIN = 1.25
+"""For the terms of second order in an error, and for the error of its own integral."""
+_STRONGEST = 2.0  # an error that seems to grow by more has met a piece that is still untrained
+
+
+class Stage(NamedTuple):
+    """A piece as it serves each of the cases."""
+
+    piece: Piece
+    interval: Any
+    coefficients: Any
+    left: NDArray
+    verdict: Verdict
+    relevance: NDArray
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it leaves no values from which the next piece could learn anything."""
+        return not (np.isfinite(self.verdict.right).all() and np.median(np.abs(self.verdict.error), axis=0).max() < 1)
+
+
+def judge_cases(
+    equations: Equations, piece: Piece, interval: Any, coefficients: Any, left: Array, nodes: int
+) -> tuple[Verdict, Array]:
+    """Each case's verdict from its first `nodes` coefficients, and the relevance of its unknowns."""
+
+    def case(interval: Any, coefficients: Any, left: Array) -> tuple[Verdict, Array]:
+        verdict = judge(equations, piece, interval, take(coefficients, slice(nodes)), left)
+        return verdict, equations.relevance(left)
+
+    return jax.vmap(case)(interval, coefficients, left)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The stages from the first piece to the last, or to the first that is lost."""
+
+    cases: Case
+    stages: list[Stage]
+    results: list[int]
+    is_complete: bool
+
+    @property
+    def last(self) -> NDArray:
+        """Each case's unknowns at the end."""
+        return np.asarray(self.stages[-1].verdict.right)
+
+    @cached_property
+    def influences(self) -> list[NDArray]:
+        """For each stage, d result/d unknown at its right end, with the axes (case, result, unknown): the adjoint."""
+        size = self.last.shape[1]
+        watched = np.eye(size)[self.results] if self.is_complete else np.eye(size)
+        found = [np.broadcast_to(watched, (len(self.last), *watched.shape))]
+        for stage in self.stages[:0:-1]:
+            found.append(np.clip(np.nan_to_num(found[-1] @ stage.verdict.propagator), -_STRONGEST, _STRONGEST))
+        return found[::-1]
+
+    @cached_property
+    def errors(self) -> NDArray:
+        """Of each case's results, with their signs."""
+        return self._total([np.matvec(each, stage.verdict.error) for each, stage in self._pairs()])
+
+    @cached_property
+    def bounds(self) -> NDArray:
+        """The same if nothing cancelled."""
+        return self._total([np.matvec(np.abs(each), stage.verdict.bound) for each, stage in self._pairs()])
+
+    def _pairs(self) -> Any:
+        return zip(self.influences, self.stages, strict=True)
+
+    def _total(self, parts: list[NDArray]) -> NDArray:
+        total = np.sum(parts, axis=0)
+        return np.where(np.isfinite(total) & self.is_complete, total, np.inf)

@@ -1,0 +1,95 @@
+"""Training the networks for a model's whole system: first the background's, if it has a state, and then the yields'."""
+
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+from jax import Array
+
+from bayes_freezein.errors import NoResultError
+from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn.box import Box, uniform
+from bayes_freezein.pinn.curve import Trained
+from bayes_freezein.pinn.expansion import Expansion, Friedmann
+from bayes_freezein.pinn.journal import Journal
+from bayes_freezein.pinn.pieces import stack
+from bayes_freezein.pinn.survey import Survey
+from bayes_freezein.pinn.trainer import Trainer, attainable
+from bayes_freezein.pinn.yields import Yields
+from bayes_freezein.solvers.interface import LEVELS
+
+_TRACKS_SHARE = 0.4  # of the tolerance, for the error of the background's track
+_FIRST_GOAL = 0.2  # of that share, for the background's networks; it falls as much again with each level of the track
+_PADDING = 64  # a single problem's pieces are stacked in multiples of this
+
+
+@dataclass
+class System:
+    """The trainers for one box. The model may change between calls, and they go on from their weights."""
+
+    box: Box
+    seed: int
+    journal: Journal = field(default_factory=Journal)
+    background: Trainer | None = None
+    yields: Trainer | None = None
+    level: int = 0
+    track_error: float = 0.0
+
+    @property
+    def steps(self) -> int:
+        """The Levenberg-Marquardt steps taken so far."""
+        return sum(trainer.steps for trainer in (self.background, self.yields) if trainer)
+
+    def trainer(self, model: Model, tolerance: float) -> Trainer:
+        """The yields' trainer, set to this model in its trained background."""
+        model = uniform(model)
+        problem = Yields(model, self.box, self._expansion(model, tolerance) if model.cosmology.has_state else None)
+        self.yields = self.yields or Trainer(problem, self.seed, self.journal)
+        self.yields.problem = problem
+        return self.yields
+
+    def train(self, model: Model, tolerance: float) -> tuple[Survey, float]:
+        """The last survey, and the bound on the results. Raises NoResultError if that misses the tolerance."""
+        trainer = self.trainer(model, tolerance)
+        survey, error = trainer.train(tolerance - min(self.track_error, tolerance / 2))
+        self.require(error + self.track_error, attainable(tolerance, survey.last))
+        return survey, error + self.track_error
+
+    def require(self, error: float, tolerance: float) -> None:
+        """Refuse an error that misses the tolerance."""
+        if not error <= tolerance:
+            raise NoResultError(
+                f"the network's error bound stopped falling at {error:.1e} after {self.steps} steps, "
+                f"above the tolerance {tolerance:g}; raise that, narrow any ranges, or use another solver."
+            )
+
+    def trained(self) -> Trained:
+        """The networks as they are."""
+        assert self.yields is not None and isinstance(self.yields.problem, Yields)
+        pieces = stack(self.yields.pieces, 1 if self.box.names else _PADDING)
+        return Trained(self.box, pieces, self.yields.problem.expansion)
+
+    def _expansion(self, model: Model, tolerance: float) -> Expansion:
+        box = self.box.of_cosmology(model)
+        self.background = self.background or Trainer(Friedmann(model, box), self.seed, self.journal)
+        self.background.problem = Friedmann(model, box)
+        for rung, level in enumerate(LEVELS):
+            if level < self.level:
+                continue
+            survey, _ = self.background.train(_TRACKS_SHARE * _FIRST_GOAL ** (rung + 1) * tolerance)
+            expansion = Expansion(box, stack(self.background.pieces, 1 if box.names else _PADDING), level)
+            errors = self.background.problem.compiled(_track_errors)(expansion, model, survey.cases.u)
+            self.level, self.track_error = level, float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
+            if self.track_error <= _TRACKS_SHARE * tolerance:
+                break
+        self.require(self.track_error, tolerance)
+        return expansion
+
+
+def _track_errors(expansion: Expansion, model: Model, u: Array) -> Array:
+    def error(u: Array) -> Array:
+        track = expansion.solved(expansion.box.place(model, u)).track
+        assert track is not None
+        return track.error
+
+    return jax.lax.map(error, u)

@@ -1,0 +1,231 @@
+"""The training loop of the fast path, for any `Problem`.
+
+Each round surveys the networks' errors on fresh cases. It then trains the pieces that contribute most, each from the
+values that the survey found at its left end, and halves those that stall. The error of a single problem is bounded.
+Over a box it is estimated for thousands of cases, and the largest counts.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.numerics import radau
+from bayes_freezein.numerics.batching import in_threads, take
+from bayes_freezein.physics.constants import ROUNDING
+from bayes_freezein.pinn.journal import Journal
+from bayes_freezein.pinn.levenberg_marquardt import serial_lapack
+from bayes_freezein.pinn.losses import Row, train_piece
+from bayes_freezein.pinn.perceptron import silent
+from bayes_freezein.pinn.pieces import Equations, Piece
+from bayes_freezein.pinn.plans import Plan, plan_for
+from bayes_freezein.pinn.problem import Case, Problem
+from bayes_freezein.pinn.residual import Point
+from bayes_freezein.pinn.survey import MARGIN, Stage, Survey, judge_cases
+from bayes_freezein.progress import progress
+
+_CURVE_WEIGHT, _MOST_CURVE_WEIGHT = 100.0, 0.02
+"""An error that never reaches a result still counts, by this many times the tolerance, and at most by this much."""
+_LEAST_SPREAD = 0.3  # an input that varies less is not magnified
+_SHORTEST = 2.0**-14  # in panels
+_PROGRESS = 0.8  # a round must lower the error by this factor to count
+_HARD_SHARE = 0.25  # of the cases, for the worst of the last round
+
+
+class Outcome(NamedTuple):
+    """The bound on the results, after so many Levenberg-Marquardt steps."""
+
+    error: float
+    steps: int
+
+
+@dataclass
+class Trainer:
+    """The networks in training. Each call starts from the weights that the last one left."""
+
+    problem: Problem
+    seed: int
+    journal: Journal = field(default_factory=Journal)
+    pieces: list[Piece] = field(default_factory=list)
+    steps: int = 0
+    rounds: int = 0
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.plan: Plan = plan_for(self.problem.box)
+        self.t = np.concatenate([radau.rule(self.plan.nodes).nodes, self.plan.training_t])
+
+    def train(self, tolerance: float) -> tuple[Survey, float]:
+        """The last survey and the error, which misses the tolerance if the rounds have stopped helping."""
+        passes: list[float] = []
+        hard, least, idle = None, np.inf, 0
+        with progress("training"):
+            while True:
+                survey = self.survey(hard)
+                error = self.error(survey)
+                passes = [*passes, error] if error <= attainable(tolerance, survey.last) else []
+                self.outcomes.append(Outcome(max(passes, default=error), self.steps))
+                has_progressed = error < _PROGRESS * least or not survey.is_complete
+                least, idle = (min(error, least), 0) if has_progressed else (least, idle + 1)
+                if len(passes) == self.plan.checks or (not passes and idle > self.plan.patience):
+                    return survey, self.outcomes[-1].error
+                if not passes:
+                    self.improve(survey, tolerance)
+                worst = np.argsort(-np.abs(survey.errors).max(axis=1))[: int(_HARD_SHARE * self.plan.cases)]
+                hard = np.asarray(survey.cases.u)[worst]
+
+    def survey(self, hard: NDArray | None = None) -> Survey:
+        """The networks' errors on fresh cases, some of which may be given."""
+        self.rounds += 1
+        rng = self._rng()
+        u = self.problem.box.sample(self.plan.cases, rng)
+        if hard is not None:
+            u[len(u) - len(hard) :] = hard
+        cases = self._checked(self.problem.cases(u))
+        spans = [piece.span for piece in self.pieces] or self._first_spans(cases)
+        tables = self._each(lambda span: self.problem.tables(cases, span, self.t), spans)
+
+        stages, left = [], np.asarray(cases.first)
+        for index, table in enumerate(tables):
+            if index == len(self.pieces):
+                self.pieces.append(self._new(spans[index], table[0], left, rng))
+            stages.append(self._stage(self.pieces[index], table, left))
+            left = stages[-1].verdict.right
+        complete = next((index + 1 for index, stage in enumerate(stages) if stage.is_lost), len(stages) + 1)
+        return Survey(cases, stages[:complete], self.problem.results, is_complete=complete > len(stages))
+
+    def error(self, survey: Survey) -> float:
+        """The bound on the results of every case."""
+        errors = np.abs(survey.errors) if self.problem.box.inputs else survey.bounds
+        return float(MARGIN * errors.max() + ROUNDING * np.abs(survey.last[:, survey.results]).max())
+
+    def importances(self, survey: Survey, tolerance: float) -> list[NDArray]:
+        """For each stage, the weight of each unknown's error in each case."""
+        for_curve = min(_CURVE_WEIGHT * tolerance, _MOST_CURVE_WEIGHT)
+        pairs = zip(survey.influences, survey.stages, strict=True)
+        return [np.abs(influence).max(axis=1) + for_curve * stage.relevance for influence, stage in pairs]
+
+    def improve(self, survey: Survey, tolerance: float) -> None:
+        """Train the pieces whose errors matter most."""
+        importances = self.importances(survey, tolerance)
+        sizes = np.array([self._size(*pair) for pair in zip(survey.stages, importances, strict=True)])
+        worst = min(sizes.max(), 1.0)
+        goal = max(self.plan.ambition * worst, min(self.plan.share * attainable(tolerance, survey.last), worst / 3))
+
+        def visit(index: int) -> tuple[list[Piece], int]:
+            return self._visit(survey.cases, survey.stages[index], importances[index], goal, self._rng(index + 1))
+
+        def visit_all() -> tuple[list[Piece], int]:
+            chosen = [int(index) for index in np.argsort(-sizes) if sizes[index] > goal]
+            with serial_lapack():
+                visits = dict(zip(chosen, self._each(visit, chosen), strict=True))
+            parts = [visits.get(index, ([piece], 0)) for index, piece in enumerate(self.pieces)]
+            return [piece for pieces, _ in parts for piece in pieces], sum(steps for _, steps in parts)
+
+        self.pieces, steps = self.journal.recall(visit_all, like=self.pieces[0])
+        self.steps += steps
+        if not survey.is_complete and self._size_after(survey, importances[-1]) > 0.9 * min(sizes[-1], 1.0):
+            raise NoResultError("the network cannot follow the equations; check the parameters, or use another solver.")
+
+    def _size_after(self, survey: Survey, importance: NDArray) -> float:
+        """That of the piece which now starts where the survey's last stage did."""
+        lost = survey.stages[-1]
+        piece = next(piece for piece in self.pieces if piece.span[0] == lost.piece.span[0])
+        table = self.problem.tables(survey.cases, piece.span, self.t)
+        return self._size(self._stage(piece, table, lost.left), importance)
+
+    def _visit(
+        self, cases: Case, stage: Stage, importance: NDArray, goal: float, rng: np.random.Generator
+    ) -> tuple[list[Piece], int]:
+        """Train a piece until it meets the goal. If it stalls, its two halves take its place."""
+        sizes, damping, steps = [self._size(stage, importance)], np.float64(self.plan.damping), 0
+        step = self.problem.compiled(train_piece, "steps")
+        while sizes[-1] > goal and not self.plan.has_stalled(sizes):
+            rows = self._rows(stage, importance, rng)
+            weights, damping = jax.device_get(step(self.problem.equations, stage.piece, rows, damping, self.plan.chunk))
+            stage = self._stage(stage.piece._replace(weights=weights), stage[1:3], stage.left)
+            sizes.append(self._size(stage, importance))
+            steps += self.plan.chunk
+        start, end = stage.piece.span
+        is_divisible = end - start > _SHORTEST and len(self.pieces) < self.plan.most_pieces
+        if sizes[-1] <= max(goal, self.plan.slack * sizes[0]) or not is_divisible:
+            return [stage.piece], steps
+
+        pieces, left = [], stage.left
+        for span in np.array([[start, (start + end) / 2], [(start + end) / 2, end]]):
+            table = self.problem.tables(cases, span, self.t)
+            half = self._stage(self._new(span, table[0], left, rng), table, left)
+            trained, more = self._visit(cases, half, importance, goal, rng)
+            for piece in trained:
+                left = self._stage(piece, self.problem.tables(cases, piece.span, self.t), left).verdict.right
+            pieces, steps = pieces + trained, steps + more
+        return pieces, steps
+
+    def _rows(self, stage: Stage, importance: NDArray, rng: np.random.Generator) -> Row:
+        """The collocation points. Over a box they are drawn at random, most of them where the errors matter."""
+        nodes = np.arange(self.plan.nodes, len(self.t))
+        cases = np.zeros_like(nodes)
+        if self.problem.box.inputs:
+            errors, weights = self._case_errors(stage, importance), importance.max(axis=1)
+            odds = errors / errors.sum() + 0.7 * weights / weights.sum() + 0.3 / len(weights)
+            count = self.plan.rows * sum(leaf.size for leaf in jax.tree.leaves(stage.piece.weights))
+            cases = rng.choice(len(odds), count // len(stage.left[0]), p=odds / odds.sum())
+            nodes = rng.integers(len(self.t), size=len(cases))
+        point = Point(take(stage.interval, cases), take(stage.coefficients, (cases, nodes)), self.t[nodes])
+        return Row(point, stage.left[cases], importance[cases])
+
+    def _case_errors(self, stage: Stage, importance: NDArray) -> NDArray:
+        errors = np.abs(stage.verdict.error) if self.problem.box.inputs else stage.verdict.bound
+        return np.nan_to_num((importance * errors).sum(axis=1), nan=np.inf).clip(1e-100, 1e50)
+
+    def _size(self, stage: Stage, importance: NDArray) -> float:
+        """What a piece adds to the errors. The fourth powers stress the worst cases, without resting on one."""
+        return float(np.mean(self._case_errors(stage, importance) ** 4) ** 0.25)
+
+    def _stage(self, piece: Piece, table: tuple[Any, Any], left: NDArray) -> Stage:
+        judged = self.problem.compiled(judge_cases, "nodes")(self.problem.equations, piece, *table, left, self.plan.nodes)
+        return Stage(piece, *table, left, *jax.device_get(judged))
+
+    def _new(self, span: NDArray, interval: Any, left: NDArray, rng: np.random.Generator) -> Piece:
+        """An untrained piece, whose inputs are scaled to the range that they have in these cases."""
+        equations, low, high = self.problem.equations, np.zeros(0), np.zeros(0)
+        if self.problem.box.inputs:
+            inputs = np.nan_to_num(np.asarray(_inputs(equations, interval, left)))
+            low, high = inputs.min(axis=0), inputs.max(axis=0)
+        weights = silent((1 + len(low), *self.plan.hidden, equations.outputs), rng)
+        return Piece(span, (low + high) / 2, np.maximum((high - low) / 2, _LEAST_SPREAD), weights)
+
+    def _first_spans(self, cases: Case) -> list[NDArray]:
+        """One for each panel. A panel that is empty in every case joins the next."""
+        widths = np.diff(cases.edges).max(axis=0)
+        bounds = [0, *(np.flatnonzero(widths > 0)[:-1] + 1), len(widths)]
+        return list(np.stack([bounds[:-1], bounds[1:]], axis=1).astype(float))
+
+    def _checked(self, cases: Case) -> Case:
+        for message, holds in cases.requirements.items():
+            if not np.asarray(holds).all():
+                raise InputError(f"in part of the ranges, {message}" if self.problem.box.names else message)
+        if not (np.isfinite(cases.edges).all() and np.isfinite(cases.first).all()):
+            raise NoResultError("the equation's coefficients are not finite; check the model's parameters.")
+        return cases
+
+    def _each(self, function: Any, items: list[Any]) -> list[Any]:
+        """Threads pay only for the long calls over many cases."""
+        return in_threads(function, items) if self.problem.box.inputs and items else [function(each) for each in items]
+
+    def _rng(self, task: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.rounds, task])
+
+
+def attainable(tolerance: float, unknowns: NDArray) -> float:
+    """The tolerance, or the rounding error of a huge logarithm if that is larger."""
+    return max(tolerance, 4 * ROUNDING * float(np.nan_to_num(np.abs(unknowns[:, 0]).max(), posinf=0)))
+
+
+@jax.jit
+def _inputs(equations: Equations, interval: Any, left: Array) -> Array:
+    return jax.vmap(equations.inputs)(interval, left)
