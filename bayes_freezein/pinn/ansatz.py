@@ -111,7 +111,6 @@ def _balance(terms: _Terms, left: Array, outputs: Array) -> Balance:
     """The network's outputs correct the gain, the losses' depths and their levels, in that order."""
     gain = terms.gain.so_far + outputs[0]
     W = jnp.logaddexp(left, gain)
-    log_fresh_share = gain - W
     e_folds_lost = jnp.zeros(())
     regime = []
     if terms.single is not None:
@@ -126,9 +125,15 @@ def _balance(terms: _Terms, left: Array, outputs: Array) -> Balance:
         level = terms.log_equilibrium + outputs[2]
         regime += [log_depth + W, log_depth + level]
         W = _log_lesser(W, jnp.logaddexp(level, -log_depth))
-        e_folds_lost += jax.nn.softplus(log_depth + left)
-    log_mean = jnp.logaddexp(left + _log_mean_exp(-e_folds_lost), W + log_fresh_share)
+    early = _early_share(e_folds_lost)
+    log_mean = jnp.logaddexp(left + jnp.log(early), W + jnp.log1p(-early))
     return Balance(W, log_mean, [gain - left, *regime] if regime else [])
+
+
+def _early_share(e_folds: Array) -> Array:
+    """The weight of its first value in the mean of a function that falls by so many e-folds. Its last has the rest."""
+    e_folds = jnp.sqrt(e_folds**2 + 1e-6)
+    return 1 / e_folds + jnp.exp(-e_folds) / jnp.expm1(-e_folds)
 
 
 def _log_lesser(a: Array, b: Array) -> Array:

@@ -88,7 +88,8 @@ def judge(equations: Equations, piece: Piece, interval: Any, coefficients: Any, 
     response = jnp.linalg.solve(linearised.T, np.eye(count * size)[:, -size:]).T
     response *= jnp.exp(jnp.minimum(last_unit - values[-1], _LOG_LARGEST))[:, None]
     propagator = response @ np.kron(derivative.sum(axis=1, keepdims=True), np.eye(size)) * y_left
-    return Verdict(values[-1], response @ defects, jnp.abs(response * defects).sum(axis=1), propagator)
+    from_nodes = (response * defects).reshape(size, count, size).sum(axis=2)
+    return Verdict(values[-1], from_nodes.sum(axis=1), jnp.abs(from_nodes).sum(axis=1), propagator)
 
 
 def _in_units(equations: Equations, coefficients: Any, log_unit: Array, y: Array) -> Array:

@@ -32,7 +32,8 @@ class Stage(NamedTuple):
     @property
     def is_lost(self) -> bool:
         """Whether it leaves no values from which the next piece could learn anything."""
-        return not (np.isfinite(self.verdict.right).all() and np.median(np.abs(self.verdict.error), axis=0).max() < 1)
+        errors = np.median(self.relevance * np.abs(self.verdict.error), axis=0)
+        return not (np.isfinite(self.verdict.right).all() and errors.max() < 1)
 
 
 def judge_cases(
@@ -42,7 +43,7 @@ def judge_cases(
 
     def case(interval: Any, coefficients: Any, left: Array) -> tuple[Verdict, Array]:
         verdict = judge(equations, piece, interval, take(coefficients, slice(nodes)), left)
-        return verdict, equations.relevance(left)
+        return verdict, equations.relevance(verdict.right)
 
     return jax.vmap(case)(interval, coefficients, left)
 

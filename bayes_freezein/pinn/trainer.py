@@ -32,6 +32,8 @@ _CURVE_WEIGHT, _MOST_CURVE_WEIGHT = 100.0, 0.02
 """An error that never reaches a result still counts, by this many times the tolerance, and at most by this much."""
 _LEAST_SPREAD = 0.3  # an input that varies less is not magnified
 _SHORTEST = 2.0**-14  # in panels
+_HALVINGS = 3  # of one piece in one round
+_SETBACK, _CAUTION = 2.0, 1e3  # a chunk that raises the error by the first is undone, and the damping rises by the second
 _PROGRESS = 0.8  # a round must lower the error by this factor to count
 _HARD_SHARE = 0.25  # of the cases, for the worst of the last round
 
@@ -62,15 +64,18 @@ class Trainer:
     def train(self, tolerance: float) -> tuple[Survey, float]:
         """The last survey and the error, which misses the tolerance if the rounds have stopped helping."""
         passes: list[float] = []
-        hard, least, idle = None, np.inf, 0
+        hard, least, farthest, idle = None, np.inf, 0.0, 0
         with progress("training"):
             while True:
                 survey = self.survey(hard)
                 error = self.error(survey)
                 passes = [*passes, error] if error <= attainable(tolerance, survey.last) else []
                 self.outcomes.append(Outcome(max(passes, default=error), self.steps))
-                has_progressed = error < _PROGRESS * least or not survey.is_complete
-                least, idle = (min(error, least), 0) if has_progressed else (least, idle + 1)
+                reach = survey.stages[-1].piece.span[0]
+                if error < _PROGRESS * least or reach > farthest:
+                    least, farthest, idle = min(error, least), max(reach, farthest), 0
+                else:
+                    idle += 1
                 if len(passes) == self.plan.checks or (not passes and idle > self.plan.patience):
                     return survey, self.outcomes[-1].error
                 if not passes:
@@ -117,7 +122,7 @@ class Trainer:
         goal = max(self.plan.ambition * worst, min(self.plan.share * attainable(tolerance, survey.last), worst / 3))
 
         def visit(index: int) -> tuple[list[Piece], int]:
-            return self._visit(survey.cases, survey.stages[index], importances[index], goal, self._rng(index + 1))
+            return self._visit(survey.cases, survey.stages[index], importances[index], goal, self._rng(index + 1), _HALVINGS)
 
         def visit_all() -> tuple[list[Piece], int]:
             chosen = [int(index) for index in np.argsort(-sizes) if sizes[index] > goal]
@@ -128,18 +133,9 @@ class Trainer:
 
         self.pieces, steps = self.journal.recall(visit_all, like=self.pieces[0])
         self.steps += steps
-        if not survey.is_complete and self._size_after(survey, importances[-1]) > 0.9 * min(sizes[-1], 1.0):
-            raise NoResultError("the network cannot follow the equations; check the parameters, or use another solver.")
-
-    def _size_after(self, survey: Survey, importance: NDArray) -> float:
-        """That of the piece which now starts where the survey's last stage did."""
-        lost = survey.stages[-1]
-        piece = next(piece for piece in self.pieces if piece.span[0] == lost.piece.span[0])
-        table = self.problem.tables(survey.cases, piece.span, self.t)
-        return self._size(self._stage(piece, table, lost.left), importance)
 
     def _visit(
-        self, cases: Case, stage: Stage, importance: NDArray, goal: float, rng: np.random.Generator
+        self, cases: Case, stage: Stage, importance: NDArray, goal: float, rng: np.random.Generator, halvings: int
     ) -> tuple[list[Piece], int]:
         """Train a piece until it meets the goal. If it stalls, its two halves take its place."""
         sizes, damping, steps = [self._size(stage, importance)], np.float64(self.plan.damping), 0
@@ -147,19 +143,25 @@ class Trainer:
         while sizes[-1] > goal and not self.plan.has_stalled(sizes):
             rows = self._rows(stage, importance, rng)
             weights, damping = jax.device_get(step(self.problem.equations, stage.piece, rows, damping, self.plan.chunk))
-            stage = self._stage(stage.piece._replace(weights=weights), stage[1:3], stage.left)
-            sizes.append(self._size(stage, importance))
+            trained = self._stage(stage.piece._replace(weights=weights), stage[1:3], stage.left)
+            if (size := self._size(trained, importance)) < _SETBACK * sizes[-1]:
+                stage = trained
+            else:  # the loss fell, but between its points the network has gone astray
+                size, damping = sizes[-1], _CAUTION * max(damping, self.plan.damping)
+            sizes.append(size)
             steps += self.plan.chunk
         start, end = stage.piece.span
-        is_divisible = end - start > _SHORTEST and len(self.pieces) < self.plan.most_pieces
+        is_divisible = halvings and end - start > _SHORTEST and len(self.pieces) < self.plan.most_pieces
         if sizes[-1] <= max(goal, self.plan.slack * sizes[0]) or not is_divisible:
             return [stage.piece], steps
 
+        edges = np.mean(cases.edges, axis=0)
+        middle = np.interp(np.interp([start, end], np.arange(len(edges)), edges).mean(), edges, np.arange(len(edges)))
         pieces, left = [], stage.left
-        for span in np.array([[start, (start + end) / 2], [(start + end) / 2, end]]):
+        for span in np.array([[start, middle], [middle, end]]):
             table = self.problem.tables(cases, span, self.t)
             half = self._stage(self._new(span, table[0], left, rng), table, left)
-            trained, more = self._visit(cases, half, importance, goal, rng)
+            trained, more = self._visit(cases, half, importance, goal, rng, halvings - 1)
             for piece in trained:
                 left = self._stage(piece, self.problem.tables(cases, piece.span, self.t), left).verdict.right
             pieces, steps = pieces + trained, steps + more
