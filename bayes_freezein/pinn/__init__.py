@@ -2,6 +2,6 @@
 
 from bayes_freezein.pinn.fit import Fit
 from bayes_freezein.pinn.network import Network, train
-from bayes_freezein.pinn.problems import PRESETS, forward, inverse
+from bayes_freezein.pinn.problems import PRESETS, forward, inverse, reconstruct
 
-__all__ = ["PRESETS", "Fit", "Network", "forward", "inverse", "train"]
+__all__ = ["PRESETS", "Fit", "Network", "forward", "inverse", "reconstruct", "train"]

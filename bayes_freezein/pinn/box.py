@@ -56,10 +56,16 @@ class Box(eqx.Module):
             return dataclasses.replace(box, gentle=float(_least_gap(box, uniform(model))) >= GENTLE_GAP)
         return box
 
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Each parameter's limits."""
+        limits = np.asarray(self.limits).tolist()
+        return {name: (low, high) for name, (low, high) in zip(self.names, limits, strict=True)}
+
     def of_cosmology(self, model: Model) -> "Box":
         """The box of those parameters on which the background depends."""
-        ranges = zip(self.names, self.limits.tolist(), strict=True)
-        return Box.of(model, {name: limits for name, limits in ranges if name in model.cosmology.own_parameters})
+        own = model.cosmology.own_parameters
+        return Box.of(model, {name: limits for name, limits in self.ranges.items() if name in own})
 
     def sample(self, count: int, rng: np.random.Generator) -> NDArray:
         """Points of the cube. A fit is worst at its borders, so half of them crowd there, and a few lie on them."""

@@ -176,7 +176,9 @@ class Inverse:
 
         damping = np.float64(min(trainer.plan.damping, np.inf if damping is None else damping))
         with serial_lapack():
-            weights, shift, damping = jax.device_get(trainer.problem.compiled(train_inverse, "steps")(loss, damping, _STEPS))
+            weights, shift, damping = jax.device_get(
+                trainer.problem.compiled(train_inverse, "steps")(loss, damping, _STEPS)
+            )
         trainer.pieces = [piece._replace(weights=take(weights, index)) for index, piece in enumerate(trainer.pieces)]
         trainer.steps += _STEPS
         return shift, damping
@@ -204,7 +206,9 @@ class Inverse:
             there = (points(trainer, cases), np.asarray(cases.first)[0], self.data.miss(model, cases, survey.last))
             differences.append(jax.tree.map(lambda after, before, step=step: (after - before) / step, there, here))
         trainer.problem = problem
-        slopes, first, miss = jax.tree.map(lambda *each: np.stack(each, axis=-1).clip(-_STEEPEST, _STEEPEST), *differences)
+        slopes, first, miss = jax.tree.map(
+            lambda *each: np.stack(each, axis=-1).clip(-_STEEPEST, _STEEPEST), *differences
+        )
 
         species, inner = len(first), len(pieces.span) * len(first)
         rows = [

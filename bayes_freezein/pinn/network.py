@@ -5,6 +5,7 @@ import json
 import time
 import warnings
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from math import isclose
 from pathlib import Path
 from typing import Any, Self
@@ -12,38 +13,37 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
-from flax.traverse_util import unflatten_dict
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike, NDArray
 
 from bayes_freezein.errors import InputError
 from bayes_freezein.formatting import difference
-from bayes_freezein.io.files import PathLike, read_arrays, read_text, together, write_arrays, write_text
+from bayes_freezein.io.files import PathLike
 from bayes_freezein.io.job import Job
 from bayes_freezein.io.lock import check_replaceable, hold_folder
-from bayes_freezein.physics.fingerprint import corrections, digest, equation_fingerprint
+from bayes_freezein.physics.fingerprint import corrections, equation_fingerprint
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.wiring import DARK_MATTER
 from bayes_freezein.pinn import curve, storage
 from bayes_freezein.pinn.box import Box, uniform
+from bayes_freezein.pinn.curve import Trained
 from bayes_freezein.pinn.fit import evaluate_W
 from bayes_freezein.pinn.journal import open_journal
-from bayes_freezein.pinn.pieces import Piece
 from bayes_freezein.pinn.problems import check_settings
+from bayes_freezein.pinn.storage import DESCRIPTION, WEIGHTS, Outdated
 from bayes_freezein.pinn.system import System
-from bayes_freezein.provenance import versions
 from bayes_freezein.solvers.interface import Solution, solution
 
-DESCRIPTION, WEIGHTS = "network.json", "weights.npz"
-_REMEDY = "train the network again"
 _SAME = 1e-12
 """A fixed value may differ by this share, as it does when it is converted from T_t to x_t."""
+
+_RETRAINED: dict[tuple[str, str], Any] = {}
 
 
 class Network(eqx.Module):
     """A trained parametric PINN. It is a pytree, so it can be an argument of a jitted function."""
 
-    trained: curve.Trained
+    trained: Trained | Outdated
     error: Any
     """The bound on ln omega_h2: the largest among fresh points of the ranges, their corners included."""
     seconds: Any
@@ -59,8 +59,7 @@ class Network(eqx.Module):
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
         """The parameters that it covers."""
-        limits = np.asarray(self.box.limits).tolist()
-        return {name: (low, high) for name, (low, high) in zip(self.box.names, limits, strict=True)}
+        return self.box.ranges
 
     def to_dict(self) -> dict[str, Any]:
         """What `train --json` prints."""
@@ -81,7 +80,7 @@ class Network(eqx.Module):
         values = model.other_forms() | model.values()
         inside = [self.box.covers(name, values[name], jnp) for name in self.box.names]
         trusted = jnp.all(jnp.array([*inside, *self._fixed_numbers_agree(model)]))
-        log_yields = curve.Curve.of(model, self.trained).log_yields()
+        log_yields = curve.Curve.of(model, self._weights(model)).log_yields()
         return solution(log_yields, jnp.where(trusted, self.error, jnp.inf))
 
     def _fixed_numbers_agree(self, model: Model) -> list[Any]:
@@ -92,10 +91,26 @@ class Network(eqx.Module):
         agree = [name in values and abs(values[name] - value) <= _SAME * abs(value) for name, value in numbers.items()]
         return [*agree, known.issuperset(model.values())]
 
-    def W(self, model: Model, z: ArrayLike) -> NDArray:
-        """ln Y at z = ln(m/T), per unit of the initial entropy."""
+    def W(self, model: Model, z: ArrayLike, species: str = DARK_MATTER) -> NDArray:
+        """A species' ln Y at z = ln(m/T), per unit of the initial entropy. m is the dark matter's mass."""
         self.check(model)
-        return evaluate_W(Partial(curve.unknowns, uniform(model), self.box, self.pieces), z)
+        return evaluate_W(model, Partial(curve.unknowns, uniform(model), self._weights(model)), z, species)
+
+    def _weights(self, model: Model) -> Trained:
+        """Those of an earlier format are trained again, once. The model lends only its shape, so it may be traced."""
+        if isinstance(self.trained, Trained):
+            return self.trained
+        outdated, stored = self.trained, json.loads(self.identity)
+        if (key := (self.identity, outdated.facts)) not in _RETRAINED:
+            numbers = {name: stored[name] for name in model.parameters() if isinstance(stored.get(name), float)}
+            lowest = {name: low for name, (low, _) in outdated.ranges.items()}
+            fixed = model.replace(numbers).replace(lowest)
+            if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(fixed)):
+                raise InputError("this network is of an earlier format; call network.renewed(model) outside jit first.")
+            with ThreadPoolExecutor(1) as outside_any_trace:
+                network = Network(outdated, outdated.error, 0.0, 0, self.identity)
+                _RETRAINED[key] = outside_any_trace.submit(network.renewed, fixed).result().trained
+        return _RETRAINED[key]
 
     def check(self, model: Model, free: Collection[str] = ()) -> None:
         """Refuse another model, or a point outside the ranges. The parameters in `free` will vary."""
@@ -132,16 +147,18 @@ class Network(eqx.Module):
         return ""
 
     def renewed(self, model: Model) -> "Network":
-        """Itself, unless a release has since corrected the model's rate: then the same network, trained again.
+        """Itself, unless it is of an earlier format or its rate has since been corrected: then it is trained again.
 
         The new one has the same ranges and meets the same bound. The stored files stay as they are.
         """
         stored, current = json.loads(self.identity), equation_fingerprint(model, self.box.names)
-        if not (corrected := corrections(stored, current)):
+        corrected = corrections(stored, current)
+        if not corrected and isinstance(self.trained, Trained):
             return self
         dataclasses.replace(self, identity=json.dumps(stored | corrected)).check(model, free=self.ranges)
+        cause = "solves a rate that has since been corrected" if corrected else "is of an earlier format"
         warnings.warn(
-            "this network solves a rate that has since been corrected, so it is trained again before each use; "
+            f"this network {cause}, so it is trained again before each use; "
             "run `train --overwrite` once to store the new one.",
             stacklevel=2,
         )
@@ -157,50 +174,15 @@ class Network(eqx.Module):
 
     def write(self, folder: Path) -> None:
         """Write the weights and the description that vouches for them, in a folder that the caller holds."""
-        leaves = jax.tree.leaves_with_path(self.pieces)
-        arrays = {jax.tree_util.keystr(path, simple=True, separator="/"): np.asarray(leaf) for path, leaf in leaves}
-        facts = {
-            "model": json.loads(self.identity),
-            "ranges": self.ranges,
-            "logarithmic": self.box.logarithmic,
-            "inputs": self.box.inputs,
-            "gentle": self.box.gentle,
-            "error": float(self.error),
-            "seconds": float(self.seconds),
-            "steps": int(self.steps),
-            "weights": digest(arrays),
-            "versions": versions(),
-        }
-        with together():
-            write_arrays(folder / WEIGHTS, arrays)
-            write_text(folder / DESCRIPTION, storage.describe(facts))
+        if isinstance(self.trained, Outdated):
+            raise InputError("this network is of an earlier format; save network.renewed(model) in its place.")
+        facts = {"model": json.loads(self.identity), "error": float(self.error), "seconds": float(self.seconds)}
+        storage.write(folder, self.trained, facts | {"steps": int(self.steps)})
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
         """The network that `save` wrote."""
-        path = Path(folder, DESCRIPTION)
-        if not path.is_file():
-            raise InputError(f"{folder} holds no network: {DESCRIPTION} is missing. Name a folder that `train` wrote.")
-        facts = storage.description(read_text(path), path, _REMEDY)
-        arrays = read_arrays(Path(folder, WEIGHTS), _REMEDY)
-        try:
-            if digest(arrays) != facts["weights"]:
-                raise InputError(f"{Path(folder, WEIGHTS)} does not belong to {DESCRIPTION}; {_REMEDY}.")
-            tree = unflatten_dict(arrays, sep="/")
-            limits = np.array(list(facts["ranges"].values()), dtype=float).reshape(len(facts["logarithmic"]), 2)
-            box = Box(
-                tuple(facts["ranges"]),
-                tuple(facts["logarithmic"]),
-                tuple(facts["inputs"]),
-                limits,
-                bool(facts["gentle"]),
-            )
-            numbers = float(facts["error"]), float(facts["seconds"]), int(facts["steps"])
-            return cls(box, Piece(**{"state_weights": None} | tree), *numbers, json.dumps(dict(facts["model"])))
-        except InputError:
-            raise
-        except KeyError, TypeError, ValueError, AttributeError:
-            raise InputError(f"{path} is damaged; {_REMEDY}.") from None
+        return cls(*storage.read(Path(folder)))
 
 
 def train(

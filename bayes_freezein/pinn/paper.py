@@ -184,4 +184,6 @@ def _fit(
     epochs = len(history["loss"])
     require_accuracy(error, tolerance, epochs)
     stopped = f"all {epochs} epochs ran; epoch {np.nanargmin(history['loss'])} had the least loss"
-    return Fit(model, value, np.array([log_yield]), error, stopped, epochs, time.perf_counter() - started, history, network)
+    return Fit(
+        model, value, np.array([log_yield]), error, stopped, epochs, time.perf_counter() - started, history, network
+    )

@@ -1,11 +1,12 @@
 """The forward and the inverse problem, by either preset."""
 
 import math
+from collections.abc import Mapping
 
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import fast, paper
-from bayes_freezein.pinn.data import Data
+from bayes_freezein.pinn.data import TOTAL, Data
 from bayes_freezein.pinn.fit import Fit
 
 PRESETS = ("fast", "paper")
@@ -41,17 +42,47 @@ def inverse(
     1e-4.
     """
     check_settings(tolerance, seed, preset, epochs)
-    known, start, target = model.parameters(), float(start), float(log_omega_h2)
-    if name not in known:
-        raise unknown("parameter", name, known)
-    if not known[name].allows(start):
-        raise InputError(f"{name} cannot start at {start:g}; it must be {known[name].domain()}.")
-    if not math.isfinite(target):
-        raise InputError(f"the target ln omega_h2 is {target:g}; give a finite one.")
-    model = model.varying([name])
+    start, target = float(start), float(log_omega_h2)
+    model = _with_starts(model, {name: start})
+    data = Data.of(model, {TOTAL: target})
     if preset == "paper":
         return paper.inverse(model, name, target, start, tolerance, seed, epochs, unknown_rate)
-    return fast.inverse(model, {name: start}, Data.of(model, {"omega_h2": target}), tolerance, seed)
+    return fast.inverse(model, {name: start}, data, tolerance, seed)
+
+
+def reconstruct(
+    model: Model, starts: Mapping[str, float], data: Mapping[str, float], *, tolerance: float, seed: int = 0
+) -> Fit:
+    """Train a network and several unknown parameters, to meet as many data.
+
+    Args:
+        starts: Each unknown's first value, by its name.
+        data: The observed values. A name is `omega_h2`, a stable species' `NAME.omega_h2`, or a derived quantity such
+            as `c_tau`.
+        tolerance: On the logarithm of each datum.
+
+    Returns:
+        A fit whose `model` has the values that were found.
+    """
+    check_settings(tolerance, seed)
+    if not 0 < len(starts) == len(data):
+        raise InputError(f"there are {len(starts)} unknowns and {len(data)} data; give as many of each, at least one.")
+    for name, value in data.items():
+        if not value > 0:
+            raise InputError(f"the datum {name} is {value:g}; it must be positive.")
+    model = _with_starts(model, starts)
+    logs = {name: math.log(value) for name, value in data.items()}
+    return fast.inverse(model, starts, Data.of(model, logs), tolerance, seed)
+
+
+def _with_starts(model: Model, starts: Mapping[str, float]) -> Model:
+    known = model.parameters()
+    for name, start in starts.items():
+        if name not in known:
+            raise unknown("parameter", name, known)
+        if not known[name].allows(start):
+            raise InputError(f"{name} cannot start at {start:g}; it must be {known[name].domain()}.")
+    return model.varying(list(starts)).replace(starts)
 
 
 def check_settings(tolerance: float, seed: int, preset: str = "fast", epochs: int = 1) -> None:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
+from numpy.typing import NDArray
 
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.physics.history import History
@@ -15,16 +16,16 @@ from bayes_freezein.pinn.network import Network
 from bayes_freezein.pinn.problems import forward
 from bayes_freezein.solvers.interface import Solution, Solver, one_by_one
 from bayes_freezein.solvers.mapping import Values, map_points
-from bayes_freezein.solvers.quadrature import Quadrature
+from bayes_freezein.solvers.ode import default_solver
 
 
 class PinnSolver(Solver):
-    """A network gives the yield. The quadrature's history serves the flags only."""
+    """A network gives the yield. A classical history serves the flags only."""
 
     name = "pinn"
 
     def sample(self, model: Model) -> History:
-        return Quadrature().sample(model)
+        return default_solver(model).sample(model)
 
 
 class Stored(PinnSolver):
@@ -33,23 +34,23 @@ class Stored(PinnSolver):
     network: Network
 
     def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
-        return _by_network(self.network, model.replace(values))
+        return self.network.solution(model.replace(values))
 
     def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
-        return map_points(Partial(_by_network, self.network), model, values)
+        return map_points(Partial(Network.solution, self.network), model, values)
 
 
 class Trained(PinnSolver):
     """What a network that was trained on this very model found."""
 
-    log_yield: float
+    log_yields: NDArray
     error: float
 
     def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
-        return Solution(jnp.array([self.log_yield]), jnp.asarray(self.error))
+        return Solution(jnp.asarray(self.log_yields), jnp.asarray(self.error))
 
     def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
-        return Solution(np.array([[self.log_yield]]), np.array([self.error]))
+        return Solution(self.log_yields[None], np.array([self.error]))
 
 
 class Training(PinnSolver):
@@ -67,12 +68,7 @@ class Training(PinnSolver):
             try:
                 fit = forward(point, tolerance=tolerance, seed=self.seed)
             except NoResultError:
-                return Solution(np.array([np.nan]), np.inf)
-            return Solution(np.array([fit.log_yield]), fit.error)
+                return Solution(np.full(len(point.particles), np.nan), np.inf)
+            return Solution(fit.log_yields, fit.error)
 
         return one_by_one(train, model, values)
-
-
-def _by_network(network: Network, model: Model) -> Solution:
-    log_yield, error = network.solution(model)
-    return Solution(log_yield[None], error)

@@ -33,7 +33,10 @@ _CURVE_WEIGHT, _MOST_CURVE_WEIGHT = 100.0, 0.02
 _LEAST_SPREAD = 0.3  # an input that varies less is not magnified
 _SHORTEST = 2.0**-14  # in panels
 _HALVINGS = 3  # of one piece in one round
-_SETBACK, _CAUTION = 2.0, 1e3  # a chunk that raises the error by the first is undone, and the damping rises by the second
+_SETBACK, _CAUTION = (
+    2.0,
+    1e3,
+)  # a chunk that raises the error by the first is undone, and the damping rises by the second
 _PROGRESS = 0.8  # a round must lower the error by this factor to count
 _HARD_SHARE = 0.25  # of the cases, for the worst of the last round
 
@@ -122,7 +125,9 @@ class Trainer:
         goal = max(self.plan.ambition * worst, min(self.plan.share * attainable(tolerance, survey.last), worst / 3))
 
         def visit(index: int) -> tuple[list[Piece], int]:
-            return self._visit(survey.cases, survey.stages[index], importances[index], goal, self._rng(index + 1), _HALVINGS)
+            return self._visit(
+                survey.cases, survey.stages[index], importances[index], goal, self._rng(index + 1), _HALVINGS
+            )
 
         def visit_all() -> tuple[list[Piece], int]:
             chosen = [int(index) for index in np.argsort(-sizes) if sizes[index] > goal]
@@ -189,7 +194,9 @@ class Trainer:
         return float(np.mean(self._case_errors(stage, importance) ** 4) ** 0.25)
 
     def _stage(self, piece: Piece, table: tuple[Any, Any], left: NDArray) -> Stage:
-        judged = self.problem.compiled(judge_cases, "nodes")(self.problem.equations, piece, *table, left, self.plan.nodes)
+        judged = self.problem.compiled(judge_cases, "nodes")(
+            self.problem.equations, piece, *table, left, self.plan.nodes
+        )
         return Stage(piece, *table, left, *jax.device_get(judged))
 
     def _new(self, span: NDArray, interval: Any, left: NDArray, rng: np.random.Generator) -> Piece:

@@ -162,10 +162,6 @@ class _Job:
         self.card, self.seed = card, options.check_seed(seed)
         self.network = options.open_network(network, solver, card.model)
         self.trains = solver == "pinn" and self.network is None
-        if self.trains:
-            from bayes_freezein.pinn.equation import require_supported
-
-            require_supported(card.model)
         self.preset = options.check_preset(preset, self.trains)
         self.tolerance = options.check_tolerance(tolerance, card.model, self.network)
         self.solver = options.choose_solver(solver, self.network, self.seed)
@@ -186,7 +182,7 @@ class _Job:
         if fit is not None:
             from bayes_freezein.pinn.solver import Trained
 
-            solver, tolerance = Ladder("pinn", (Trained(fit.log_yield, fit.error),)), np.inf  # training has judged it
+            solver, tolerance = Ladder("pinn", (Trained(fit.log_yields, fit.error),)), np.inf  # training has judged it
         point = solver.one(model, tolerance, self.card.data.flags).checked()
         if point.log_omega_h2[0] > 700:
             raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")

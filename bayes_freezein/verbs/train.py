@@ -28,16 +28,17 @@ def train(
     ranges, seed = card.ranges(), options.check_seed(seed)
     tolerance = options.check_tolerance(tolerance, card.model, parametric=True)
     from bayes_freezein.pinn import network as networks
+    from bayes_freezein.pinn import storage
     from bayes_freezein.pinn.journal import RESUME
 
     if out is None:
         return networks.train(card.model, ranges, tolerance=tolerance, seed=seed)
     description = card.fingerprint() | {"tolerance": tolerance, "seed": seed}
-    lock = hold_folder(out, files=(networks.DESCRIPTION, networks.WEIGHTS))
+    lock = hold_folder(out, files=(storage.DESCRIPTION, storage.WEIGHTS))
     with open_job(lock, RESUME, description, overwrite) as (folder, job):
-        check_replaceable(folder / networks.DESCRIPTION, overwrite)
+        check_replaceable(folder / storage.DESCRIPTION, overwrite)
         # A job that was killed at its last step leaves weights without their description.
-        check_replaceable(folder / networks.WEIGHTS, overwrite or job.has_progress())
+        check_replaceable(folder / storage.WEIGHTS, overwrite or job.has_progress())
         try:
             network = networks.train(card.model, ranges, tolerance=tolerance, seed=seed, checkpoint=job)
         except NoResultError:
