@@ -38,6 +38,8 @@ class FriedmannEquations(Equations):
     model: Model
     box: Box
 
+    tolerable = 3e-3
+
     @property
     def outputs(self) -> int:
         return 3

@@ -7,7 +7,7 @@ the trial function is those values, so the initial condition and continuity are 
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -38,6 +38,9 @@ class Equations(eqx.Module):
 
     An `interval` is what the equations keep of one piece for one case, and `coefficients` what they keep of one t.
     """
+
+    tolerable: ClassVar[float]
+    """After a piece with a larger error, the later ones wait their turn (causal training: arXiv:2203.07404)."""
 
     @property
     @abstractmethod

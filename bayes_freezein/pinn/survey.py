@@ -29,11 +29,10 @@ class Stage(NamedTuple):
     verdict: Verdict
     relevance: NDArray
 
-    @property
-    def is_lost(self) -> bool:
+    def is_lost(self, tolerable: float) -> bool:
         """Whether it leaves no values from which the next piece could learn anything."""
         errors = np.median(self.relevance * np.abs(self.verdict.error), axis=0)
-        return not (np.isfinite(self.verdict.right).all() and errors.max() < 1)
+        return not (np.isfinite(self.verdict.right).all() and errors.max() < tolerable)
 
 
 def judge_cases(

@@ -6,6 +6,7 @@ Over a box it is estimated for thousands of cases, and the largest counts.
 """
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -94,7 +95,7 @@ class Trainer:
         if hard is not None:
             u[len(u) - len(hard) :] = hard
         cases = self._checked(self.problem.cases(u))
-        spans = [piece.span for piece in self.pieces] or self._first_spans(cases)
+        spans = [piece.span for piece in self.pieces] + self._spans_to_come(cases)
         tables = self._each(lambda span: self.problem.tables(cases, span, self.t), spans)
 
         stages, left = [], np.asarray(cases.first)
@@ -102,9 +103,10 @@ class Trainer:
             if index == len(self.pieces):
                 self.pieces.append(self._new(spans[index], table[0], left, rng))
             stages.append(self._stage(self.pieces[index], table, left))
+            if stages[-1].is_lost(self.problem.equations.tolerable):
+                return Survey(cases, stages, self.problem.results, is_complete=False)
             left = stages[-1].verdict.right
-        complete = next((index + 1 for index, stage in enumerate(stages) if stage.is_lost), len(stages) + 1)
-        return Survey(cases, stages[:complete], self.problem.results, is_complete=complete > len(stages))
+        return Survey(cases, stages, self.problem.results, is_complete=True)
 
     def error(self, survey: Survey) -> float:
         """The bound on the results of every case."""
@@ -208,11 +210,11 @@ class Trainer:
         weights = silent((1 + len(low), *self.plan.hidden, equations.outputs), rng)
         return Piece(span, (low + high) / 2, np.maximum((high - low) / 2, _LEAST_SPREAD), weights)
 
-    def _first_spans(self, cases: Case) -> list[NDArray]:
-        """One for each panel. A panel that is empty in every case joins the next."""
-        widths = np.diff(cases.edges).max(axis=0)
-        bounds = [0, *(np.flatnonzero(widths > 0)[:-1] + 1), len(widths)]
-        return list(np.stack([bounds[:-1], bounds[1:]], axis=1).astype(float))
+    def _spans_to_come(self, cases: Case) -> list[NDArray]:
+        """One for each panel that has no piece yet. A panel that is empty in every case joins the next."""
+        widths, start = np.diff(cases.edges).max(axis=0), self.pieces[-1].span[1] if self.pieces else 0.0
+        ends = np.append(np.flatnonzero(widths > 0)[:-1] + 1.0, len(widths))
+        return [np.array(span) for span in pairwise([start, *ends[ends > start]])]
 
     def _checked(self, cases: Case) -> Case:
         for message, holds in cases.requirements.items():

@@ -53,6 +53,8 @@ class YieldEquations(Equations):
 
     wiring: Wiring = eqx.field(static=True)
 
+    tolerable = 1.0  # the trial function adapts to the values at its left end
+
     @property
     def outputs(self) -> int:
         has_losses = self.wiring.coupled or any(reaction.order for reaction in self.wiring.reactions)
