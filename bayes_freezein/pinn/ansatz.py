@@ -4,12 +4,13 @@ A yield spans hundreds of e-folds, and relaxes on scales far shorter than a piec
 trial function has the shape of a balance between gains and losses, and the network sets their sizes:
 
     without losses     Y = Y_left + G
-    single losses      Y = Y_left exp(-D) + 1/(1/G + 1/(Q + G/(exp(D) - 1)))
+    single losses      Y = Y_left exp(-D) + (w G/D + (1 - w) Q)(1 - exp(-D))
     losses in pairs    1/Y = 1/(Y_left + G) + 1/(Y_eq + 1/L)
 
-G is what has been made since the left end. D and L are the depths of the two kinds of loss, and Q and Y_eq the levels at
-which each would balance the gains. Each is a network's output, exponentiated, times an order of magnitude. That comes
-from the rates at the piece's two ends, as if they were exponential in between. Everything here is a logarithm.
+G is what has been made since the left end. D and L are the depths of the two kinds of loss, and Q and Y_eq the levels
+at which each would balance the gains. w falls from 1 to 0 as the present losses grow fast. Each of those is a network's
+output, exponentiated, times an order of magnitude. That comes from the rates at the piece's two ends, as if they were
+exponential in between. Everything here is a logarithm.
 """
 
 from functools import reduce
@@ -50,7 +51,7 @@ def balances(wiring: Wiring, anchors: Rates, left: Array, outputs: Array, t: Arr
     found: dict[int, Balance] = {}
     for species in wiring.parents_first:
         terms = _terms(wiring, species, anchors, left, found, t)
-        found[species] = _balance(terms, left[species], outputs[species])
+        found[species] = _balance(terms, left[species], outputs[species], t)
     return [found[species] for species in wiring.species]
 
 
@@ -107,7 +108,7 @@ def _terms(wiring: Wiring, species: int, anchors: Rates, left: Array, parents: d
     return _Terms(gain, _Rate.sum(losses[1]), _Rate.sum(losses[2]), log_equilibrium)
 
 
-def _balance(terms: _Terms, left: Array, outputs: Array) -> Balance:
+def _balance(terms: _Terms, left: Array, outputs: Array, t: Array) -> Balance:
     """The network's outputs correct the gain, the losses' depths and their levels, in that order."""
     gain = terms.gain.so_far + outputs[0]
     W = jnp.logaddexp(left, gain)
@@ -117,8 +118,10 @@ def _balance(terms: _Terms, left: Array, outputs: Array) -> Balance:
         log_depth = jnp.minimum(terms.single.so_far + outputs[1], _DEEPEST)
         level = terms.gain.now - terms.single.now + outputs[2]
         e_folds_lost = jnp.exp(log_depth)
-        ceiling = jnp.logaddexp(level, gain - log_depth - _log_mean_exp(e_folds_lost))
-        W = jnp.logaddexp(left - e_folds_lost, _log_lesser(gain, ceiling))
+        recent = jnp.exp(jnp.clip(terms.single.now + jnp.log(t) + outputs[1], -_STEEPEST_RISE, _DEEPEST))
+        log_kept = _log_mean_exp(-e_folds_lost)
+        fresh = jnp.logaddexp(gain - recent, level + log_depth + jnp.log(-jnp.expm1(-recent))) + log_kept
+        W = jnp.logaddexp(left - e_folds_lost, fresh)
         regime += [log_depth, level - gain]
     if terms.pair is not None:
         log_depth = terms.pair.so_far + outputs[1]

@@ -48,6 +48,7 @@ _SINGLE = Plan(
     cases=1,
     nodes=24,
     training_t=_CHEBYSHEV,
+    damping=1e4,
     chunk=4,
     slack=0.0,
     most_pieces=300,
