@@ -39,6 +39,7 @@ class FriedmannEquations(Equations):
     box: Box
 
     tolerable = 3e-3
+    is_curve_wanted = True
 
     @property
     def outputs(self) -> int:

@@ -41,6 +41,8 @@ class Equations(eqx.Module):
 
     tolerable: ClassVar[float]
     """After a piece with a larger error, the later ones wait their turn (causal training: arXiv:2203.07404)."""
+    is_curve_wanted: ClassVar[bool] = False
+    """Whether an error counts where it arises, even if the equations damp it before the end."""
 
     @property
     @abstractmethod

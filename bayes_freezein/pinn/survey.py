@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
@@ -42,6 +43,8 @@ def judge_cases(
 
     def case(interval: Any, coefficients: Any, left: Array) -> tuple[Verdict, Array]:
         verdict = judge(equations, piece, interval, take(coefficients, slice(nodes)), left)
+        if equations.is_curve_wanted:
+            verdict = verdict._replace(propagator=jnp.eye(len(left)))
         return verdict, equations.relevance(verdict.right)
 
     return jax.vmap(case)(interval, coefficients, left)

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import jax
 import numpy as np
-from jax import Array
 
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.physics.model import Model
@@ -13,13 +11,14 @@ from bayes_freezein.pinn.curve import Trained
 from bayes_freezein.pinn.expansion import Expansion, Friedmann
 from bayes_freezein.pinn.journal import Journal
 from bayes_freezein.pinn.pieces import stack
+from bayes_freezein.pinn.plans import plan_for
 from bayes_freezein.pinn.survey import Survey
 from bayes_freezein.pinn.trainer import Trainer, attainable
 from bayes_freezein.pinn.yields import Yields
 from bayes_freezein.solvers.interface import LEVELS
 
 _TRACKS_SHARE = 0.4  # of the tolerance, for the error of the background's track
-_FIRST_GOAL = 0.2  # of that share, for the background's networks; it falls as much again with each level of the track
+_BACKGROUNDS_SHARE = 0.1  # for the part of that which comes from its networks
 _PADDING = 64  # a single problem's pieces are stacked in multiples of this
 
 
@@ -43,7 +42,7 @@ class System:
     def trainer(self, model: Model, tolerance: float) -> Trainer:
         """The yields' trainer, set to this model in its trained background."""
         model = uniform(model)
-        problem = Yields(model, self.box, self._expansion(model, tolerance) if model.cosmology.has_state else None)
+        problem = self._in_background(model, tolerance) if model.cosmology.has_state else Yields(model, self.box)
         self.yields = self.yields or Trainer(problem, self.seed, self.journal)
         self.yields.problem = problem
         return self.yields
@@ -69,27 +68,18 @@ class System:
         pieces = stack(self.yields.pieces, 1 if self.box.names else _PADDING)
         return Trained(self.box, pieces, self.yields.problem.expansion)
 
-    def _expansion(self, model: Model, tolerance: float) -> Expansion:
+    def _in_background(self, model: Model, tolerance: float) -> Yields:
+        """Train the background's networks, and follow them with a track that is fine enough."""
         box = self.box.of_cosmology(model)
         self.background = self.background or Trainer(Friedmann(model, box), self.seed, self.journal)
         self.background.problem = Friedmann(model, box)
-        for rung, level in enumerate(LEVELS):
-            if level < self.level:
-                continue
-            survey, _ = self.background.train(_TRACKS_SHARE * _FIRST_GOAL ** (rung + 1) * tolerance)
-            expansion = Expansion(box, stack(self.background.pieces, 1 if box.names else _PADDING), level)
-            errors = self.background.problem.compiled(_track_errors)(expansion, model, survey.cases.u)
-            self.level, self.track_error = level, float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
+        self.background.train(_BACKGROUNDS_SHARE * tolerance)
+        pieces = stack(self.background.pieces, 1 if box.names else _PADDING)
+        u = self.box.sample(plan_for(self.box).cases, np.random.default_rng(self.seed))
+        for level in LEVELS if self.box.inputs else LEVELS[2:]:
+            problem = Yields(model, self.box, Expansion(box, pieces, level))
+            self.track_error = float(np.nan_to_num(np.max(problem.cases(u).facts.track.error), nan=np.inf))
             if self.track_error <= _TRACKS_SHARE * tolerance:
                 break
         self.require(self.track_error, tolerance)
-        return expansion
-
-
-def _track_errors(expansion: Expansion, model: Model, u: Array) -> Array:
-    def error(u: Array) -> Array:
-        track = expansion.solved(expansion.box.place(model, u)).track
-        assert track is not None
-        return track.error
-
-    return jax.lax.map(error, u)
+        return problem
