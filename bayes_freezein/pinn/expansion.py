@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.boltzmann import background_of
@@ -56,8 +57,8 @@ class FriedmannEquations(Equations):
     def inputs(self, interval: Instant, left: Array) -> Array:
         return jnp.hstack([interval.u, jnp.arcsinh(self.slope(interval, left)), left[0], interval.width])
 
-    def log_units(self, left: Array, values: Array) -> tuple[Array, Array]:
-        return left, values[-1]
+    def log_units(self, left: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
+        return left, values[:, -1]
 
 
 class Friedmann(Problem):

@@ -15,27 +15,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import FreezeInError, InputError, NoResultError
-from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.data import Data
-from bayes_freezein.pinn.levenberg_marquardt import serial_lapack
-from bayes_freezein.pinn.losses import InverseLoss, Linear, train_inverse
-from bayes_freezein.pinn.pieces import Piece, stack
-from bayes_freezein.pinn.problem import Case
-from bayes_freezein.pinn.residual import Point
+from bayes_freezein.pinn.levenberg_marquardt import minimise
+from bayes_freezein.pinn.losses import InverseLoss, Linear, Link
+from bayes_freezein.pinn.pieces import Piece
 from bayes_freezein.pinn.survey import Survey
 from bayes_freezein.pinn.system import System
-from bayes_freezein.pinn.trainer import Trainer, attainable
+from bayes_freezein.pinn.trainer import Trainer, attainable, on_the_host
 
 _ROUNDS = 60
-_STEPS = 4  # in a round
+_STEPS = 3  # in a round
 _STARTS = 15  # these reach 64 to either side of the first, in an unknown's coordinate
 _FIRST_RADIUS, _LEAST_RADIUS = 3.0, 1e-3
 _DIFFERENCE = 1e-6
 _BACKGROUND_DIFFERENCE = 1e-2  # the background's networks are trained again for each difference
 _STEEPEST = 1e6  # a rate that closes has no slope
-_PADDING = 16
 _FEEBLER = 8.0  # e-folds of the rate between a coupling's starts
 _FLATTEST = 0.1  # where the data hardly move with the unknowns, the tolerance tightens by up to this factor
 
@@ -66,6 +62,7 @@ class Inverse:
     history: dict[str, list[float]] = field(default_factory=dict)
     nearest: Attempt | None = None
     steps: int = 0
+    damping: float = np.inf
 
     def __post_init__(self) -> None:
         self.facts = [self.model.parameters()[name] for name in self.names]
@@ -84,8 +81,9 @@ class Inverse:
             self.steps += self.system.steps
             self.system = System(self.system.box, self.seed)
             try:
-                if solved := self._descend(x):
-                    return solved
+                with on_the_host():
+                    if solved := self._descend(x):
+                        return solved
             except FreezeInError as error:
                 failure = error
         if self.nearest is None:
@@ -104,7 +102,7 @@ class Inverse:
 
     def _descend(self, x: NDArray) -> tuple[Attempt, Survey] | None:
         """The solution that training reaches from x, if any."""
-        best, radius, damping, wanted = None, _FIRST_RADIUS, None, self.tolerance
+        best, radius, wanted, self.damping = None, _FIRST_RADIUS, self.tolerance, np.inf
         for _ in range(_ROUNDS):
             try:
                 trainer, survey, now = self._attempt(x, wanted, before=best)
@@ -127,7 +125,7 @@ class Inverse:
             elif best and now.distance > 0.99 * best.distance:
                 break
             best = now
-            shift, damping = self._step(trainer, survey, now, radius, damping)
+            shift = self._step(trainer, survey, now, radius)
             x = x + shift
             if np.abs(now.miss).max() > 10 * now.error:
                 slope = np.abs(now.miss).max() / max(np.abs(shift).max(), 1e-300)
@@ -163,63 +161,45 @@ class Inverse:
                 raise InputError(f"{name} must be {facts.domain()}.")
         return self.model.replace(values)
 
-    def _step(self, trainer: Trainer, survey: Survey, now: Attempt, radius: float, damping: Any) -> tuple[NDArray, Any]:
-        """Train the weights and the unknowns together. Returns the unknowns' shift, and the optimiser's damping."""
-        pieces = stack(trainer.pieces, _PADDING)
-        padding = len(pieces.span) - len(trainer.pieces)
-        boundaries = np.concatenate([*(stage.left for stage in survey.stages), *[survey.last] * (padding + 1)])
-        importance = np.concatenate(trainer.importances(survey, self.tolerance))
-        importance = np.pad(importance, ((0, padding), (0, 0)), mode="edge")
-        collocation, conditions = self._linearised(trainer, survey, now, pieces)
-        reach = np.full(len(self.names), radius / _STEPS)
-        loss = InverseLoss(trainer.problem.equations, pieces, collocation, boundaries, importance, conditions, reach)
-
-        damping = np.float64(min(trainer.plan.damping, np.inf if damping is None else damping))
-        with serial_lapack():
-            weights, shift, damping = jax.device_get(
-                trainer.problem.compiled(train_inverse, "steps")(loss, damping, _STEPS)
-            )
-        trainer.pieces = [piece._replace(weights=take(weights, index)) for index, piece in enumerate(trainer.pieces)]
+    def _step(self, trainer: Trainer, survey: Survey, now: Attempt, radius: float) -> NDArray:
+        """Train the weights and the unknowns together. Returns the unknowns' shift."""
+        points, conditions = self._linearised(trainer, survey, now)
+        each = zip(survey.stages, points, trainer.importances(survey, self.tolerance), strict=True)
+        links = [Link(trainer.programs, stage.piece, at, stage.verdict.right, weight) for stage, at, weight in each]
+        loss = InverseLoss(links, conditions, np.full(len(self.names), radius / _STEPS))
+        params, self.damping = minimise(loss, loss.start(), min(self.damping, trainer.plan.damping), _STEPS)
+        trainer.pieces, shift = loss.trained(params)
         trainer.steps += _STEPS
-        return shift, damping
+        return shift
 
-    def _linearised(self, trainer: Trainer, survey: Survey, now: Attempt, pieces: Piece) -> tuple[Linear, Linear]:
-        """The collocation points and the conditions, with their slopes in the unknowns from differences."""
-        problem, t = trainer.problem, trainer.t
-        used = np.append(np.arange(trainer.plan.nodes, len(t)), trainer.plan.nodes - 1)
-
-        def points(trainer: Trainer, cases: Case) -> Point:
-            tables = [trainer.problem.tables(cases, piece.span, t) for piece in trainer.pieces]
-            tables += [trainer.problem.tables(cases, pieces.span[-1, [1, 1]], t)] * (len(pieces.span) - len(tables))
-            interval, coefficients = jax.tree.map(lambda *leaves: np.concatenate(leaves), *tables)
-            interval = jax.tree.map(lambda leaf: np.repeat(leaf[:, None], len(used), axis=1), interval)
-            return Point(interval, take(coefficients, np.s_[:, used]), np.tile(t[used], (len(tables), 1)))
-
-        here = (points(trainer, survey.cases), np.asarray(survey.cases.first)[0], now.miss)
+    def _linearised(self, trainer: Trainer, survey: Survey, now: Attempt) -> tuple[list[Linear], Linear]:
+        """Each piece's collocation points, and the conditions, with their slopes in the unknowns from differences."""
+        programs, nodes = trainer.programs, trainer.plan.nodes
+        used = np.append(np.arange(nodes, len(trainer.plan.t)), nodes - 1)
+        here = ([stage.points.only(used) for stage in survey.stages], survey.cases.first[0], now.miss)
         differences = []
-        for unit in np.eye(len(self.names)):
-            moves_background = self.model.cosmology.has_state and self.names[unit.argmax()] in _of_cosmology(self.model)
+        for name, unit in zip(self.names, np.eye(len(self.names)), strict=True):
+            moves_background = self.model.cosmology.has_state and name in self.model.cosmology.own_parameters
             step = _BACKGROUND_DIFFERENCE if moves_background else _DIFFERENCE
             model = self._placed(now.x + step * unit)
-            cases = self.system.trainer(model, self.tolerance).problem.cases(survey.cases.u)
-            cases = cases._replace(edges=_stretched(np.asarray(survey.cases.edges), np.asarray(cases.edges)))
-            there = (points(trainer, cases), np.asarray(cases.first)[0], self.data.miss(model, cases, survey.last))
+            moved = self.system.trainer(model, self.tolerance).programs
+            cases = moved.cases(survey.cases.u)
+            cases = cases._replace(edges=_stretched(survey.cases.edges, cases.edges))
+            points = [moved.points(cases, each.piece.span, each.points.left) for each in survey.stages]
+            there = ([each.only(used) for each in points], cases.first[0], self.data.miss(model, cases, survey.last))
             differences.append(jax.tree.map(lambda after, before, step=step: (after - before) / step, there, here))
-        trainer.problem = problem
+        trainer.programs = programs
         slopes, first, miss = jax.tree.map(
             lambda *each: np.stack(each, axis=-1).clip(-_STEEPEST, _STEEPEST), *differences
         )
 
-        species, inner = len(first), len(pieces.span) * len(first)
+        species, inner = len(first), len(survey.stages) * len(first)
         rows = [
             np.hstack([np.eye(species), np.zeros((species, inner)), -first]),
             np.hstack([np.zeros((len(miss), inner)), self.data.slopes(survey.cases, survey.last), miss]),
         ]
-        return Linear(here[0], slopes), Linear(np.append(np.zeros(species), now.miss), np.vstack(rows))
-
-
-def _of_cosmology(model: Model) -> set[str]:
-    return set(model.cosmology.own_parameters)
+        conditions = Linear(np.append(np.zeros(species), now.miss), np.vstack(rows))
+        return list(map(Linear, here[0], slopes, strict=True)), conditions
 
 
 def _stretched(edges: NDArray, moved: NDArray) -> NDArray:

@@ -4,52 +4,48 @@
 the pieces of one case together with the unknown parameters, on the residual and on the data.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from numpy.typing import NDArray
 
-from bayes_freezein.pinn.levenberg_marquardt import Damping, Grouped, levenberg_marquardt
-from bayes_freezein.pinn.perceptron import Weights
-from bayes_freezein.pinn.pieces import Equations, Piece
-from bayes_freezein.pinn.residual import Point, Scale, residual
-from bayes_freezein.pinn.training import LeastSquares, advance, begin
+from bayes_freezein.pinn.levenberg_marquardt import Grouped, Jacobian, LeastSquares
+from bayes_freezein.pinn.perceptron import flatten, unflatten
+from bayes_freezein.pinn.pieces import GAIN, Piece
+from bayes_freezein.pinn.probe import Points, Probe
+from bayes_freezein.pinn.programs import Programs
+from bayes_freezein.pinn.residual import Scale
 
-_OPTIMISER = levenberg_marquardt()
-
-
-class Row(NamedTuple):
-    """A collocation point, with its case's unknowns at the left end and the importance of their errors."""
-
-    point: Point
-    left: Array
-    importance: Array
+_DIFFERENCE = 1e-6
 
 
 class PieceLoss(LeastSquares):
-    """The one group's own parameters are the weights."""
+    """Its one group's own parameters are the weights."""
 
-    equations: Equations
-    piece: Piece
-    rows: Row
-    scales: Scale
+    def __init__(self, programs: Programs, piece: Piece, points: Points, right: NDArray, importance: NDArray) -> None:
+        """`right` and `importance` are as for `Scale.at`."""
+        self.programs = programs
+        self.piece = piece
+        self.points = points
+        self.scale = Scale.at(programs.probe(piece, points), right, importance)
 
-    @property
-    def points(self) -> tuple[Row, Scale]:
-        return jax.tree.map(lambda leaf: leaf[None], (self.rows, self.scales))
+    def start(self) -> Grouped:
+        """The parameters before the first step."""
+        return Grouped(flatten(self.piece.weights)[None])
 
-    def residual(self, own: Weights, shared: Array, point: tuple[Row, Scale]) -> Array:
-        row, scale = point
-        return residual(self.equations, self.piece._replace(weights=own), row.point, row.left, scale)[0]
+    def trained(self, weights: NDArray) -> Piece:
+        """The piece with other weights."""
+        return self.piece._replace(weights=unflatten(weights, like=self.piece.weights))
 
+    def residuals(self, params: Grouped) -> Grouped:
+        return Grouped(self.scale.residuals(self.programs.probe(self.trained(params.own[0]), self.points))[None])
 
-def train_piece(equations: Equations, piece: Piece, rows: Row, damping: Array, steps: int) -> tuple[Weights, Array]:
-    """The piece's weights and the damping, after some steps."""
-    scales = jax.vmap(lambda row: Scale.at(equations, piece, *row))(rows)
-    params = Grouped(jax.tree.map(lambda leaf: leaf[None], piece.weights), jnp.zeros(0))
-    training, _ = advance(PieceLoss(equations, piece, rows, scales), _OPTIMISER, begin(params, Damping(damping)), steps)
-    return jax.tree.map(lambda leaf: leaf[0], training.params.own), training.optimiser_state.level
+    def linearised(self, params: Grouped) -> tuple[Grouped, Jacobian]:
+        probe = self.programs.probe(self.trained(params.own[0]), self.points, is_differentiated=True)
+        residuals = self.scale.residuals(probe)[None]
+        by_nothing = np.zeros((*residuals.shape, 0))
+        return Grouped(residuals), Jacobian(self.scale.by_weights(probe)[None], by_nothing, np.zeros((0, 0)))
 
 
 class Linear(NamedTuple):
@@ -59,9 +55,38 @@ class Linear(NamedTuple):
     slopes: Any
     """With a last axis that runs over the parameters."""
 
-    def at(self, shift: Array) -> Any:
+    def at(self, shift: NDArray) -> Any:
         """The pytree after that shift."""
         return jax.tree.map(lambda value, slope: value + slope @ shift, self.values, self.slopes)
+
+
+class Link(PieceLoss):
+    """A piece within an inverse problem. Its last point is its right end, where it must meet the next piece."""
+
+    def __init__(self, programs: Programs, piece: Piece, points: Linear, right: NDArray, importance: NDArray) -> None:
+        super().__init__(programs, piece, points.values, right, importance)
+        self.slopes = points
+        self.right = right[0]
+        self.importance = importance[0]
+
+    def rows(self, weights: NDArray, shifts: NDArray) -> tuple[NDArray, Probe]:
+        """The residuals and the jump, after the `shifts` of the left yields, the right ones and the unknowns."""
+        to_left, to_right, unknowns = np.split(shifts, [len(self.right), 2 * len(self.right)])
+        points = self.slopes.at(unknowns)._replace(left=self.points.left + to_left)
+        probe = self.programs.probe(self.trained(weights), points, is_differentiated=True)
+        jump = self.importance * (probe.value[0, -1] - self.right - to_right)
+        return np.append(self.scale.residuals(probe)[: -len(jump)], jump), probe
+
+    def derivatives(self, weights: NDArray, shifts: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """Those rows, and their derivatives by the weights and by the shifts."""
+        (rows, probe), size = self.rows(weights, shifts), len(self.right)
+        of_jump = self.importance[:, None] * probe.value_by_weights[0, -1]
+        by_shifts = np.zeros((len(rows), len(shifts)))
+        for index, unit in enumerate(np.eye(len(shifts))):
+            if not size <= index < 2 * size:
+                by_shifts[:, index] = (self.rows(weights, shifts + _DIFFERENCE * unit)[0] - rows) / _DIFFERENCE
+        by_shifts[-size:, size : 2 * size] = -np.diag(self.importance)
+        return rows, np.vstack([self.scale.by_weights(probe)[:-size], of_jump]), by_shifts
 
 
 class InverseLoss(LeastSquares):
@@ -70,51 +95,42 @@ class InverseLoss(LeastSquares):
     Each piece is a group, whose own parameters are its weights. They share the shifts of the yields at the pieces'
     ends (multiple shooting), followed by those of the unknown parameters. The equations' coefficients are logarithms
     of rates, and enter to first order in the unknowns, so a step needs no derivative of a model's own code.
+
+    The shared parameters are those shifts over `GAIN`, so that they are damped as little as a network's last layer.
     """
 
-    equations: Equations
-    pieces: Piece
-    collocation: Linear
-    """Of `Point`, with the axes (piece, point). Each piece's last point is its right end."""
-    boundaries: Array
-    importance: Array
-    conditions: Linear
-    """The misses, in all the shared parameters."""
-    reach: Array
-    scales: Scale | None = None
+    def __init__(self, links: list[Link], conditions: Linear, reach: NDArray) -> None:
+        """`conditions` are the misses, in all the shifts. `reach` is the most that each unknown may move in a step."""
+        self.links = links
+        self.conditions = conditions
+        self.species = len(links[0].right)
+        self.ends = (len(links) + 1) * self.species
+        self.reach = np.append(np.full(self.ends, np.inf), reach / GAIN)
 
-    @property
-    def points(self) -> Any:
-        pieces, points = self.collocation.values.t.shape
-        return self.collocation, self.scales, *jnp.indices((pieces, points))
+    def start(self) -> Grouped:
+        """The parameters before the first step."""
+        return Grouped(np.concatenate([link.start().own for link in self.links]), np.zeros(len(self.reach)))
 
-    def with_scales(self) -> Self:
-        """Itself, with each residual weighed for the networks as they are."""
+    def trained(self, params: Grouped) -> tuple[list[Piece], NDArray]:
+        """The pieces, and the shift of the unknowns."""
+        pieces = [link.trained(weights) for link, weights in zip(self.links, params.own, strict=True)]
+        return pieces, GAIN * params.shared[self.ends :]
 
-        def scales(piece: Piece, points: Point, left: Array, importance: Array) -> Scale:
-            return jax.vmap(lambda point: Scale.at(self.equations, piece, point, left, importance))(points)
+    def residuals(self, params: Grouped) -> Grouped:
+        shifts = GAIN * params.shared
+        rows = [link.rows(params.own[i], shifts[self._seen_by(i)])[0] for i, link in enumerate(self.links)]
+        return Grouped(np.array(rows), self.conditions.at(shifts))
 
-        found = jax.vmap(scales)(self.pieces, self.collocation.values, self.boundaries[:-1], self.importance)
-        return type(self)(**vars(self) | {"scales": found})
+    def linearised(self, params: Grouped) -> tuple[Grouped, Jacobian]:
+        shifts = GAIN * params.shared
+        each = [link.derivatives(params.own[i], shifts[self._seen_by(i)]) for i, link in enumerate(self.links)]
+        rows, by_weights, by_seen = map(np.array, zip(*each, strict=True))
+        by_shifts = np.zeros((*rows.shape, len(shifts)))
+        for index, columns in enumerate(by_seen):
+            by_shifts[index][:, self._seen_by(index)] = columns
+        jacobian = Jacobian(by_weights, GAIN * by_shifts, GAIN * self.conditions.slopes)
+        return Grouped(rows, self.conditions.at(shifts)), jacobian
 
-    def residual(self, own: Weights, shared: Array, point: Any) -> Array:
-        collocation, scale, index, place = point
-        shifts, unknowns = jnp.split(shared, [self.boundaries.size])
-        boundaries = self.boundaries + shifts.reshape(self.boundaries.shape)
-        piece = Piece(None, jnp.zeros(0), None, own)
-        defect, value = residual(self.equations, piece, collocation.at(unknowns), boundaries[index], scale)
-        is_end = place == self.collocation.values.t.shape[1] - 1
-        return jnp.where(is_end, self.importance[index] * (value - boundaries[index + 1]), defect)
-
-    def shared_residual(self, shared: Array) -> Array:
-        return self.conditions.at(shared)
-
-    def shared_reach(self) -> Array:
-        return jnp.append(jnp.full(self.boundaries.size, jnp.inf), self.reach)
-
-
-def train_inverse(loss: InverseLoss, damping: Array, steps: int) -> tuple[Weights, Array, Array]:
-    """The stacked weights, the shift of the unknowns and the damping, after some steps."""
-    params = Grouped(loss.pieces.weights, jnp.zeros_like(loss.shared_reach()))
-    training, _ = advance(loss.with_scales(), _OPTIMISER, begin(params, Damping(damping)), steps)
-    return training.params.own, training.params.shared[loss.boundaries.size :], training.optimiser_state.level
+    def _seen_by(self, index: int) -> NDArray:
+        """The shifts on which a piece depends."""
+        return np.r_[index * self.species : (index + 2) * self.species, self.ends : len(self.reach)]

@@ -1,13 +1,15 @@
 """The Flax network, and its first weights."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 type Weights = dict[str, dict[str, Any]]
 
@@ -50,3 +52,15 @@ def silent(sizes: Sequence[int], rng: np.random.Generator) -> Weights:
     first["bias"] = first["kernel"][0] * np.linspace(-1, 1, sizes[1]) * (2.0 if len(weights) == 2 else 1.5)
     last["kernel"] *= 0
     return weights
+
+
+def flatten(weights: Weights) -> NDArray:
+    """All the weights in one vector. JAX's `ravel_pytree` would compile a program."""
+    return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(weights)])
+
+
+def unflatten(vector: NDArray, like: Weights) -> Weights:
+    """The inverse."""
+    leaves, structure = jax.tree.flatten(like)
+    spans = zip(pairwise(accumulate((leaf.size for leaf in leaves), initial=0)), leaves, strict=True)
+    return structure.unflatten(vector[start:end].reshape(leaf.shape) for (start, end), leaf in spans)

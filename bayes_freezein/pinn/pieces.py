@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from bayes_freezein.pinn.perceptron import Weights, apply
 
@@ -62,12 +63,15 @@ class Equations(eqx.Module):
         """What a network that serves many cases sees of one."""
 
     @abstractmethod
-    def log_units(self, left: Array, values: Array) -> tuple[Array, Array]:
-        """ln of a unit for exp(unknowns) at each end. In between it is exponential, and `values` vary mildly in it."""
+    def log_units(self, left: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
+        """ln of a unit for exp(unknowns) at each end. In between it is exponential, and `values` vary mildly in it.
 
-    def relevance(self, unknowns: Array) -> Array:
+        This method and the next run on the host, for many cases. `values` has the axes (case, point, unknown).
+        """
+
+    def relevance(self, unknowns: NDArray) -> NDArray:
         """For each unknown, from 0 to 1: how much its curve matters for its own sake."""
-        return jnp.ones_like(unknowns)
+        return np.ones_like(unknowns)
 
     def unknowns(self, piece: Piece, interval: Any, left: Array, t: Array) -> Array:
         """Their values at one t."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics import radau
 from bayes_freezein.pinn.box import Box
 
 
@@ -36,6 +37,11 @@ class Plan(NamedTuple):
     """The rounds without progress after which training ends."""
     checks: int = 8
     """The rounds in a row that must meet the tolerance."""
+
+    @property
+    def t(self) -> NDArray:
+        """The nodes, followed by any training points."""
+        return np.concatenate([radau.rule(self.nodes).nodes, self.training_t])
 
     def has_stalled(self, errors: list[float]) -> bool:
         """For a piece's errors at the start and after each chunk."""

@@ -4,16 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.numerics.batching import take
-from bayes_freezein.pinn.pieces import Equations, Piece
+from bayes_freezein.pinn.pieces import Piece
+from bayes_freezein.pinn.probe import Points
 from bayes_freezein.pinn.problem import Case
-from bayes_freezein.pinn.residual import Verdict, judge
+from bayes_freezein.pinn.residual import Verdict
 
 MARGIN = 1.25
 """For the terms of second order in an error, and for the error of its own integral."""
@@ -24,9 +21,8 @@ class Stage(NamedTuple):
     """A piece as it serves each of the cases."""
 
     piece: Piece
-    interval: Any
-    coefficients: Any
-    left: NDArray
+    points: Points
+    """At the plan's nodes, followed by any of its training points."""
     verdict: Verdict
     relevance: NDArray
 
@@ -34,20 +30,6 @@ class Stage(NamedTuple):
         """Whether it leaves no values from which the next piece could learn anything."""
         errors = np.median(self.relevance * np.abs(self.verdict.error), axis=0)
         return not (np.isfinite(self.verdict.right).all() and errors.max() < tolerable)
-
-
-def judge_cases(
-    equations: Equations, piece: Piece, interval: Any, coefficients: Any, left: Array, nodes: int
-) -> tuple[Verdict, Array]:
-    """Each case's verdict from its first `nodes` coefficients, and the relevance of its unknowns."""
-
-    def case(interval: Any, coefficients: Any, left: Array) -> tuple[Verdict, Array]:
-        verdict = judge(equations, piece, interval, take(coefficients, slice(nodes)), left)
-        if equations.is_curve_wanted:
-            verdict = verdict._replace(propagator=jnp.eye(len(left)))
-        return verdict, equations.relevance(verdict.right)
-
-    return jax.vmap(case)(interval, coefficients, left)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from bayes_freezein.pinn.expansion import Expansion, Friedmann
 from bayes_freezein.pinn.journal import Journal
 from bayes_freezein.pinn.pieces import stack
 from bayes_freezein.pinn.plans import plan_for
+from bayes_freezein.pinn.programs import Programs
 from bayes_freezein.pinn.survey import Survey
 from bayes_freezein.pinn.trainer import Trainer, attainable
 from bayes_freezein.pinn.yields import Yields
@@ -43,8 +44,8 @@ class System:
         """The yields' trainer, set to this model in its trained background."""
         model = uniform(model)
         problem = self._in_background(model, tolerance) if model.cosmology.has_state else Yields(model, self.box)
-        self.yields = self.yields or Trainer(problem, self.seed, self.journal)
-        self.yields.problem = problem
+        self.yields = self.yields or Trainer(Programs(problem), self.seed, self.journal)
+        self.yields.programs = Programs(problem)
         return self.yields
 
     def train(self, model: Model, tolerance: float) -> tuple[Survey, float]:
@@ -64,21 +65,22 @@ class System:
 
     def trained(self) -> Trained:
         """The networks as they are."""
-        assert self.yields is not None and isinstance(self.yields.problem, Yields)
+        assert self.yields is not None and isinstance(self.yields.programs.problem, Yields)
         pieces = stack(self.yields.pieces, 1 if self.box.names else _PADDING)
-        return Trained(self.box, pieces, self.yields.problem.expansion)
+        return Trained(self.box, pieces, self.yields.programs.problem.expansion)
 
     def _in_background(self, model: Model, tolerance: float) -> Yields:
         """Train the background's networks, and follow them with a track that is fine enough."""
         box = self.box.of_cosmology(model)
-        self.background = self.background or Trainer(Friedmann(model, box), self.seed, self.journal)
-        self.background.problem = Friedmann(model, box)
+        programs = Programs(Friedmann(model, box))
+        self.background = self.background or Trainer(programs, self.seed, self.journal)
+        self.background.programs = programs
         self.background.train(_BACKGROUNDS_SHARE * tolerance)
         pieces = stack(self.background.pieces, 1 if box.names else _PADDING)
         u = self.box.sample(plan_for(self.box).cases, np.random.default_rng(self.seed))
         for level in LEVELS if self.box.inputs else LEVELS[2:]:
             problem = Yields(model, self.box, Expansion(box, pieces, level))
-            self.track_error = float(np.nan_to_num(np.max(problem.cases(u).facts.track.error), nan=np.inf))
+            self.track_error = float(np.nan_to_num(Programs(problem).cases(u).facts.track.error.max(), nan=np.inf))
             if self.track_error <= _TRACKS_SHARE * tolerance:
                 break
         self.require(self.track_error, tolerance)

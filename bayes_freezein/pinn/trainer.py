@@ -5,6 +5,8 @@ values that the survey found at its left end, and halves those that stall. The e
 Over a box it is estimated for thousands of cases, and the largest counts.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -15,18 +17,18 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import InputError, NoResultError
-from bayes_freezein.numerics import radau
 from bayes_freezein.numerics.batching import in_threads, take
 from bayes_freezein.physics.constants import ROUNDING
 from bayes_freezein.pinn.journal import Journal
-from bayes_freezein.pinn.levenberg_marquardt import serial_lapack
-from bayes_freezein.pinn.losses import Row, train_piece
-from bayes_freezein.pinn.perceptron import silent
+from bayes_freezein.pinn.levenberg_marquardt import minimise, serial_lapack
+from bayes_freezein.pinn.losses import PieceLoss
+from bayes_freezein.pinn.perceptron import flatten, silent
 from bayes_freezein.pinn.pieces import Equations, Piece
-from bayes_freezein.pinn.plans import Plan, plan_for
-from bayes_freezein.pinn.problem import Case, Problem
-from bayes_freezein.pinn.residual import Point
-from bayes_freezein.pinn.survey import MARGIN, Stage, Survey, judge_cases
+from bayes_freezein.pinn.probe import Points
+from bayes_freezein.pinn.problem import Case
+from bayes_freezein.pinn.programs import Programs
+from bayes_freezein.pinn.residual import judge
+from bayes_freezein.pinn.survey import MARGIN, Stage, Survey
 from bayes_freezein.progress import progress
 
 _CURVE_WEIGHT, _MOST_CURVE_WEIGHT = 100.0, 0.02
@@ -34,10 +36,8 @@ _CURVE_WEIGHT, _MOST_CURVE_WEIGHT = 100.0, 0.02
 _LEAST_SPREAD = 0.3  # an input that varies less is not magnified
 _SHORTEST = 2.0**-14  # in panels
 _HALVINGS = 3  # of one piece in one round
-_SETBACK, _CAUTION = (
-    2.0,
-    1e3,
-)  # a chunk that raises the error by the first is undone, and the damping rises by the second
+_SETBACK = 2.0  # a chunk that raises the error by this factor is undone
+_CAUTION = 1e3  # and the damping then rises by this one
 _PROGRESS = 0.8  # a round must lower the error by this factor to count
 _HARD_SHARE = 0.25  # of the cases, for the worst of the last round
 
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
 class Trainer:
     """The networks in training. Each call starts from the weights that the last one left."""
 
-    problem: Problem
+    programs: Programs
     seed: int
     journal: Journal = field(default_factory=Journal)
     pieces: list[Piece] = field(default_factory=list)
@@ -62,14 +62,15 @@ class Trainer:
     outcomes: list[Outcome] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.plan: Plan = plan_for(self.problem.box)
-        self.t = np.concatenate([radau.rule(self.plan.nodes).nodes, self.plan.training_t])
+        self.plan = self.programs.plan
+        if self.programs.is_single:
+            self.programs.compile(self._untrained(np.array([0.0, 1.0]), np.zeros((1, 0)), self._rng()))
 
     def train(self, tolerance: float) -> tuple[Survey, float]:
         """The last survey and the error, which misses the tolerance if the rounds have stopped helping."""
         passes: list[float] = []
         hard, least, farthest, idle = None, np.inf, 0.0, 0
-        with progress("training"):
+        with progress("training"), on_the_host():
             while True:
                 survey = self.survey(hard)
                 error = self.error(survey)
@@ -91,26 +92,27 @@ class Trainer:
         """The networks' errors on fresh cases, some of which may be given."""
         self.rounds += 1
         rng = self._rng()
-        u = self.problem.box.sample(self.plan.cases, rng)
+        u = self.programs.problem.box.sample(self.plan.cases, rng)
         if hard is not None:
             u[len(u) - len(hard) :] = hard
-        cases = self._checked(self.problem.cases(u))
+        cases = self._checked(self.programs.cases(u))
         spans = [piece.span for piece in self.pieces] + self._spans_to_come(cases)
-        tables = self._each(lambda span: self.problem.tables(cases, span, self.t), spans)
+        all_points = self._each(lambda span: self.programs.points(cases, span, cases.first), spans)
 
-        stages, left = [], np.asarray(cases.first)
-        for index, table in enumerate(tables):
+        stages, left = [], cases.first
+        for index, points in enumerate(all_points):
+            points = points._replace(left=left)
             if index == len(self.pieces):
-                self.pieces.append(self._new(spans[index], table[0], left, rng))
-            stages.append(self._stage(self.pieces[index], table, left))
-            if stages[-1].is_lost(self.problem.equations.tolerable):
-                return Survey(cases, stages, self.problem.results, is_complete=False)
+                self.pieces.append(self._new(spans[index], points, rng))
+            stages.append(self._stage(self.pieces[index], points))
+            if stages[-1].is_lost(self.programs.equations.tolerable):
+                return Survey(cases, stages, self.programs.problem.results, is_complete=False)
             left = stages[-1].verdict.right
-        return Survey(cases, stages, self.problem.results, is_complete=True)
+        return Survey(cases, stages, self.programs.problem.results, is_complete=True)
 
     def error(self, survey: Survey) -> float:
         """The bound on the results of every case."""
-        errors = np.abs(survey.errors) if self.problem.box.inputs else survey.bounds
+        errors = survey.bounds if self.programs.is_single else np.abs(survey.errors)
         return float(MARGIN * errors.max() + ROUNDING * np.abs(survey.last[:, survey.results]).max())
 
     def importances(self, survey: Survey, tolerance: float) -> list[NDArray]:
@@ -133,8 +135,7 @@ class Trainer:
 
         def visit_all() -> tuple[list[Piece], int]:
             chosen = [int(index) for index in np.argsort(-sizes) if sizes[index] > goal]
-            with serial_lapack():
-                visits = dict(zip(chosen, self._each(visit, chosen), strict=True))
+            visits = dict(zip(chosen, self._each(visit, chosen), strict=True))
             parts = [visits.get(index, ([piece], 0)) for index, piece in enumerate(self.pieces)]
             return [piece for pieces, _ in parts for piece in pieces], sum(steps for _, steps in parts)
 
@@ -145,12 +146,11 @@ class Trainer:
         self, cases: Case, stage: Stage, importance: NDArray, goal: float, rng: np.random.Generator, halvings: int
     ) -> tuple[list[Piece], int]:
         """Train a piece until it meets the goal. If it stalls, its two halves take its place."""
-        sizes, damping, steps = [self._size(stage, importance)], np.float64(self.plan.damping), 0
-        step = self.problem.compiled(train_piece, "steps")
+        sizes, damping, steps = [self._size(stage, importance)], self.plan.damping, 0
         while sizes[-1] > goal and not self.plan.has_stalled(sizes):
-            rows = self._rows(stage, importance, rng)
-            weights, damping = jax.device_get(step(self.problem.equations, stage.piece, rows, damping, self.plan.chunk))
-            trained = self._stage(stage.piece._replace(weights=weights), stage[1:3], stage.left)
+            loss = self._loss(stage, importance, rng)
+            params, damping = minimise(loss, loss.start(), damping, self.plan.chunk)
+            trained = self._stage(loss.trained(params.own[0]), stage.points)
             if (size := self._size(trained, importance)) < _SETBACK * sizes[-1]:
                 stage = trained
             else:  # the loss fell, but between its points the network has gone astray
@@ -164,50 +164,52 @@ class Trainer:
 
         edges = np.mean(cases.edges, axis=0)
         middle = np.interp(np.interp([start, end], np.arange(len(edges)), edges).mean(), edges, np.arange(len(edges)))
-        pieces, left = [], stage.left
+        pieces, left = [], stage.points.left
         for span in np.array([[start, middle], [middle, end]]):
-            table = self.problem.tables(cases, span, self.t)
-            half = self._stage(self._new(span, table[0], left, rng), table, left)
+            points = self.programs.points(cases, span, left)
+            half = self._stage(self._new(span, points, rng), points)
             trained, more = self._visit(cases, half, importance, goal, rng, halvings - 1)
             for piece in trained:
-                left = self._stage(piece, self.problem.tables(cases, piece.span, self.t), left).verdict.right
+                left = self._stage(piece, self.programs.points(cases, piece.span, left)).verdict.right
             pieces, steps = pieces + trained, steps + more
         return pieces, steps
 
-    def _rows(self, stage: Stage, importance: NDArray, rng: np.random.Generator) -> Row:
-        """The collocation points. Over a box they are drawn at random, most of them where the errors matter."""
-        nodes = np.arange(self.plan.nodes, len(self.t))
-        cases = np.zeros_like(nodes)
-        if self.problem.box.inputs:
-            errors, weights = self._case_errors(stage, importance), importance.max(axis=1)
-            odds = errors / errors.sum() + 0.7 * weights / weights.sum() + 0.3 / len(weights)
-            count = self.plan.rows * sum(leaf.size for leaf in jax.tree.leaves(stage.piece.weights))
-            cases = rng.choice(len(odds), count // len(stage.left[0]), p=odds / odds.sum())
-            nodes = rng.integers(len(self.t), size=len(cases))
-        point = Point(take(stage.interval, cases), take(stage.coefficients, (cases, nodes)), self.t[nodes])
-        return Row(point, stage.left[cases], importance[cases])
+    def _loss(self, stage: Stage, importance: NDArray, rng: np.random.Generator) -> PieceLoss:
+        """Over a box the collocation points are drawn at random, most of them where the errors matter."""
+        if self.programs.is_single:
+            points = stage.points.only(slice(self.plan.nodes, None))
+            return PieceLoss(self.programs, stage.piece, points, stage.verdict.right, importance)
+        errors, weights = self._case_errors(stage, importance), importance.max(axis=1)
+        odds = errors / errors.sum() + 0.7 * weights / weights.sum() + 0.3 / len(weights)
+        count = self.plan.rows * len(flatten(stage.piece.weights)) // importance.shape[1]
+        cases = rng.choice(len(odds), count, p=odds / odds.sum())
+        nodes = rng.integers(len(self.plan.t), size=(count, 1))
+        points = Points(*take(stage.points[:2], cases), *take(stage.points[2:], (cases[:, None], nodes)))
+        return PieceLoss(self.programs, stage.piece, points, stage.verdict.right[cases], importance[cases])
 
     def _case_errors(self, stage: Stage, importance: NDArray) -> NDArray:
-        errors = np.abs(stage.verdict.error) if self.problem.box.inputs else stage.verdict.bound
+        errors = stage.verdict.bound if self.programs.is_single else np.abs(stage.verdict.error)
         return np.nan_to_num((importance * errors).sum(axis=1), nan=np.inf).clip(1e-100, 1e50)
 
     def _size(self, stage: Stage, importance: NDArray) -> float:
         """What a piece adds to the errors. The fourth powers stress the worst cases, without resting on one."""
         return float(np.mean(self._case_errors(stage, importance) ** 4) ** 0.25)
 
-    def _stage(self, piece: Piece, table: tuple[Any, Any], left: NDArray) -> Stage:
-        judged = self.problem.compiled(judge_cases, "nodes")(
-            self.problem.equations, piece, *table, left, self.plan.nodes
-        )
-        return Stage(piece, *table, left, *jax.device_get(judged))
+    def _stage(self, piece: Piece, points: Points) -> Stage:
+        equations, at_nodes = self.programs.equations, points.only(slice(self.plan.nodes))
+        verdict = judge(equations, points.left, self.programs.probe(piece, at_nodes))
+        return Stage(piece, points, verdict, equations.relevance(verdict.right))
 
-    def _new(self, span: NDArray, interval: Any, left: NDArray, rng: np.random.Generator) -> Piece:
-        """An untrained piece, whose inputs are scaled to the range that they have in these cases."""
-        equations, low, high = self.problem.equations, np.zeros(0), np.zeros(0)
-        if self.problem.box.inputs:
-            inputs = np.nan_to_num(np.asarray(_inputs(equations, interval, left)))
-            low, high = inputs.min(axis=0), inputs.max(axis=0)
-        weights = silent((1 + len(low), *self.plan.hidden, equations.outputs), rng)
+    def _new(self, span: NDArray, points: Points, rng: np.random.Generator) -> Piece:
+        inputs = np.zeros((1, 0))
+        if not self.programs.is_single:
+            inputs = np.nan_to_num(np.asarray(_inputs(self.programs.equations, points.interval, points.left)))
+        return self._untrained(span, inputs, rng)
+
+    def _untrained(self, span: NDArray, inputs: NDArray, rng: np.random.Generator) -> Piece:
+        """A piece whose inputs are scaled to the range that they have in these cases."""
+        low, high = inputs.min(axis=0), inputs.max(axis=0)
+        weights = silent((1 + len(low), *self.plan.hidden, self.programs.equations.outputs), rng)
         return Piece(span, (low + high) / 2, np.maximum((high - low) / 2, _LEAST_SPREAD), weights)
 
     def _spans_to_come(self, cases: Case) -> list[NDArray]:
@@ -219,17 +221,26 @@ class Trainer:
     def _checked(self, cases: Case) -> Case:
         for message, holds in cases.requirements.items():
             if not np.asarray(holds).all():
-                raise InputError(f"in part of the ranges, {message}" if self.problem.box.names else message)
+                raise InputError(f"in part of the ranges, {message}" if self.programs.problem.box.names else message)
         if not (np.isfinite(cases.edges).all() and np.isfinite(cases.first).all()):
             raise NoResultError("the equation's coefficients are not finite; check the model's parameters.")
         return cases
 
     def _each(self, function: Any, items: list[Any]) -> list[Any]:
         """Threads pay only for the long calls over many cases."""
-        return in_threads(function, items) if self.problem.box.inputs and items else [function(each) for each in items]
+        if items and not self.programs.is_single:
+            return in_threads(np.errstate(all="ignore")(function), items)
+        return [function(each) for each in items]
 
     def _rng(self, task: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.rounds, task])
+
+
+@contextmanager
+def on_the_host() -> Iterator[None]:
+    """NumPy as training needs it. An untrained network may overflow, which the survey sees as an infinite error."""
+    with serial_lapack(), np.errstate(all="ignore"):
+        yield
 
 
 def attainable(tolerance: float, unknowns: NDArray) -> float:

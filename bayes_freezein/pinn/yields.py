@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics import boltzmann, logarithmic
@@ -71,16 +72,18 @@ class YieldEquations(Equations):
         regimes = jnp.array([ratio for balance in balances for ratio in balance.regime])
         return jnp.concatenate([interval.inputs, jnp.tanh(regimes / _REGIME_WIDTH)])
 
-    def log_units(self, left: Array, values: Array) -> tuple[Array, Array]:
+    def log_units(self, left: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
         """A unit falls with its yield, and never rises, since a yield may start from nothing."""
-        last = jnp.maximum(values[-1], jnp.maximum(values.max(axis=0), left) - _LOG_RANGE)
-        is_parent = np.isin(self.wiring.species, self.wiring.unstable)
-        last = jnp.where(is_parent, jnp.maximum(last, last[0] - _LOG_RANGE), last)
-        return last + jnp.clip(left - last, 0, np.where(is_parent, _LOG_PARENTS_FALL, _LOG_RANGE)), last
+        last = np.maximum(values[:, -1], np.maximum(values.max(axis=1), left) - _LOG_RANGE)
+        last = np.where(self._is_parent, np.maximum(last, last[:, :1] - _LOG_RANGE), last)
+        return last + np.clip(left - last, 0, np.where(self._is_parent, _LOG_PARENTS_FALL, _LOG_RANGE)), last
 
-    def relevance(self, unknowns: Array) -> Array:
-        is_parent = np.isin(self.wiring.species, self.wiring.unstable)
-        return jnp.exp(jnp.minimum(unknowns - unknowns[0] + _LOG_RARE, 0) * is_parent)
+    def relevance(self, unknowns: NDArray) -> NDArray:
+        return np.exp(np.minimum(unknowns - unknowns[:, :1] + _LOG_RARE, 0) * self._is_parent)
+
+    @property
+    def _is_parent(self) -> NDArray:
+        return np.isin(self.wiring.species, self.wiring.unstable)
 
 
 class Today(NamedTuple):
