@@ -1,6 +1,7 @@
 """One card's inference: the reparameterisation and the evidence that all methods share, and each method's solver."""
 
 import dataclasses
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from bayes_freezein.bayes.ridge import Ridge
 from bayes_freezein.bayes.smc import Tempered
 from bayes_freezein.cards import Card
 from bayes_freezein.cards.schema import METHODS
-from bayes_freezein.errors import NoResultError
+from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.io.job import Job
 from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.progress import progress
@@ -30,6 +31,7 @@ from bayes_freezein.solvers.interface import Solver
 from bayes_freezein.solvers.ode import Ode
 
 if TYPE_CHECKING:
+    from bayes_freezein.bayes.surrogate import Surrogate
     from bayes_freezein.pinn import Network
 
 _UNNOTICED = 1e-5  # a coupling's bounds are a wall to a gradient-based method, unless they cut off less of the ridge
@@ -53,13 +55,12 @@ class Analysis:
         """The posterior by one method."""
         if method == "bayesian-pinn":
             return self._checked(method, self._bayesian_pinn())
-        solver, facts = self._solver(method)
-        if solver is not None:
-            return self._checked(method, self._sample(method, solver, facts, checkpoint))
+        if (solver := self._solver(method)) is not None:
+            return self._checked(method, self._sample(method, solver, checkpoint))
         # The draws may reach where the cheapest solver is not good enough.
         for solver in [self.fit.ridge.joint.solver, *LADDER[rung_of(self.fit.ridge.joint.solver) + 1 : -1]]:
             try:
-                return self._checked(method, self._sample(method, solver, {}, checkpoint))
+                return self._checked(method, self._sample(method, solver, checkpoint))
             except InexactSolver as error:
                 failure = error
         raise failure
@@ -70,6 +71,8 @@ class Analysis:
         with progress("mapping the posterior"):
             rng = self._rng("fit")
             explored = self._explored
+            if self._is_on_network:
+                return adaptation.fit_ridge(self._start, explored, rng)
             if self._scaling is not None and self._cut_off < _UNNOTICED:
                 fit = adaptation.fit_ridge(self._scaling, explored, rng)
                 if couplings.share_cut_off(fit.ridge, fit.sample) < _UNNOTICED:
@@ -78,6 +81,18 @@ class Analysis:
             solver = cheapest_solver(joint, explored.particles, explored.scouts)
             return adaptation.fit_ridge(charts.plain(with_solver(joint, solver)), explored, rng)
 
+    @property
+    def _is_on_network(self) -> bool:
+        """Whether a network was asked for. It then serves for all of the exploration and the sampling."""
+        return self.network is not None or self.card.inference.solver == "pinn"
+
+    @cached_property
+    def _surrogate(self) -> "Surrogate":
+        from bayes_freezein.bayes import surrogate
+
+        problem = self.problem
+        return surrogate.Surrogate(self.network or surrogate.train(problem.joint, problem.tolerance, problem.seed))
+
     @cached_property
     def _scaling(self) -> Ridge | None:
         return couplings.scaling_ridge(self.problem)
@@ -85,6 +100,8 @@ class Analysis:
     @cached_property
     def _start(self) -> Ridge:
         """The coordinates in which the priors are explored."""
+        if self._is_on_network:
+            return charts.plain(with_solver(self.problem.joint, self._surrogate))
         if self._scaling is not None and self._cut_off < _MOST_WASTED:
             return self._scaling
         return charts.plain(self.problem.joint)
@@ -115,7 +132,7 @@ class Analysis:
     def _accuracy(self) -> float:
         return self.problem.tolerance or self.card.model.conventions.tolerance
 
-    def _sample(self, method: str, solver: Solver, facts: dict[str, Any], checkpoint: Job | None) -> Outcome:
+    def _sample(self, method: str, solver: Solver, checkpoint: Job | None) -> Outcome:
         settings, rng, fit = self.card.inference, self._rng(method), self.fit
         ridge = fit.ridge.with_joint(with_solver(self.problem.joint, solver))
         if method == "nuts":
@@ -123,14 +140,10 @@ class Analysis:
         elif method == "svi":
             outcome = svi.fit(fit.sample.reweighted(ridge), settings, rng)
         else:
-            earlier = fit.sample if solver is fit.ridge.joint.solver else None
+            is_same = solver is fit.ridge.joint.solver or self._is_on_network
+            earlier = fit.sample if is_same else None
             outcome = importance.posterior_draws(ridge, settings, rng, earlier=earlier)[1]
-        facts = {
-            "solver": solver.name,
-            **facts,
-            "charts": ridge.charts,
-            "smc_log_evidence": self._explored.log_evidence,
-        }
+        facts = {"solver": solver.name, "charts": ridge.charts, "smc_log_evidence": self._explored.log_evidence}
         return dataclasses.replace(outcome, diagnostics=facts | outcome.diagnostics)
 
     def _checked(self, method: str, outcome: Outcome) -> Posterior:
@@ -139,45 +152,50 @@ class Analysis:
         ladder = ladder_from(self.fit.ridge.joint.solver)
         solve = partial(ladder, joint.model, tolerance=float(joint.tolerance), flags=self.card.data.flags)
         points = solve(joint.physical(outcome.flat()))
-        diagnostics = outcome.diagnostics | cross_check(self.card, joint, outcome, points, self._accuracy)
-        diagnostics |= against_importance(outcome, self.fit.sample)
-        facts = {"method": method, "diagnostics": diagnostics, "solutions": self.fit.solutions} | self._evidence
-        return record(self.problem, outcome, points, solve, self._shared_groups, self._rng(method), **facts)
+        agreement, evidence, rng = against_importance(outcome, self.fit.sample), self._evidence, self._rng(method)
+        if outcome.at is not None and outcome.diagnostics["solver"] == "pinn":
+            from bayes_freezein.bayes.surrogate import corrected
 
-    def _solver(self, method: str) -> tuple[Solver | None, dict[str, Any]]:
-        """The solver that was asked for, or None for the cheapest that serves; and what to report about it."""
+            outcome, points, shift = corrected(joint, outcome, points, rng)
+            agreement |= self._network_facts
+            if self._is_on_network:
+                evidence = evidence | {"log_evidence": self.fit.sample.log_evidence + shift}
+        diagnostics = outcome.diagnostics | cross_check(self.card, joint, outcome, points, self._accuracy) | agreement
+        facts = {"method": method, "diagnostics": diagnostics, "solutions": self.fit.solutions} | evidence
+        return record(self.problem, outcome, points, solve, self._shared_groups, rng, **facts)
+
+    def _solver(self, method: str) -> Solver | None:
+        """The solver that was asked for, or None for the cheapest that serves."""
         name, joint = self.card.inference.solver, self.problem.joint
+        if self._is_on_network:
+            _ = self._network_facts
+            return self._surrogate
         papers_problem = background_of(joint.model).gives_initial_yield and len(joint.names) <= 2
-        by_default = name is None and method == "svi" and papers_problem
-        if self.network is not None or name == "pinn" or by_default:
-            return self._network_solver(optional=by_default)
+        if name is None and method == "svi" and papers_problem:
+            with suppress(InputError, NoResultError):  # nobody asked for a network, and the result names the solver
+                if self._network_facts["network_error"] < joint.tolerance:
+                    return self._surrogate
         if name == "bdf":
-            return Bdf(self._accuracy), {}
+            return Bdf(self._accuracy)
         needs_ode = isinstance(self.fit.ridge.joint.solver, Ode)
         if name == "quadrature" and needs_ode:
             raise NoResultError(
                 "the model has a parent, or its priors reach a thermalised species, and quadrature can solve "
                 "neither; use --solver auto."
             )
-        return Ode(level=1) if name == "ode" and not needs_ode else None, {}
+        return Ode(level=1) if name == "ode" and not needs_ode else None
 
-    def _network_solver(self, optional: bool) -> tuple[Solver | None, dict[str, Any]]:
-        from bayes_freezein.bayes import surrogate
+    @cached_property
+    def _network_facts(self) -> dict[str, Any]:
+        """What to report about the network. Raises InputError if it does not cover the posterior."""
+        from bayes_freezein.bayes.surrogate import share_outside
 
-        joint, sample = self.problem.joint, self.fit.sample
-        tolerance = self.problem.tolerance or joint.model.conventions.network_tolerance
-        try:
-            network = self.network or surrogate.train(joint, sample, tolerance, self.problem.seed)
-        except NoResultError:
-            if optional:  # nobody asked for a network, and the result names the solver that served
-                return None, {}
-            raise
-        facts = {
+        sample, network = self.fit.sample, self._surrogate.network
+        return {
             "network_error": float(network.error),
             "network_ranges": network.ranges,
-            "outside_network": surrogate.share_outside(network, joint, sample),
+            "outside_network": share_outside(network, self.problem.joint, sample),
         }
-        return surrogate.as_solver(network, joint.model, list(self.card.priors)), facts
 
     def _bayesian_pinn(self) -> Outcome:
         """The paper's method ignores the data's errors, and so also that of g(T) unless the card asks for it."""

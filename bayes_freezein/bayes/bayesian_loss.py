@@ -15,6 +15,7 @@ from numpyro.distributions.transforms import ComposeTransform, IdentityTransform
 from numpyro.infer import TraceMeanField_ELBO
 
 from bayes_freezein.bayes.priors import Family
+from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import equation, paper, perceptron
 from bayes_freezein.pinn.fit import Unknowns
@@ -38,7 +39,8 @@ def constrain(priors: Priors, u: Array) -> dict[str, Array]:
 class BayesianLoss(Objective):
     """The guide is Normal in unconstrained coordinates, with mean `origin + unit params["mu"]`.
 
-    `held` is a network fitted beforehand, as its values and slopes on the paper's points.
+    `held` is a network fitted beforehand, as its values and slopes on the paper's points. The
+    `normalisers` there keep a stiff equation's residual in proportion to the error that it stands for.
     `params["weights"]`, if present, train with the guide: they are a correction to the held network, or
     without one the whole network.
     """
@@ -50,6 +52,7 @@ class BayesianLoss(Objective):
     origin: Any
     unit: Any
     held: Any
+    normalisers: Any
     seed: Any
     particles: int = eqx.field(static=True)
 
@@ -73,9 +76,10 @@ class BayesianLoss(Objective):
     def posterior(self, values: tuple[Array, Array], slopes: tuple[Array, Array]) -> None:
         """The priors, tilted by the inverse loss of a network with these values and slopes."""
         model = self.model.replace({name: numpyro.sample(name, self.priors[name]()) for name in sorted(self.priors)})
-        # A parameter may move the z range. The network, whose input is scaled to that range, moves with it.
-        z, stretch = paper.points(model, paper.INVERSE_POINTS), _length(self.model) / _length(model)
-        loss = paper.inverse_loss(model, z, values, (stretch * slopes[0], stretch * slopes[1]), self.target)
+        # A parameter may move the history's ends. The network, whose input is scaled to those, moves with them.
+        clock, stretch = paper.points(model, paper.INVERSE_POINTS), _length(self.model) / _length(model)
+        slopes = (stretch * slopes[0], stretch * slopes[1])
+        loss = paper.inverse_loss(model, clock, values, slopes, self.target, self.normalisers)
         numpyro.factor("inverse_loss", -loss / self.lambda_kl)
 
     def loss(self, params: Any, step: Array) -> Array:
@@ -99,7 +103,7 @@ def _length(model: Model) -> Array:
     return end - start
 
 
-def _correction(model: Model, weights: perceptron.Weights, z: Array) -> tuple[Array, Array]:
-    x = (z - equation.span(model)[0]) / _length(model)
-    W = perceptron.apply(weights, jnp.stack([2 * x - 1, jnp.tanh(z / 3)]))[0]
-    return W, jnp.zeros_like(equation.initial_state(model))
+def _correction(model: Model, weights: perceptron.Weights, clock: Array) -> tuple[Array, Array]:
+    x, z = (clock - equation.span(model)[0]) / _length(model), clock + jnp.log(model.mass)
+    W = perceptron.apply(weights, jnp.stack([2 * x - 1, jnp.tanh(z / 3)]))
+    return W, jnp.zeros_like(background_of(model).initial_state())

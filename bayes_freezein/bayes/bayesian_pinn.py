@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,17 +17,21 @@ from bayes_freezein.bayes.bayesian_ridge import Ridge
 from bayes_freezein.bayes.priors import family
 from bayes_freezein.errors import InputError, NoResultError, unknown
 from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import paper, perceptron
+from bayes_freezein.pinn import equation, paper, perceptron
 from bayes_freezein.pinn.box import uniform
 from bayes_freezein.pinn.fit import Unknowns
+from bayes_freezein.pinn.probe import Probe
 from bayes_freezein.pinn.problems import check_settings
+from bayes_freezein.pinn.residual import normalisers
 from bayes_freezein.pinn.training import run
-from bayes_freezein.solvers.points import QUADRATURE
+from bayes_freezein.pinn.yields import YieldEquations
+from bayes_freezein.solvers.points import AUTO
 
 PARTICLES = 32
 HELD_STEPS, JOINT_STEPS = 2000, 10_000
-CORRECTION = (2, 16, 16, 1)
-"""The layers of the network that joint training adds to the fitted one."""
+CORRECTION = (2, 16, 16)
+"""The layers of the network that joint training adds to the fitted one, before its output for each species."""
+_CLASSICAL_TOLERANCE = 1e-5
 HELD_OPTIMISER = optax.adam(optax.exponential_decay(0.2, HELD_STEPS, 0.003), b2=0.95)
 JOINT_OPTIMISER = optax.partition(
     {
@@ -47,9 +52,9 @@ class BayesianFit:
     history: dict[str, NDArray] = field(repr=False)
     """`step`, `loss`, and `mu_NAME` and `sigma_NAME` for each parameter."""
     offset: float
-    """ln omega_h2 at mu, by quadrature, less the target: how far mu lies from the root or the ridge."""
+    """ln omega_h2 at mu, by the classical solver, less the target: how far mu lies from the root or the ridge."""
     error: float
-    """The network's bound: where it was fitted if it is held, and otherwise at mu."""
+    """A held network's bound where it was fitted, the paper's network's at mu, or a corrected one's error there."""
 
 
 def fit(
@@ -79,7 +84,8 @@ def fit(
     settings: dict[str, Any] = {"priors": priors, "target": ridge.target, "lambda_kl": float(lambda_kl), "seed": seed}
     if preset == "paper":
         model = uniform(model.replace(ridge.values(zero)))
-        objective = BayesianLoss(model, origin=ridge.centre, unit=zero + 1, held=None, particles=1, **settings)
+        settings |= {"held": None, "normalisers": None}
+        objective = BayesianLoss(model, origin=ridge.centre, unit=zero + 1, particles=1, **settings)
         start = {"mu": zero, "log_sigma": np.log(ridge.width), "weights": paper.first_weights(model, 1, rng)}
         training, history = run(objective, paper.adam(paper.INVERSE_RATE, paper.INVERSE_RATE), start, epochs)
         params, network = training.best_params, objective.trained(training.best_params)
@@ -88,13 +94,12 @@ def fit(
         model, network = uniform(fitted.model), fitted.unknowns
         # Adam's steps are in units of the parameter. Against a held network, mu moves by less than sigma.
         unit = np.minimum(ridge.width, 1.0) * (1.0 if joint else min(lambda_kl, 1.0))
-        held = _on_points(model, network)
-        objective = BayesianLoss(model, origin=origin, unit=unit, held=held, particles=PARTICLES, **settings)
+        settings |= _held(model, network)
+        objective = BayesianLoss(model, origin=origin, unit=unit, particles=PARTICLES, **settings)
         start = {"mu": zero, "log_sigma": np.log(0.1 * np.minimum(ridge.width, 1.0))}
         if joint:
-            training, history = run(
-                objective, JOINT_OPTIMISER, start | {"weights": perceptron.silent(CORRECTION, rng)}, JOINT_STEPS
-            )
+            correction = perceptron.silent((*CORRECTION, len(model.particles)), rng)
+            training, history = run(objective, JOINT_OPTIMISER, start | {"weights": correction}, JOINT_STEPS)
             network = Partial(_sum, network, objective.trained(training.params))
         else:
             training, history = run(objective, HELD_OPTIMISER, start, HELD_STEPS)
@@ -105,12 +110,13 @@ def fit(
         raise NoResultError("the Bayesian PINN's loss is not finite; narrow the priors, or lower lambda_kl.")
     mu, sigma = ({name: float(watched[f"{key}_{name}"]) for name in priors} for key in ("mu", "sigma"))
     at_mu = uniform(model.replace(mu))
-    error = float(paper.judge(at_mu, network)[2]) if "weights" in params else fitted.error
+    classical = float(AUTO(at_mu, {}, _CLASSICAL_TOLERANCE).log_omega_h2[0])
     if preset == "paper":
+        error = float(paper.judge(at_mu, paper.moved(network, model, at_mu))[2])
         paper.require_accuracy(error, tolerance, epochs)
-    return BayesianFit(
-        {name: samples[name] for name in priors}, mu, sigma, history, _classical(at_mu) - ridge.target, error
-    )
+    else:
+        error = abs(float(_log_omega_h2(model, at_mu, network)) - classical) if joint else fitted.error
+    return BayesianFit({name: samples[name] for name in priors}, mu, sigma, history, classical - ridge.target, error)
 
 
 def _check(model: Model, priors: Priors, lambda_kl: float) -> None:
@@ -122,17 +128,30 @@ def _check(model: Model, priors: Priors, lambda_kl: float) -> None:
         raise InputError(f"lambda_kl is {lambda_kl:g}; it must be positive and finite.")
 
 
-def _classical(model: Model) -> float:
-    return float(QUADRATURE(model, {}, 1e-5).log_omega_h2[0])
+def _sum(first: Unknowns, second: Unknowns, clock: Array) -> tuple[Array, Array]:
+    return jax.tree.map(jax.numpy.add, first(clock), second(clock))
 
 
-def _sum(first: Unknowns, second: Unknowns, z: Array) -> tuple[Array, Array]:
-    return jax.tree.map(jax.numpy.add, first(z), second(z))
+def _held(model: Model, network: Unknowns) -> dict[str, Any]:
+    """The fields of `BayesianLoss` for a network that was fitted beforehand."""
+    held, at = jax.device_get(_on_points(model, network))
+    relevance = YieldEquations(model.wiring).relevance(at.value)
+    return {"held": held, "normalisers": normalisers(at) * relevance[:, None]}
 
 
 @jax.jit
-def _on_points(model: Model, network: Unknowns) -> Any:
-    return paper.with_slopes(network, paper.points(model, paper.INVERSE_POINTS))
+def _on_points(model: Model, network: Unknowns) -> tuple[Any, Probe]:
+    clock = paper.points(model, paper.INVERSE_POINTS)
+    values, slopes = paper.with_slopes(network, clock)
+    growth = partial(equation.growth, model)
+    slope, jacobian = (jax.vmap(each)(clock, *values) for each in (growth, jax.jacfwd(growth, 1)))
+    return (values, slopes), Probe(values[0], slope, jacobian, slopes[0] - slope)
+
+
+@jax.jit
+def _log_omega_h2(fitted: Model, model: Model, network: Unknowns) -> Array:
+    """That of a network for the `fitted` model, once it has moved to another."""
+    return model.total_log_omega_h2(equation.log_yields_today(model, *network(equation.span(fitted)[1])))
 
 
 @jax.jit

@@ -20,6 +20,7 @@ from bayes_freezein.bayes.bayesian_loss import Priors, constrain, to_support
 from bayes_freezein.bayes.priors import Family
 from bayes_freezein.errors import FreezeInError, NoResultError
 from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn.problems import solutions
 
 SEARCH_TOLERANCE = 1e-5
 DIFFERENCE = 0.01
@@ -80,17 +81,14 @@ class Ridge:
     def _inverse(self, y: NDArray, index: int, tolerance: float, seed: int) -> tuple[pinn.Fit, NDArray]:
         """Reach the ridge along one parameter."""
         name, values = self.names[index], self.values(y)
-        fit = pinn.inverse(
-            self.model.replace(values), name, self.target, start=values[name], tolerance=tolerance, seed=seed
-        )
-        u = float(_unconstrain(self.priors[name], fit.value))
-        if not np.isfinite(u):
-            raise NoResultError(f"the data need {name} = {fit.value:.6g}, outside its prior; widen the prior.")
-        return fit, np.where(np.arange(len(y)) == index, (u - self.centre) / self.width, y)
+        for fit in solutions(self.model.replace(values), name, self.target, values[name], tolerance, seed):
+            if np.isfinite(u := float(_unconstrain(self.priors[name], fit.value))):
+                return fit, np.where(np.arange(len(y)) == index, (u - self.centre) / self.width, y)
+        raise NoResultError(f"the data need {name} = {fit.value:.6g}, outside its prior; widen the prior.")
 
     def _solve(self, *y: float) -> float:
         model = self.model.replace(self.values(np.array(y)))
-        return float(_log_omega_h2(model, pinn.forward(model, tolerance=SEARCH_TOLERANCE).log_yield)) - self.target
+        return float(_log_omega_h2(model, pinn.forward(model, tolerance=SEARCH_TOLERANCE).log_yields)) - self.target
 
     def _slopes(self, y: NDArray) -> NDArray:
         steps = DIFFERENCE * np.eye(len(y))
@@ -137,4 +135,4 @@ def _unconstrain(prior: Family, value: Array) -> Array:
     return jnp.where(prior().support(value), to_support(prior()).inv(value), jnp.nan)
 
 
-_log_omega_h2 = jax.jit(Model.log_omega_h2)
+_log_omega_h2 = jax.jit(Model.total_log_omega_h2)

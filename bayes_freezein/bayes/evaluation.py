@@ -76,7 +76,7 @@ def evaluate(ridge: Ridge, charts: NDArray | int, z: NDArray) -> Evaluation:
 
 def trace_at(joint: Joint, values: dict[str, NDArray]) -> Evaluation:
     """The plain model at these values of its parameters, by its own solver alone."""
-    return map_in_blocks(Partial(_at_values, joint), values, joint.solver.lanes or 1)
+    return map_in_blocks(Partial(trace_point, joint), values, joint.solver.lanes or 1)
 
 
 def evaluate_at(joint: Joint, values: dict[str, NDArray]) -> Evaluation:
@@ -118,8 +118,8 @@ def _needs_ode(at: Evaluation) -> bool:
 
 
 def _climb(joint: Joint, result: Evaluation) -> Evaluation:
-    """Solve again, with ever stronger solvers, the points at which the model's own fell short."""
-    if not isinstance(joint.solver, Quadrature | Ode):  # the user chose it
+    """Solve again, with ever stronger solvers, the points at which the model's own fell short, or a network ends."""
+    if isinstance(joint.solver, Bdf):  # the user chose it
         return result
     first = rung_of(joint.solver)
     result.rung[:] = first
@@ -173,7 +173,8 @@ def _in_chart(ridge: Ridge, point: tuple[Array, Array]) -> Evaluation:
     return _read(ridge.joint, sites, solved)
 
 
-def _at_values(joint: Joint, values: dict[str, Array]) -> Evaluation:
+def trace_point(joint: Joint, values: dict[str, Array]) -> Evaluation:
+    """The plain model at one point, traceably."""
     with handlers.trace() as sites, handlers.substitute(data=values):
         solved = joint()
     return _read(joint, sites, solved)

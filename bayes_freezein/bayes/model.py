@@ -20,7 +20,7 @@ from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.constraints.base import Constraint
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.prediction import Prediction, Quantities
+from bayes_freezein.physics.prediction import Quantities
 from bayes_freezein.solvers.interface import Solver
 
 type OwnLikelihood = Callable[[Mapping[str, Scalar]], Scalar]
@@ -121,11 +121,8 @@ def _solve(joint: Joint, values: dict[str, Array], history: History | None) -> S
 
 
 def _solve_by(solver: Solver, joint: Joint, history: History | None, values: dict[str, Array]) -> Solved:
-    physical = joint.physical(values)
-    point = joint.model.replace(physical)
-    history = solver.sample(point) if history is None else history
-    log_yields, error = solver.solve(joint.model, physical, history)
-    prediction = Prediction(point, history, log_yields)
+    prediction, error, log_free_yields, has_yields = solver.predict(joint.model, joint.physical(values), history)
+    point = prediction.model
 
     terms = {name: constraint.log_likelihood(prediction) for name, constraint in joint.constraints.items()}
     if joint.own_likelihood is not None:
@@ -137,12 +134,10 @@ def _solve_by(solver: Solver, joint: Joint, history: History | None, values: dic
     for constraint in joint.constraints.values():
         derived |= constraint.quantities(prediction)
 
-    checks = [holds for holds, _ in point.requirements()]
-    checks += [history.start.converges, *(budget.log_peak > LOG_ZERO / 2 for budget in prediction.budgets)]
-    valid = jnp.all(jnp.array(checks))
+    valid = jnp.all(jnp.array([has_yields, *(holds for holds, _ in point.requirements())]))
     return Solved(
         log_omega_h2=jnp.where(valid, prediction.log_omega_h2, LOG_ZERO),
-        log_free_omega_h2=point.total_log_omega_h2(history.log_free_yields()),
+        log_free_omega_h2=point.total_log_omega_h2(log_free_yields),
         error=error,
         valid=valid,
         quantities={name: jnp.where(valid, value, jnp.nan) for name, value in derived.items()} | values,

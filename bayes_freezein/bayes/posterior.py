@@ -233,6 +233,8 @@ class Posterior(Printable):
             "divergences": "{} divergence" if found.get("divergences") == 1 else "{} divergences",
             "importance_distance": "distribution functions within {:.3f} of importance sampling's",
             "network_error": "network's error bound {:.1e}",
+            "correction_shift": "correcting for it moved no mean by more than {:.3f} sd",
+            "correction_efficiency": "{:.1%} of the corrected draws count",
             "offset": "mu misses the root by {:+.1e} in ln omega_h2",
             "bdf_difference": "BDF agrees to {:.1e}",
         }

@@ -147,9 +147,8 @@ class Ascent(Shear):
 def _miss(solver: Solver, ridge: Ridge, v: Array) -> Array:
     """ln(omega_h2/observed) at a point of the mixture's space."""
     point = ridge.joint.model.replace(ridge.joint.physical(ridge.values(v)[0]))
-    history = solver.sample(point)
-    log_yields, error = solver.solve(point, {}, history)
-    log_yields = jnp.where(error < HOPELESS, log_yields, history.log_free_yields())
+    prediction, error, log_free_yields, _ = solver.predict(point, {})
+    log_yields = jnp.where(error < HOPELESS, prediction.log_yields, log_free_yields)
     return point.total_log_omega_h2(log_yields) - jnp.log(ridge.joint.observed)
 
 

@@ -1,38 +1,51 @@
-"""A parametric PINN as the likelihood's solver."""
+"""Sampling on a parametric PINN, and the importance weights that then make its draws those of the exact posterior."""
 
 import dataclasses
-from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
+from numpy.typing import NDArray
 from scipy.special import softmax
 
+from bayes_freezein import pinn
+from bayes_freezein.bayes.evaluation import Evaluation, trace_point
 from bayes_freezein.bayes.importance import Sample
+from bayes_freezein.bayes.mixture import effective_size, log_mean, resample
 from bayes_freezein.bayes.model import Joint
+from bayes_freezein.bayes.outcome import Outcome
+from bayes_freezein.bayes.priors import PRIOR_END
 from bayes_freezein.bayes.problem import EOS_PULL
-from bayes_freezein.errors import InputError
-from bayes_freezein.physics.history import History
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.numerics.batching import map_in_blocks
 from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import Network
-from bayes_freezein.pinn.solver import Stored
-from bayes_freezein.solvers.interface import Solution, Solver
+from bayes_freezein.pinn.network import Network, default_tolerance
+from bayes_freezein.pinn.solver import Given, PinnSolver
+from bayes_freezein.solvers.interface import Solution
 from bayes_freezein.solvers.mapping import derived_at
-from bayes_freezein.solvers.quadrature import Quadrature
+from bayes_freezein.solvers.points import Points
 
 OUTSIDE = 1e-4
 """The most of the posterior that may lie outside a network's ranges."""
-_MARGIN = 0.25  # of the draws' range, on each side: it takes a Normal's from about 3.3 sd to 5
+_LEAST_EFFICIENCY = 0.5  # of the correction; with less, the draws would be worth much less than was asked for
+_SCALES_END = 15.0  # in sd of its prior: the range of a coupling that only scales the yield costs no training
 
 
-class Pulled(Stored):
-    """A network that knows only the unshifted g(T). The change that `eos_pull` makes is the quadrature's."""
+class Surrogate(PinnSolver):
+    """A network as the likelihood's solver. Its error counts as none, since the draws are corrected afterwards."""
 
-    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
-        point = model.replace(values)
-        plain = unpulled(point)
-        shift = Quadrature()(point).log_yields - Quadrature()(plain).log_yields
-        by_network = super().solve(plain, {}, history)
-        return by_network._replace(log_yields=by_network.log_yields + shift)
+    network: Network
+
+    def __call__(self, model: Model) -> Solution:
+        pull = model.cosmology.eos_pull
+        if pull is None or not self.network.knows_pull:
+            log_yields, error = self.network.solution(model)
+        else:
+            log_yields, error = self.network.solution(unpulled(model))
+            log_yields += pull * self.network.pull_slopes(model)
+        return Solution(log_yields, jnp.where(jnp.isfinite(error), 0.0, jnp.inf))
 
 
 def unpulled(model: Model) -> Model:
@@ -40,30 +53,25 @@ def unpulled(model: Model) -> Model:
     return dataclasses.replace(model, cosmology=dataclasses.replace(model.cosmology, eos_pull=None))
 
 
-def as_solver(network: Network, model: Model, free: list[str]) -> Solver:
-    """The network as the solver for a model with these free parameters. Raises InputError if it is of another."""
+def check(network: Network, model: Model, free: list[str]) -> None:
+    """Raise InputError unless the network serves a model with these free parameters."""
     if EOS_PULL in free and EOS_PULL not in network.ranges:
-        network.check(unpulled(model), free=[name for name in free if name != EOS_PULL])
-        return Pulled(network)
+        model, free = unpulled(model), [name for name in free if name != EOS_PULL]
     network.check(model, free=free)
-    return Stored(network)
 
 
-def train(joint: Joint, sample: Sample, tolerance: float, seed: int) -> Network:
-    """A network whose ranges hold all but much less than `OUTSIDE` of the posterior."""
-    from bayes_freezein import pinn
-
-    weights, ranges = softmax(sample.log_weights), {}
-    values = joint.physical(sample.at.values)
-    names = [name for name in joint.names if name in values and name != EOS_PULL] or [EOS_PULL]
-    for name in names:
+def train(joint: Joint, tolerance: float | None, seed: int) -> Network:
+    """A network over the priors. It need not meet the tolerance everywhere, and skips where the model is invalid."""
+    model, ranges = joint.model, {}
+    for name in [name for name in joint.physical(joint.axes) if name != EOS_PULL] or [EOS_PULL]:
         axis = joint.axes[name]
-        free = axis.facts.free(values[name][weights > 0])
-        ends = np.quantile(free, [5e-4, 1 - 5e-4], weights=weights[weights > 0], method="inverted_cdf")
-        ends = axis.facts.value(ends + _MARGIN * np.ptp(ends) * np.array([-1, 1]))
-        ranges[name] = tuple(np.clip(ends, *axis.bounds).tolist())
-    model = unpulled(joint.model) if EOS_PULL in values.keys() - ranges.keys() else joint.model
-    return pinn.train(model, ranges, tolerance=tolerance, seed=seed)
+        reach = _SCALES_END if axis.facts.power and model.is_linear else PRIOR_END
+        ends = axis.facts.value(axis.free[0] + reach * axis.free[1] * np.array([-1, 1]))
+        is_bound = np.array(axis.ends) & axis.facts.allows(axis.bounds)
+        ranges[name] = tuple(np.where(is_bound, axis.bounds, np.clip(ends, *axis.bounds)).tolist())
+    if EOS_PULL in joint.names and EOS_PULL not in ranges:
+        model = unpulled(model)
+    return pinn.train(model, ranges, tolerance=tolerance or default_tolerance(model, ranges), seed=seed, exacting=False)
 
 
 def share_outside(network: Network, joint: Joint, sample: Sample) -> float:
@@ -81,3 +89,51 @@ def share_outside(network: Network, joint: Joint, sample: Sample) -> float:
                     "train one with a wider range, or narrow the prior to it."
                 )
     return float(weights @ outside)
+
+
+class Corrected(NamedTuple):
+    """Draws from the exact posterior, and what the classical solver found at them."""
+
+    outcome: Outcome
+    points: Points
+    log_evidence_shift: float
+
+
+def corrected(joint: Joint, outcome: Outcome, points: Points, rng: np.random.Generator) -> Corrected:
+    """Resample draws by the ratio of the classical likelihood, from their `points`, to that on the network.
+
+    Each chain is resampled by itself and in order, so that it stays a chain: a few draws drop out, and a few repeat.
+    """
+    at = outcome.at
+    assert at is not None
+    exact = map_in_blocks(Partial(_given, joint), (at.values, points.log_yields), lanes=1)
+    logs = {site: exact.logs.get(site, log) for site, log in at.logs.items()}
+    exact = at._replace(logs=logs, log_omega_h2=exact.log_omega_h2)
+    log_weights = np.where(points.failed, 0.0, exact.log_density() - at.log_density())
+    if (efficiency := effective_size(log_weights) / len(log_weights)) < _LEAST_EFFICIENCY:
+        raise NoResultError(
+            f"the network is too inexact for these data: only {efficiency:.0%} of its draws count once they are "
+            "corrected. Train one to a smaller tolerance or over narrower ranges, or use --solver auto."
+        )
+
+    chains = np.arange(len(log_weights)).reshape(next(iter(outcome.values.values())).shape)
+    index = np.array([chain[np.sort(resample(log_weights[chain], len(chain), rng))] for chain in chains])
+    report = {
+        "network_difference": float(np.abs(exact.log_omega_h2 - at.log_omega_h2)[~points.failed].max()),
+        "correction_efficiency": efficiency,
+        "correction_shift": _largest_shift(joint, at.values, softmax(log_weights)),
+    }
+    statistics = {name: column.ravel()[index] for name, column in outcome.sample_stats.items()}
+    moved = Outcome.of(exact, index, outcome.diagnostics | report, sample_stats=statistics, history=outcome.history)
+    return Corrected(moved, points.at(index.ravel()), log_mean(log_weights))
+
+
+def _given(joint: Joint, point: tuple[dict[str, Array], Array]) -> Evaluation:
+    values, log_yields = point
+    return trace_point(dataclasses.replace(joint, solver=Given(log_yields, 0.0)), values)
+
+
+def _largest_shift(joint: Joint, values: dict[str, NDArray], weights: NDArray) -> float:
+    """How far the weights move any parameter's mean, in its sd. A scale's is taken in its logarithm."""
+    free: list[Any] = [joint.axes[name].facts.free(column) for name, column in values.items()]
+    return max(float(abs(weights @ each - each.mean()) / each.std()) for each in free)

@@ -98,6 +98,11 @@ class Model(eqx.Module):
         """Whether any channel has an inverse process, so that there can be back-reaction."""
         return any(channel.inverse_order for channel in self.channels)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether its one channel's coupling only scales the yield."""
+        return len(self.channels) == 1 and not self.reversible
+
     def with_eos(self, eos: Any) -> Self:
         """A copy with another equation of state, which is not pulled."""
         return dataclasses.replace(self, cosmology=dataclasses.replace(self.cosmology, eos=eos, eos_pull=None))

@@ -1,5 +1,6 @@
 """All that a solved model predicts, for the flags and the constraints to judge."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -42,9 +43,15 @@ class Prediction:
     """A model with its solution. Its numbers are traced. Species are given by their index in `model.wiring`."""
 
     model: Model
-    history: History
+    sampled: History | Callable[[], History]
+    """The history, or what samples it. A network's yields need none, and then only some constraints ask for it."""
     log_yields: Array
     """Each species' ln(n/s) today."""
+
+    @cached_property
+    def history(self) -> History:
+        """The system's coefficients through time."""
+        return self.sampled if isinstance(self.sampled, History) else self.sampled()
 
     @cached_property
     def log_omega_h2(self) -> Array:
@@ -54,10 +61,11 @@ class Prediction:
     @cached_property
     def results(self) -> dict[str, Array]:
         """What every output shows beside omega_h2: the background's results, the observables, each species' density."""
-        wiring = self.history.wiring
+        wiring = self.model.wiring
         components = wiring.stable if len(wiring.stable) > 1 else []
         densities = {f"{wiring.names[each]}.omega_h2": jnp.exp(self.log_density(each)) for each in components}
-        results = self.background.results() | self.model.observables() | densities
+        of_background = self.background.results() if self.model.cosmology.has_state else {}
+        results = of_background | self.model.observables() | densities
         for name in results.keys() & self.model.parameters().keys():
             raise InputError(f"a parameter may not be called {name}, which is a result of this model; rename it.")
         return results

@@ -118,9 +118,10 @@ def _balance(terms: _Terms, left: Array, outputs: Array, t: Array) -> Balance:
         log_depth = jnp.minimum(terms.single.so_far + outputs[1], _DEEPEST)
         level = terms.gain.now - terms.single.now + outputs[2]
         e_folds_lost = jnp.exp(log_depth)
-        recent = jnp.exp(jnp.clip(terms.single.now + jnp.log(t) + outputs[1], -_STEEPEST_RISE, _DEEPEST))
-        log_kept = _log_mean_exp(-e_folds_lost)
-        fresh = jnp.logaddexp(gain - recent, level + log_depth + jnp.log(-jnp.expm1(-recent))) + log_kept
+        log_recent = jnp.minimum(terms.single.now + jnp.log(t) + outputs[1], _DEEPEST)
+        recent = jnp.exp(log_recent)  # the depth, had the losses always been as fast as now
+        log_in_balance = level + log_depth + log_recent + _log_mean_exp(-recent)
+        fresh = jnp.logaddexp(gain - recent, log_in_balance) + _log_mean_exp(-e_folds_lost)
         W = jnp.logaddexp(left - e_folds_lost, fresh)
         regime += [log_depth, level - gain]
     if terms.pair is not None:

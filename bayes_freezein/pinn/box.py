@@ -48,8 +48,7 @@ class Box(eqx.Module):
             if not (known[name].allows(low) and known[name].allows(high)):
                 raise InputError(f"{name} has the range [{low:g}, {high:g}] but must be {known[name].domain()}.")
         names = tuple(sorted(ranges))
-        linear = len(model.channels) == 1 and not model.reversible
-        inputs = tuple(i for i, name in enumerate(names) if not (linear and known[name].power))
+        inputs = tuple(i for i, name in enumerate(names) if not (model.is_linear and known[name].power))
         limits = np.array([ranges[name] for name in names], dtype=float).reshape(-1, 2)
         box = cls(names, tuple(known[name].positive for name in names), inputs, limits)
         if inputs and not model.cosmology.has_state:
@@ -68,10 +67,8 @@ class Box(eqx.Module):
         return Box.of(model, {name: limits for name, limits in self.ranges.items() if name in own})
 
     def sample(self, count: int, rng: np.random.Generator) -> NDArray:
-        """Points of the cube. A fit is worst at its borders, so half of them crowd there, and a few lie on them."""
-        u = rng.uniform(-1, 1, (count, len(self.names)))
-        u[: count // 2] = np.clip(_OVERHANG * np.sin(np.pi / 2 * u[: count // 2]), -1, 1)
-        return u
+        """Random points of the cube."""
+        return crowded((count, len(self.names)), rng)
 
     def corners(self) -> NDArray:
         """The cube's corners."""
@@ -79,11 +76,15 @@ class Box(eqx.Module):
 
     def place(self, model: Model, u: Array) -> Model:
         """The model at a point of the cube."""
+        return model.replace(self.values(u))
+
+    def values(self, u: Any) -> dict[str, Any]:
+        """The parameters at a point. For many points, `u` has a column for each."""
         values = {}
         for i, (name, logarithmic) in enumerate(zip(self.names, self.logarithmic, strict=True)):
             (low, high), share = self.limits[i], (u[i] + 1) / 2
             values[name] = low * (high / low) ** share if logarithmic else low + (high - low) * share
-        return model.replace(values)
+        return values
 
     def locate(self, model: Model) -> Array:
         """The model's point, which lies outside the cube if the model is outside the ranges."""
@@ -99,6 +100,13 @@ class Box(eqx.Module):
         low, high = self.limits[axis]
         share = xp.log(value / low) / xp.log(high / low) if self.logarithmic[axis] else (value - low) / (high - low)
         return 2 * share - 1
+
+
+def crowded(shape: tuple[int, int], rng: np.random.Generator) -> NDArray:
+    """Rows of points of a cube. A fit is worst at its borders, so half of them crowd there, and a few lie on them."""
+    u = rng.uniform(-1, 1, shape)
+    u[: len(u) // 2] = np.clip(_OVERHANG * np.sin(np.pi / 2 * u[: len(u) // 2]), -1, 1)
+    return u
 
 
 def uniform(model: Model) -> Model:

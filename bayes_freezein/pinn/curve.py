@@ -5,10 +5,11 @@ from typing import Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bayes_freezein.numerics.batching import take
-from bayes_freezein.physics.constants import LOG_ZERO
+from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.expansion import Expansion
@@ -44,9 +45,8 @@ class Curve(eqx.Module):
         return cls(problem, case, trained.pieces, intervals, W)
 
     def log_yields(self) -> Array:
-        """Each species' ln(n/s) today."""
-        is_stable = jnp.array([species in self.problem.results for species in range(self.W.shape[1])])
-        return jnp.where(is_stable, self.W[-1] - self.case.facts.log_entropy, LOG_ZERO)
+        """Each stable species' ln(n/s) today."""
+        return self.W[-1, np.array(self.problem.results)] - self.case.facts.log_entropy
 
     def at(self, clock: Array) -> tuple[Array, Array]:
         """W and the background's state at one tick. Beyond the history's ends, the end values hold."""
@@ -59,13 +59,13 @@ class Curve(eqx.Module):
         t += jax.lax.stop_gradient(jnp.maximum(t, 1e-15) - t)  # the trial function takes its logarithm
         return self.problem.equations.unknowns(piece, interval, left, t), stretch.background.state(clock)
 
-    def clock(self, z: Array) -> Array:
-        """The tick at which the plasma cools through z = ln(m/T)."""
-        model = self.problem.model
-        return Stretch.of(model, self.case, self.pieces.span[0]).background.clock(model.mass * jnp.exp(-z))
+
+def unknowns(model: Model, trained: Trained, clock: Array) -> tuple[Array, Array]:
+    """Every species' W and the state at one tick. Under `jax.vmap` over ticks, the pieces are joined only once."""
+    return Curve.of(model, trained).at(clock)
 
 
-def unknowns(model: Model, trained: Trained, z: Array) -> tuple[Array, Array]:
-    """Every species' W and the state at one z. Under `jax.vmap` over z, the pieces are joined only once."""
-    curve = Curve.of(model, trained)
-    return curve.at(curve.clock(z))
+def clock(model: Model, trained: Trained, z: Array) -> Array:
+    """The tick at which the plasma cools through z = ln(m/T)."""
+    background = background_of(model) if trained.expansion is None else trained.expansion.solved(model)
+    return background.clock(model.mass * jnp.exp(-z))

@@ -1,21 +1,27 @@
 """The forward and the inverse problem on the fast path."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from jax.tree_util import Partial
+from numpy.typing import NDArray
 
+from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import curve
 from bayes_freezein.pinn.box import Box, uniform
 from bayes_freezein.pinn.data import Data
 from bayes_freezein.pinn.fit import Fit
-from bayes_freezein.pinn.inverse import Inverse
+from bayes_freezein.pinn.inverse import COUPLING_STEP, Inverse
 from bayes_freezein.pinn.survey import Survey
 from bayes_freezein.pinn.system import System
+from bayes_freezein.solvers.inverse import STRONGEST
+
+_BEYOND_A_FOLD = np.array([-1.0, 1.0, -4.0, 4.0, -16.0, 16.0])  # from a solution, the starts for a second one
 
 
 def forward(model: Model, tolerance: float, seed: int) -> Fit:
@@ -28,17 +34,45 @@ def forward(model: Model, tolerance: float, seed: int) -> Fit:
     return _fit(model, system, survey, tolerance, started, **facts)
 
 
-def inverse(model: Model, starts: Mapping[str, float], data: Data, tolerance: float, seed: int) -> Fit:
+def inverse(problem: Inverse, starts: Iterable[NDArray]) -> Fit:
     """Train the unknowns with the weights, until the bound and the misses together meet the tolerance."""
-    started, problem = time.perf_counter(), Inverse(model, list(starts), data, tolerance, seed)
+    started = time.perf_counter()
     attempt, survey = problem.solve(starts)
     values = problem.values(attempt.x)
     facts = {"value": next(iter(values.values())), "error": attempt.distance, "history": problem.history}
-    steps = problem.steps + problem.system.steps
-    return _fit(model.replace(values), problem.system, survey, tolerance, started, steps=steps, **facts)
+    model, steps = problem.model.replace(values), problem.steps + problem.system.steps
+    return _fit(model, problem.system, survey, problem.tolerance, started, steps=steps, **facts)
+
+
+def solutions(model: Model, name: str, data: Data, tolerance: float, seed: int) -> Iterator[Fit]:
+    """A solution from the model's own value, and then any on the branch where the density slopes the other way.
+
+    A coupling's first is its feeble one. Raises NoResultError if there is neither.
+    """
+    power = model.parameters()[name].power
+    problem = Inverse(model, [name], data, tolerance, seed, branch=np.sign(power or 0))
+    x, failure = problem.coordinates(model.values()), None
+    try:
+        fit = inverse(problem, problem.around(x))
+        x = problem.coordinates(fit.model.values())
+        yield fit
+    except NoResultError as error:
+        failure = error
+
+    if power:
+        branch, offsets = -np.sign(power), np.arange(COUPLING_STEP, STRONGEST, COUPLING_STEP) / power
+    else:
+        branch, offsets = -np.sign(problem.slope), _BEYOND_A_FOLD
+    if model.reversible if power else failure is None:
+        with suppress(InputError, NoResultError):
+            yield inverse(Inverse(model, [name], data, tolerance, seed, branch), x + offsets[:, None])
+            return
+    if failure:
+        raise failure
 
 
 def _fit(model: Model, system: System, survey: Survey, tolerance: float, started: float, **facts: Any) -> Fit:
+    trained = system.trained()
     is_stable = np.isin(model.wiring.species, model.wiring.stable)
     facts["history"] = {key: np.array(entries) for key, entries in facts["history"].items()}
     return Fit(
@@ -46,6 +80,7 @@ def _fit(model: Model, system: System, survey: Survey, tolerance: float, started
         log_yields=np.where(is_stable, survey.last[0] - np.asarray(survey.cases.facts.log_entropy)[0], LOG_ZERO),
         stopped=f"{len(survey.stages)} subnetworks met the tolerance {tolerance:g} on fresh points",
         seconds=time.perf_counter() - started,
-        unknowns=Partial(curve.unknowns, uniform(model), system.trained()),
+        unknowns=Partial(curve.unknowns, uniform(model), trained),
+        clock=Partial(curve.clock, uniform(model), trained),
         **facts,
     )

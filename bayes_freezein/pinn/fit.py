@@ -13,7 +13,9 @@ from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.wiring import DARK_MATTER
 
 type Unknowns = Callable[[Array], tuple[Array, Array]]
-"""A trained network as a function from one z to (W, state). It is a `Partial`, and so a pytree."""
+"""A trained network as a function from one tick to (W, state). It is a `Partial`, and so a pytree."""
+type Clock = Callable[[Array], Array]
+"""From z = ln(m/T) to the tick. It is a `Partial` too."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,9 @@ class Fit:
     steps: int
     seconds: float
     history: dict[str, NDArray] = field(repr=False)
-    """`step`, `loss` and the unknown. The fast path's loss is its `error` after each sweep."""
+    """`step`, `loss` and the unknown. The fast path's loss is its `error` after each round."""
     unknowns: Unknowns = field(repr=False)
+    clock: Clock = field(repr=False)
 
     @property
     def log_yield(self) -> float:
@@ -41,17 +44,17 @@ class Fit:
 
     def W(self, z: ArrayLike, species: str = DARK_MATTER) -> NDArray:
         """A species' ln Y at z = ln(m/T), per unit of the initial entropy. m is the dark matter's mass."""
-        return evaluate_W(self.model, self.unknowns, z, species)
+        return evaluate_W(self.model, self.unknowns, self.clock, z, species)
 
 
-def evaluate_W(model: Model, unknowns: Unknowns, z: ArrayLike, species: str) -> NDArray:
+def evaluate_W(model: Model, unknowns: Unknowns, clock: Clock, z: ArrayLike, species: str) -> NDArray:
     """W for z of any shape."""
     if species not in (names := model.wiring.names):
         raise unknown("species", species, names)
     z = np.asarray(z, dtype=float)
-    return np.asarray(_evaluate_W(unknowns, z.ravel()))[:, names.index(species)].reshape(z.shape)
+    return np.asarray(_evaluate_W(unknowns, clock, z.ravel()))[:, names.index(species)].reshape(z.shape)
 
 
 @jax.jit
-def _evaluate_W(unknowns: Unknowns, z: Array) -> Array:
-    return jax.vmap(unknowns)(z)[0].reshape(len(z), -1)
+def _evaluate_W(unknowns: Unknowns, clock: Clock, z: Array) -> Array:
+    return jax.vmap(unknowns)(jax.vmap(clock)(z))[0]

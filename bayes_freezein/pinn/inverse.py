@@ -5,9 +5,8 @@ trust region limits how far the unknowns move in a round. Where the loss has a m
 plateau of a thermalised species, training starts again from other values.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import count, islice
 from typing import Any, NamedTuple
 
 import jax
@@ -18,21 +17,24 @@ from bayes_freezein.errors import FreezeInError, InputError, NoResultError
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.data import Data
-from bayes_freezein.pinn.levenberg_marquardt import minimise
+from bayes_freezein.pinn.levenberg_marquardt import minimise, on_the_host
 from bayes_freezein.pinn.losses import InverseLoss, Linear, Link
 from bayes_freezein.pinn.pieces import Piece
 from bayes_freezein.pinn.survey import Survey
 from bayes_freezein.pinn.system import System
-from bayes_freezein.pinn.trainer import Trainer, attainable, on_the_host
+from bayes_freezein.pinn.trainer import Trainer, attainable
 
+COUPLING_STEP = 8.0
+"""The e-folds of the rate between a coupling's starts."""
 _ROUNDS = 60
 _STEPS = 3  # in a round
-_STARTS = 15  # these reach 64 to either side of the first, in an unknown's coordinate
+_MORE_STARTS = 14  # these reach 64 to either side of the first, in an unknown's coordinate
+_STALLED = 0.99  # a short step that leaves this much of the distance has found a minimum
+_CLEAR = 3.0
 _FIRST_RADIUS, _LEAST_RADIUS = 3.0, 1e-3
 _DIFFERENCE = 1e-6
 _BACKGROUND_DIFFERENCE = 1e-2  # the background's networks are trained again for each difference
 _STEEPEST = 1e6  # a rate that closes has no slope
-_FEEBLER = 8.0  # e-folds of the rate between a coupling's starts
 _FLATTEST = 0.1  # where the data hardly move with the unknowns, the tolerance tightens by up to this factor
 
 
@@ -49,6 +51,11 @@ class Attempt(NamedTuple):
         """The bound on the largest true miss."""
         return float(np.abs(self.miss).max() + self.error)
 
+    @property
+    def is_miss_clear(self) -> bool:
+        """Whether the networks' error is too small to account for the miss."""
+        return bool(np.abs(self.miss).max() > _CLEAR * self.error)
+
 
 @dataclass
 class Inverse:
@@ -59,10 +66,14 @@ class Inverse:
     data: Data
     tolerance: float
     seed: int
+    branch: float = 0.0
+    """For one unknown, the sign that the miss's slope must have at the solution. With 0, either will do."""
     history: dict[str, list[float]] = field(default_factory=dict)
     nearest: Attempt | None = None
     steps: int = 0
     damping: float = np.inf
+    slope: float = 0.0
+    """That of the miss, as the last steps have shown it."""
 
     def __post_init__(self) -> None:
         self.facts = [self.model.parameters()[name] for name in self.names]
@@ -73,11 +84,10 @@ class Inverse:
         each = zip(self.names, self.facts, x, strict=True)
         return {name: float(np.exp(min(x, 700.0)) if facts.positive else x) for name, facts, x in each}
 
-    def solve(self, start: Mapping[str, float]) -> tuple[Attempt, Survey]:
-        """Train from `start`, and failing that from ever more distant values. Raises NoResultError if none serves."""
-        first = np.array([np.log(start[name]) if each.positive else start[name] for name, each in self._unknowns()])
+    def solve(self, starts: Iterable[NDArray]) -> tuple[Attempt, Survey]:
+        """Train from each of these coordinates until one serves. Raises NoResultError if none does."""
         failure = None
-        for x in islice(self._starts(first), _STARTS):
+        for x in starts:
             self.steps += self.system.steps
             self.system = System(self.system.box, self.seed)
             try:
@@ -87,57 +97,72 @@ class Inverse:
             except FreezeInError as error:
                 failure = error
         if self.nearest is None:
-            raise NoResultError(f"no value of {' and '.join(self.names)} that was tried gives a solution: {failure}")
+            raise failure or NoResultError(f"there is no value of {' and '.join(self.names)} to start from.")
         raise self.data.unreached(self.values(self.nearest.x), self.nearest.miss)
+
+    def coordinates(self, values: Mapping[str, float]) -> NDArray:
+        """The inverse of `values`."""
+        return np.array([np.log(values[name]) if each.positive else values[name] for name, each in self._unknowns()])
+
+    def around(self, first: NDArray) -> Iterator[NDArray]:
+        """A start, and ever more distant ones: a coupling on the feeble side, any other on either side by turns."""
+        yield first
+        for turn in range(_MORE_STARTS):
+            aside = (-1) ** (turn + 1) * 2 ** (turn // 2)
+            yield first + [-COUPLING_STEP * (turn + 1) / facts.power if facts.power else aside for facts in self.facts]
 
     def _unknowns(self) -> Any:
         return zip(self.names, self.facts, strict=True)
 
-    def _starts(self, first: NDArray) -> Iterator[NDArray]:
-        """A coupling moves to the feeble side, and any other unknown to either side by turns."""
-        yield first
-        for turn in count():
-            aside = (-1) ** (turn + 1) * 2 ** (turn // 2)
-            yield first + [-_FEEBLER * (turn + 1) / facts.power if facts.power else aside for facts in self.facts]
-
     def _descend(self, x: NDArray) -> tuple[Attempt, Survey] | None:
-        """The solution that training reaches from x, if any."""
-        best, radius, wanted, self.damping = None, _FIRST_RADIUS, self.tolerance, np.inf
+        """The solution that training reaches from x, if there is one on the wanted branch."""
+        self.damping, self.slope = np.inf, 0.0
+        best, radius = None, _FIRST_RADIUS
         for _ in range(_ROUNDS):
             try:
-                trainer, survey, now = self._attempt(x, wanted, before=best)
+                trainer, survey, now = self._attempt(x, before=best)
             except FreezeInError:
                 if best is None:
                     raise
                 now = None
-            if now and now.distance <= attainable(wanted, survey.last):
-                return now, survey
-            if best and not (now and now.distance < best.distance):
+            if now and now.distance <= attainable(self._wanted, survey.last):
+                return (now, survey) if self._is_on_branch else None
+            if now is None or (best and not now.distance < best.distance):
+                assert best is not None and self.system.yields is not None
                 radius = np.abs(x - best.x).max() / 4
                 if radius < _LEAST_RADIUS * min(best.distance, 1):
                     break
-                assert self.system.yields is not None
                 x, self.system.yields.pieces, best = best.x, best.pieces, None
                 continue
-            assert now is not None
             if best and np.abs(x - best.x).max() > radius / 2:
                 radius *= 2
-            elif best and now.distance > 0.99 * best.distance:
+            elif best and now.distance > _STALLED * best.distance:
                 break
-            best = now
-            shift = self._step(trainer, survey, now, radius)
+            best, shift = now, self._step(trainer, survey, now, radius)
             x = x + shift
-            if np.abs(now.miss).max() > 10 * now.error:
-                slope = np.abs(now.miss).max() / max(np.abs(shift).max(), 1e-300)
-                wanted = self.tolerance * np.clip(slope, _FLATTEST, 1)
-        if best and np.abs(best.miss).max() < 10 * best.error:
-            self.system.require(best.distance, self.tolerance)
-            return self._attempt(best.x, self.tolerance, None)[:0:-1]
-        return None
+            if now.is_miss_clear:
+                size = np.abs(now.miss).max() / max(np.abs(shift).max(), 1e-300)
+                self.slope = float(np.copysign(size, -now.miss[0] * shift[0]))
+                if not self._is_on_branch:
+                    return None
+        if best is None or best.is_miss_clear or not self._is_on_branch:
+            return None
+        self.system.require(best.distance, self.tolerance)
+        _, survey, last = self._attempt(best.x, before=None)
+        return last, survey
 
-    def _attempt(self, x: NDArray, wanted: float, before: Attempt | None) -> tuple[Trainer, Survey, Attempt]:
+    @property
+    def _wanted(self) -> float:
+        """The tolerance. It tightens where the data hardly move with the unknowns."""
+        return self.tolerance * float(np.clip(abs(self.slope) or 1, _FLATTEST, 1))
+
+    @property
+    def _is_on_branch(self) -> bool:
+        return not self.branch or self.branch * self.slope > 0
+
+    def _attempt(self, x: NDArray, before: Attempt | None) -> tuple[Trainer, Survey, Attempt]:
         """Survey the networks at x. Pieces are trained by themselves, or halved, if their errors hide the progress."""
-        model = self._placed(x)
+        model, wanted = self._placed(x), self._wanted
         trainer = self.system.trainer(model, wanted)
         survey = trainer.survey()
         error, miss = trainer.error(survey), self.data.miss(model, survey.cases, survey.last)

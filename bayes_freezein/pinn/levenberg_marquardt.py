@@ -6,9 +6,10 @@ It runs on the host.
 """
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import optax
@@ -45,6 +46,11 @@ class Jacobian(NamedTuple):
     """These two are of the groups' residuals."""
     of_shared: NDArray
     """Of the shared residuals, which depend on the shared parameters alone."""
+
+    @classmethod
+    def of_one_group(cls, by_own: NDArray) -> Self:
+        """Where there is nothing to share."""
+        return cls(by_own[None], np.zeros((1, len(by_own), 0)), np.zeros((0, 0)))
 
     def change(self, step: Grouped) -> Grouped:
         """That of the residuals, to first order."""
@@ -96,9 +102,15 @@ def minimise(loss: LeastSquares, params: Grouped, damping: float, steps: int) ->
     return params, state
 
 
-def serial_lapack() -> AbstractContextManager:
-    """Keep LAPACK to one thread. Its threads spin as they wait, and on a busy machine a step takes ages."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@contextmanager
+def on_the_host() -> Iterator[None]:
+    """NumPy as training needs it.
+
+    LAPACK keeps to one thread: its threads spin as they wait, and on a busy machine a step takes ages. An untrained
+    network may overflow, which shows as an infinite error.
+    """
+    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        yield
 
 
 @cache

@@ -43,9 +43,7 @@ class PieceLoss(LeastSquares):
 
     def linearised(self, params: Grouped) -> tuple[Grouped, Jacobian]:
         probe = self.programs.probe(self.trained(params.own[0]), self.points, is_differentiated=True)
-        residuals = self.scale.residuals(probe)[None]
-        by_nothing = np.zeros((*residuals.shape, 0))
-        return Grouped(residuals), Jacobian(self.scale.by_weights(probe)[None], by_nothing, np.zeros((0, 0)))
+        return Grouped(self.scale.residuals(probe)[None]), Jacobian.of_one_group(self.scale.by_weights(probe))
 
 
 class Linear(NamedTuple):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import time
 import warnings
 from collections.abc import Collection, Mapping
@@ -13,6 +14,8 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import Array
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike, NDArray
 
@@ -21,29 +24,33 @@ from bayes_freezein.formatting import difference
 from bayes_freezein.io.files import PathLike
 from bayes_freezein.io.job import Job
 from bayes_freezein.io.lock import check_replaceable, hold_folder
+from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.fingerprint import corrections, equation_fingerprint
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.wiring import DARK_MATTER
 from bayes_freezein.pinn import curve, storage
 from bayes_freezein.pinn.box import Box, uniform
-from bayes_freezein.pinn.curve import Trained
 from bayes_freezein.pinn.fit import evaluate_W
 from bayes_freezein.pinn.journal import open_journal
+from bayes_freezein.pinn.parametric import Parametric
 from bayes_freezein.pinn.problems import check_settings
-from bayes_freezein.pinn.storage import DESCRIPTION, WEIGHTS, Outdated
+from bayes_freezein.pinn.storage import DESCRIPTION, WEIGHTS, Outdated, Parts
 from bayes_freezein.pinn.system import System
 from bayes_freezein.solvers.interface import Solution, solution
 
 _SAME = 1e-12
 """A fixed value may differ by this share, as it does when it is converted from T_t to x_t."""
 
-_RETRAINED: dict[tuple[str, str], Any] = {}
+_MANY_INPUTS, _LOOSE_TOLERANCE = 3, 1e-3
+
+_RENEWED: dict[tuple[str, str, float], "Network"] = {}
+_log = logging.getLogger(__name__)
 
 
 class Network(eqx.Module):
     """A trained parametric PINN. It is a pytree, so it can be an argument of a jitted function."""
 
-    trained: Trained | Outdated
+    parts: Parts | Outdated
     error: Any
     """The bound on ln omega_h2: the largest among fresh points of the ranges, their corners included."""
     seconds: Any
@@ -54,7 +61,7 @@ class Network(eqx.Module):
     @property
     def box(self) -> Box:
         """Its ranges, as a cube."""
-        return self.trained.box
+        return self.parts.box
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
@@ -80,8 +87,23 @@ class Network(eqx.Module):
         values = model.other_forms() | model.values()
         inside = [self.box.covers(name, values[name], jnp) for name in self.box.names]
         trusted = jnp.all(jnp.array([*inside, *self._fixed_numbers_agree(model)]))
-        log_yields = curve.Curve.of(model, self._weights(model)).log_yields()
+        log_yields = _of_all_species(model, self._parts(model).readout(self.box.locate(model)), LOG_ZERO)
         return solution(log_yields, jnp.where(trusted, self.error, jnp.inf))
+
+    @property
+    def knows_pull(self) -> bool:
+        """Whether it was trained without `eos_pull`, and has the yields' slopes in that."""
+        return isinstance(self.parts, Parts) and self.parts.pull_slopes is not None
+
+    def pull_slopes(self, model: Model) -> Array:
+        """Roughly, each species' d ln Y/d eos_pull."""
+        slopes = self._parts(model).pull_slopes
+        assert slopes is not None
+        return _of_all_species(model, slopes(self.box.locate(model)), 0.0)
+
+    def name_for(self, model: Model, name: str) -> str | None:
+        """The parameter of its ranges that is this one, or this one in other words."""
+        return next((own for own in self.box.names if name in _in_other_words(model, [own])), None)
 
     def _fixed_numbers_agree(self, model: Model) -> list[Any]:
         """For each number of the model that has no range, whether it is the one that the network was trained with."""
@@ -94,23 +116,21 @@ class Network(eqx.Module):
     def W(self, model: Model, z: ArrayLike, species: str = DARK_MATTER) -> NDArray:
         """A species' ln Y at z = ln(m/T), per unit of the initial entropy. m is the dark matter's mass."""
         self.check(model)
-        return evaluate_W(model, Partial(curve.unknowns, uniform(model), self._weights(model)), z, species)
+        bound = (uniform(model), self._parts(model).chain)
+        return evaluate_W(model, Partial(curve.unknowns, *bound), Partial(curve.clock, *bound), z, species)
 
-    def _weights(self, model: Model) -> Trained:
+    def _parts(self, model: Model) -> Parts:
         """Those of an earlier format are trained again, once. The model lends only its shape, so it may be traced."""
-        if isinstance(self.trained, Trained):
-            return self.trained
-        outdated, stored = self.trained, json.loads(self.identity)
-        if (key := (self.identity, outdated.facts)) not in _RETRAINED:
-            numbers = {name: stored[name] for name in model.parameters() if isinstance(stored.get(name), float)}
-            lowest = {name: low for name, (low, _) in outdated.ranges.items()}
-            fixed = model.replace(numbers).replace(lowest)
-            if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(fixed)):
-                raise InputError("this network is of an earlier format; call network.renewed(model) outside jit first.")
-            with ThreadPoolExecutor(1) as outside_any_trace:
-                network = Network(outdated, outdated.error, 0.0, 0, self.identity)
-                _RETRAINED[key] = outside_any_trace.submit(network.renewed, fixed).result().trained
-        return _RETRAINED[key]
+        if isinstance(self.parts, Parts):
+            return self.parts
+        stored = json.loads(self.identity)
+        numbers = {name: stored[name] for name in model.parameters() if isinstance(stored.get(name), float)}
+        fixed = model.replace(numbers).replace({name: low for name, (low, _) in self.ranges.items()})
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(fixed)):
+            raise InputError("this network is of an earlier format; call network.renewed(model) outside jit first.")
+        network = Network(self.parts, self.parts.error, 0.0, 0, self.identity)
+        with ThreadPoolExecutor(1) as outside_any_trace:
+            return outside_any_trace.submit(network.renewed, fixed).result().parts
 
     def check(self, model: Model, free: Collection[str] = ()) -> None:
         """Refuse another model, or a point outside the ranges. The parameters in `free` will vary."""
@@ -153,17 +173,17 @@ class Network(eqx.Module):
         """
         stored, current = json.loads(self.identity), equation_fingerprint(model, self.box.names)
         corrected = corrections(stored, current)
-        if not corrected and isinstance(self.trained, Trained):
+        if not corrected and isinstance(self.parts, Parts):
             return self
         dataclasses.replace(self, identity=json.dumps(stored | corrected)).check(model, free=self.ranges)
-        cause = "solves a rate that has since been corrected" if corrected else "is of an earlier format"
-        warnings.warn(
-            f"this network {cause}, so it is trained again before each use; "
-            "run `train --overwrite` once to store the new one.",
-            stacklevel=2,
-        )
-        network = train(model, self.ranges, tolerance=float(self.error))
-        return dataclasses.replace(network, seconds=self.seconds)  # a job that resumes must meet the same network
+        remedy = "so it is trained again before each use; run `train --overwrite` once to store the new one."
+        if corrected:
+            warnings.warn(f"this network solves a rate that has since been corrected, {remedy}", stacklevel=2)
+        if (key := (self.identity, str(self.ranges), float(self.error))) not in _RENEWED:
+            if not corrected:
+                _log.warning("this network is of an earlier format, %s", remedy)
+            _RENEWED[key] = train(model, self.ranges, tolerance=float(self.error))
+        return dataclasses.replace(_RENEWED[key], seconds=self.seconds)  # a resumed job must meet the same network
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Store it in a folder. One that holds a network already is refused with an InputError, unless `overwrite`."""
@@ -174,10 +194,10 @@ class Network(eqx.Module):
 
     def write(self, folder: Path) -> None:
         """Write the weights and the description that vouches for them, in a folder that the caller holds."""
-        if isinstance(self.trained, Outdated):
+        if isinstance(self.parts, Outdated):
             raise InputError("this network is of an earlier format; save network.renewed(model) in its place.")
         facts = {"model": json.loads(self.identity), "error": float(self.error), "seconds": float(self.seconds)}
-        storage.write(folder, self.trained, facts | {"steps": int(self.steps)})
+        storage.write(folder, self.parts, facts | {"steps": int(self.steps)})
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -192,10 +212,12 @@ def train(
     tolerance: float,
     seed: int = 0,
     checkpoint: PathLike | Job | None = None,
+    exacting: bool = True,
 ) -> Network:
     """Learn W over the ranges from the residual alone, until the bound meets the tolerance throughout.
 
     `checkpoint` is a folder, or an open job, for the progress. A run that finds it goes on to the same result.
+    Unless it is `exacting`, training skips invalid points of the ranges, and returns whatever bound it has reached.
     """
     check_settings(tolerance, seed)
     started, box = time.perf_counter(), Box.of(model, ranges)
@@ -207,13 +229,28 @@ def train(
     identity = equation_fingerprint(model, without=box.names)
     run = identity | {f"the range of {name}": list(map(float, ranges[name])) for name in box.names}
     with open_journal(checkpoint, run | {"seed": seed, "tolerance": tolerance}) as journal:
-        system = System(box, seed, journal)
-        _, error = system.train(model, tolerance)
-    return Network(system.trained(), error, time.perf_counter() - started, system.steps, json.dumps(identity))
+        training = Parametric(model, System(box, seed, journal, exacting))
+        chain, readout, error = training.train(tolerance)
+    parts = Parts(chain, readout, training.pull_slopes(chain))
+    return Network(parts, error, time.perf_counter() - started, training.system.steps, json.dumps(identity))
+
+
+def default_tolerance(model: Model, ranges: Mapping[str, tuple[float, float]]) -> float:
+    """The model's own, unless a stiff system over three or more parameters would take hours to meet it."""
+    is_hard = not model.is_linear and len(ranges) >= _MANY_INPUTS
+    return _LOOSE_TOLERANCE if is_hard else model.conventions.network_tolerance
+
+
+def _of_all_species(model: Model, of_stable: Array, of_decayed: float) -> Array:
+    return jnp.full(len(model.particles), of_decayed).at[np.array(model.wiring.stable)].set(of_stable)
+
+
+def _in_other_words(model: Model, names: Collection[str]) -> set[str]:
+    """The names, and those that say the same another way."""
+    groups = ({prefix + name for name in part.alternatives} for prefix, part in model.parts)
+    return set(names).union(*(group for group in groups if not group.isdisjoint(names)))
 
 
 def _with_alternatives(model: Model, names: Collection[str]) -> set[str]:
-    """The names, those that say the same another way, and those on which the equation does not depend."""
-    groups = ({prefix + name for name in part.alternatives} for prefix, part in model.parts)
-    idle = (name for name, facts in model.parameters().items() if not facts.in_equation)
-    return set(names).union(idle, *(group for group in groups if not group.isdisjoint(names)))
+    """The same, and those on which the equation does not depend."""
+    return _in_other_words(model, names) | {name for name, facts in model.parameters().items() if not facts.in_equation}

@@ -13,10 +13,9 @@ from jax.tree_util import Partial
 
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.physics.model import Model
-from bayes_freezein.pinn import equation, perceptron, unknown
+from bayes_freezein.pinn import equation, perceptron
 from bayes_freezein.pinn.box import uniform
 from bayes_freezein.pinn.fit import Fit, Unknowns
-from bayes_freezein.pinn.old_residual import bound, residual
 from bayes_freezein.pinn.perceptron import Weights
 from bayes_freezein.pinn.training import Objective, run
 
@@ -30,6 +29,9 @@ CONDITION_WEIGHT = 10.0
 ACCURACY = 0.05
 """The bound that the recipe is held to: the paper's tables are off by up to 5.5e-3, and a bound by more."""
 
+type Pair = tuple[Array, Array]
+"""Every species' W and the background's state, or their derivatives."""
+
 
 def first_weights(model: Model, inputs: int, rng: np.random.Generator) -> Weights:
     """Glorot-uniform weights, for a model that the recipe can represent."""
@@ -38,45 +40,49 @@ def first_weights(model: Model, inputs: int, rng: np.random.Generator) -> Weight
     return jax.tree.map(np.float32, perceptron.glorot((inputs, *HIDDEN, 1), rng))
 
 
-def unknowns(model: Model, weights: Weights, extra: Array, z: Array) -> tuple[Array, Array]:
+def unknowns(model: Model, weights: Weights, extra: Array, clock: Array) -> tuple[Array, Array]:
     """W = -W_0 W_n with W_n = -sigmoid(output) (Eq. 14), for the inputs z/z_f and any `extra` ones."""
-    inputs = jnp.append(z / equation.span(model)[1], extra).astype(jnp.float32)
-    output = perceptron.apply(weights, inputs, partial(jax.nn.gelu, approximate=False))[0]
-    return jax.nn.sigmoid(output).astype(float) * equation.initial(model).W, jnp.zeros(0)
+    z, z_f = jnp.log(model.mass) + jnp.array([clock, equation.span(model)[1]])
+    inputs = jnp.append(z / z_f, extra).astype(jnp.float32)
+    output = perceptron.apply(weights, inputs, partial(jax.nn.gelu, approximate=False))
+    return jax.nn.sigmoid(output).astype(float) * equation.initial_W(model), jnp.zeros(0)
 
 
 def points(model: Model, count: int) -> Array:
-    """Evenly spaced z. Where Y starts from nothing W' starts infinite, so they are the cells' middles."""
+    """Evenly spaced ticks. Where Y starts from nothing W' starts infinite, so they are the cells' middles."""
     start, end = equation.span(model)
     x = np.linspace(0, 1, count) if equation.has_initial_yield(model) else (np.arange(count) + 0.5) / count
     return start + (end - start) * x
 
 
-def equation_loss(model: Model, z: Array, value: tuple[Array, Array], slope: tuple[Array, Array]) -> Array:
-    """One point's term of Eq. 20, with the background's residual if it has a state. Pairs are (W, state)."""
-    terms = equation.terms(model, z, value[1])
-    return (
-        jnp.abs(residual(terms, value[0], slope[0]))
-        + jnp.abs(slope[1] - equation.moment(model, z, value[1]).flow).sum()
-    )
+def equation_loss(model: Model, clock: Array, value: Pair, slope: Pair, normaliser: Array | None = None) -> Array:
+    """One point's term of Eq. 20, with the background's residual if it has a state.
+
+    A stiff system needs a `normaliser`, which is a matrix that multiplies the species' residuals.
+    """
+    residuals = slope[0] - equation.growth(model, clock, *value)
+    residuals = residuals if normaliser is None else normaliser @ residuals
+    return jnp.abs(residuals).sum() + jnp.abs(slope[1] - equation.moment(model, clock, value[1]).flow).sum()
 
 
-def condition_loss(model: Model, first_W: Array, last: tuple[Array, Array], target: Array) -> Array:
+def condition_loss(model: Model, first_W: Array, last: Pair, target: Array) -> Array:
     """The weighted Eqs. 21 and 23. A yield that starts from nothing has no initial W to meet."""
-    loss = jnp.abs(model.log_omega_h2(equation.log_yield_today(model, *last)) - target)
+    loss = jnp.abs(model.total_log_omega_h2(equation.log_yields_today(model, *last)) - target)
     if equation.has_initial_yield(model):
-        loss += jnp.abs(first_W - equation.initial(model).W)
+        loss += jnp.abs(first_W - equation.initial_W(model)).sum()
     return CONDITION_WEIGHT * loss
 
 
-def with_slopes(network: Unknowns, z: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    """(W, state) and its derivative at each z."""
-    return jax.jvp(jax.vmap(network), (z,), (jnp.ones_like(z),))
+def with_slopes(network: Unknowns, clock: Array) -> tuple[Pair, Pair]:
+    """(W, state) and its derivative at each tick."""
+    return jax.jvp(jax.vmap(network), (clock,), (jnp.ones_like(clock),))
 
 
-def inverse_loss(model: Model, z: Array, values: tuple[Array, Array], slopes: Any, target: Array) -> Array:
+def inverse_loss(
+    model: Model, clock: Array, values: Pair, slopes: Pair, target: Array, normalisers: Array | None = None
+) -> Array:
     """Eq. 22, for a network's values and slopes on `points`."""
-    residuals = jax.vmap(equation_loss, (None, 0, 0, 0))(model, z, values, slopes)
+    residuals = jax.vmap(partial(equation_loss, model))(clock, values, slopes, normalisers)
     return residuals.mean() + condition_loss(model, values[0][0], (values[0][-1], values[1][-1]), target)
 
 
@@ -87,12 +93,12 @@ class ForwardLoss(Objective):
     C: Any
 
     def loss(self, params: Any, step: Array) -> Array:
-        def point(z: Array, C: Array) -> tuple[Array, Array]:
-            value, slope = jax.jvp(partial(unknowns, self.model, params["weights"], C), (z,), (jnp.ones(()),))
-            return equation_loss(self.model.replace({"C": C}), z, value, slope), value[0]
+        def point(clock: Array, C: Array) -> tuple[Array, Array]:
+            value, slope = jax.jvp(partial(unknowns, self.model, params["weights"], C), (clock,), (jnp.ones(()),))
+            return equation_loss(self.model.replace({"C": C}), clock, value, slope), value[0]
 
         losses, W = jax.vmap(point)(points(self.model, FORWARD_POINTS), self.C)
-        return losses.mean() + CONDITION_WEIGHT * jnp.abs(W[0] - equation.initial(self.model).W)
+        return losses.mean() + CONDITION_WEIGHT * jnp.abs(W[0] - equation.initial_W(self.model)).sum()
 
 
 class InverseLoss(Objective):
@@ -102,9 +108,10 @@ class InverseLoss(Objective):
     target: Any
 
     def loss(self, params: Any, step: Array) -> Array:
-        model, z = self.model.replace(self.watch(params)), points(self.model, INVERSE_POINTS)
+        model = self.model.replace(self.watch(params))
         network = partial(unknowns, self.model, params["weights"], jnp.zeros(0))
-        return inverse_loss(model, z, *with_slopes(network, z), self.target)
+        on_points = with_slopes(network, points(self.model, INVERSE_POINTS))
+        return inverse_loss(model, points(model, INVERSE_POINTS), *on_points, self.target)
 
     def watch(self, params: Any) -> dict[str, Array]:
         known = self.model.parameters()
@@ -139,26 +146,40 @@ def forward(model: Model, tolerance: float, seed: int, epochs: int) -> Fit:
 
 
 def inverse(
-    model: Model, name: str, target: float, start: float, tolerance: float, seed: int, epochs: int, unknown_rate: float
+    model: Model, name: str, target: float, tolerance: float, seed: int, epochs: int, unknown_rate: float
 ) -> Fit:
-    """Section 5: the weights and the unknown together."""
-    started, model = time.perf_counter(), model.replace({name: start})
-    facts, objective = model.parameters()[name], InverseLoss(uniform(model), np.float64(target))
+    """Section 5: the weights and the unknown together, from the model's own value."""
+    started, objective = time.perf_counter(), InverseLoss(uniform(model), np.float64(target))
+    start = model.values()[name]
     params = {
         "weights": first_weights(model, 1, np.random.default_rng(seed)),
-        "unknown": {name: np.float64(unknown.coordinate(facts, start))},
+        "unknown": {name: np.float64(np.log(start) if model.parameters()[name].positive else start)},
     }
     training, history = run(objective, adam(INVERSE_RATE, unknown_rate), params, epochs)
-    value = unknown.value_at(facts, float(training.best_params["unknown"][name]))
+    value = float(objective.watch(training.best_params)[name])
     network = Partial(unknowns, objective.model, training.best_params["weights"], np.zeros(0))
-    return _fit(model.replace({name: value}), value, network, history, target, tolerance, started)
+    found = model.replace({name: value})
+    return _fit(found, value, moved(network, model, found), history, target, tolerance, started)
+
+
+def moved(network: Unknowns, trained_on: Model, model: Model) -> Unknowns:
+    """The network for a model of another mass. It is a function of z, so its ticks move with that."""
+    return Partial(_shifted, network, np.log(model.mass / trained_on.mass))
+
+
+def _shifted(network: Unknowns, shift: Array, clock: Array) -> Pair:
+    return network(clock + shift)
+
+
+def _clock(mass: Array, z: Array) -> Array:
+    return z - jnp.log(mass)
 
 
 @jax.jit
 def judge(model: Model, network: Unknowns) -> tuple[Array, Array, Array]:
     """A network's ln Y and ln omega_h2 today, and its bound."""
-    log_yield = equation.log_yield_today(model, *network(equation.span(model)[1]))
-    return log_yield, model.log_omega_h2(log_yield), bound(model, network)
+    log_yields = equation.log_yields_today(model, *network(equation.span(model)[1]))
+    return log_yields[0], model.total_log_omega_h2(log_yields), equation.bound(model, network)
 
 
 def require_accuracy(error: float, tolerance: float, epochs: int) -> None:
@@ -184,6 +205,5 @@ def _fit(
     epochs = len(history["loss"])
     require_accuracy(error, tolerance, epochs)
     stopped = f"all {epochs} epochs ran; epoch {np.nanargmin(history['loss'])} had the least loss"
-    return Fit(
-        model, value, np.array([log_yield]), error, stopped, epochs, time.perf_counter() - started, history, network
-    )
+    seconds, clock = time.perf_counter() - started, Partial(_clock, np.float64(model.mass))
+    return Fit(model, value, np.array([log_yield]), error, stopped, epochs, seconds, history, network, clock)

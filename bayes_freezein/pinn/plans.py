@@ -28,14 +28,16 @@ class Plan(NamedTuple):
     """A piece has stalled when this many chunks have not halved its error."""
     slack: float = 0.75
     """A stalled piece is halved unless its error has fallen by this factor."""
-    most_pieces: int = 48
+    most_pieces: int = 96
+    curve_weight: float = 0.004
+    """The most by which an error counts if it never reaches a result."""
     ambition: float = 0.4
     """A round's goal for each piece, as a share of the worst piece's error."""
     share: float = 0.02
     """The least goal, as a share of the tolerance."""
     patience: int = 15
     """The rounds without progress after which training ends."""
-    checks: int = 8
+    checks: int = 3
     """The rounds in a row that must meet the tolerance."""
 
     @property
@@ -58,6 +60,7 @@ _SINGLE = Plan(
     chunk=4,
     slack=0.0,
     most_pieces=300,
+    curve_weight=0.02,
     ambition=0.0,
     share=0.05,
     patience=5,

@@ -1,6 +1,8 @@
 """What the trainer needs to know about a system of equations over a box of parameters."""
 
+import operator
 from abc import abstractmethod
+from functools import reduce
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -22,6 +24,11 @@ class Case(NamedTuple):
     """Whether each holds, by the message that says why it must."""
     facts: Any = None
     """Whatever else the problem keeps."""
+
+    @property
+    def is_valid(self) -> Any:
+        """Whether all the requirements hold."""
+        return reduce(operator.and_, self.requirements.values(), True)
 
 
 class Problem(eqx.Module):

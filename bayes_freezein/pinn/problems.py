@@ -1,13 +1,14 @@
 """The forward and the inverse problem, by either preset."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import fast, paper
 from bayes_freezein.pinn.data import TOTAL, Data
 from bayes_freezein.pinn.fit import Fit
+from bayes_freezein.pinn.inverse import Inverse
 
 PRESETS = ("fast", "paper")
 
@@ -38,16 +39,22 @@ def inverse(
 ) -> Fit:
     """Train a network, and the parameter `name` from `start`, to reach a relic density.
 
+    For a coupling, the feeble solution is returned if there is one. `reconstruct` stays near any start.
     `epochs` and `unknown_rate` belong to the `paper` preset; the paper's section 5.3 lowers the latter to
     1e-4.
     """
     check_settings(tolerance, seed, preset, epochs)
     start, target = float(start), float(log_omega_h2)
-    model = _with_starts(model, {name: start})
-    data = Data.of(model, {TOTAL: target})
+    found = solutions(model, name, target, start, tolerance, seed)
     if preset == "paper":
-        return paper.inverse(model, name, target, start, tolerance, seed, epochs, unknown_rate)
-    return fast.inverse(model, {name: start}, data, tolerance, seed)
+        return paper.inverse(_with_starts(model, {name: start}), name, target, tolerance, seed, epochs, unknown_rate)
+    return next(found)
+
+
+def solutions(model: Model, name: str, log_omega_h2: float, start: float, tolerance: float, seed: int) -> Iterator[Fit]:
+    """The solution that `inverse` returns, and any second one. Each is trained only when it is asked for."""
+    model = _with_starts(model, {name: start})
+    return fast.solutions(model, name, Data.of(model, {TOTAL: log_omega_h2}), tolerance, seed)
 
 
 def reconstruct(
@@ -72,7 +79,8 @@ def reconstruct(
             raise InputError(f"the datum {name} is {value:g}; it must be positive.")
     model = _with_starts(model, starts)
     logs = {name: math.log(value) for name, value in data.items()}
-    return fast.inverse(model, starts, Data.of(model, logs), tolerance, seed)
+    problem = Inverse(model, list(starts), Data.of(model, logs), tolerance, seed)
+    return fast.inverse(problem, problem.around(problem.coordinates(starts)))
 
 
 def _with_starts(model: Model, starts: Mapping[str, float]) -> Model:

@@ -32,12 +32,9 @@ class Scale(NamedTuple):
     @classmethod
     def at(cls, probe: Probe, right: NDArray, importance: NDArray) -> "Scale":
         """For the network as it is, given each case's unknowns at the right end and the importance of their errors."""
-        size = right.shape[1]
-        relaxation = np.eye(size) - _jacobian_in_units(probe, np.ones_like(probe.value))
-        inverse = 1 / relaxation if size == 1 else _solve(relaxation, np.eye(size))
         # An error that is made while a yield is still small counts by its share of the last yield.
         share = np.exp(np.minimum(probe.value - right[:, None], 0))
-        return cls(probe.value, (importance[:, None] * share)[..., None] * inverse)
+        return cls(probe.value, (importance[:, None] * share)[..., None] * normalisers(probe))
 
     def residuals(self, probe: Probe) -> NDArray:
         """One for each case, point and unknown."""
@@ -51,6 +48,13 @@ class Scale(NamedTuple):
 
     def _factors(self, probe: Probe) -> NDArray:
         return self.normaliser * np.exp(probe.value - self.log_unit)[..., None, :]
+
+
+def normalisers(probe: Probe) -> NDArray:
+    """At each point the inverse of 1 - J, for the equations' Jacobian J. Without losses that is the identity."""
+    size = probe.value.shape[-1]
+    relaxation = np.eye(size) - _jacobian_in_units(probe, np.ones_like(probe.value))
+    return 1 / relaxation if size == 1 else _solve(relaxation, np.eye(size))
 
 
 class Verdict(NamedTuple):

@@ -1,31 +1,49 @@
 """Networks as solvers."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
-from numpy.typing import NDArray
 
-from bayes_freezein.errors import NoResultError
+from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.numerics.batching import count
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.prediction import Prediction
 from bayes_freezein.pinn.network import Network
 from bayes_freezein.pinn.problems import forward
-from bayes_freezein.solvers.interface import Solution, Solver, one_by_one
+from bayes_freezein.pinn.roots import MISS_SHARE
+from bayes_freezein.solvers.interface import Predicted, Solution, Solver, one_by_one
 from bayes_freezein.solvers.mapping import Values, map_points
 from bayes_freezein.solvers.ode import default_solver
 
 
 class PinnSolver(Solver):
-    """A network gives the yield. A classical history serves the flags only."""
+    """The yields need no history. A classical one serves the flags, and any constraint that asks for it."""
 
     name = "pinn"
 
+    @abstractmethod
+    def __call__(self, model: Model) -> Solution:
+        """The yields."""
+
     def sample(self, model: Model) -> History:
         return default_solver(model).sample(model)
+
+    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+        return self(model.replace(values))
+
+    def predict(self, model: Model, values: Mapping[str, Array], history: History | None = None) -> Predicted:
+        point = model.replace(values)
+        log_yields, error = self(point)
+        prediction = Prediction(point, partial(self.sample, point) if history is None else history, log_yields)
+        return Predicted(prediction, error, log_free_yields=log_yields, has_yields=True)
 
 
 class Stored(PinnSolver):
@@ -33,41 +51,41 @@ class Stored(PinnSolver):
 
     network: Network
 
-    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
-        return self.network.solution(model.replace(values))
+    def __call__(self, model: Model) -> Solution:
+        return self.network.solution(model)
 
     def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
         return map_points(Partial(Network.solution, self.network), model, values)
 
 
-class Trained(PinnSolver):
-    """What a network that was trained on this very model found."""
+class Given(PinnSolver):
+    """Yields that are already known, as those of a network that was trained on this very model."""
 
-    log_yields: NDArray
-    error: float
+    log_yields: Any
+    error: Any
 
-    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
+    def __call__(self, model: Model) -> Solution:
         return Solution(jnp.asarray(self.log_yields), jnp.asarray(self.error))
 
     def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
-        return Solution(self.log_yields[None], np.array([self.error]))
+        return Solution(np.tile(self.log_yields, (count(values), 1)), np.full(count(values), self.error))
 
 
 class Training(PinnSolver):
-    """A network of its own for each point. That runs on the host, so it cannot be traced."""
+    """A network of its own for each point."""
 
     seed: int = eqx.field(static=True)
 
-    def solve(self, model: Model, values: Mapping[str, Array], history: History) -> Solution:
-        raise NotImplementedError("it has only `at_points`")
+    def __call__(self, model: Model) -> Solution:
+        raise NotImplementedError("training runs on the host, so it has only `at_points`")
 
     def at_points(self, model: Model, values: Values, tolerance: float) -> Solution:
         """A point whose training fails gets an infinite error."""
 
         def train(point: Model) -> Solution:
             try:
-                fit = forward(point, tolerance=tolerance, seed=self.seed)
-            except NoResultError:
+                fit = forward(point, tolerance=(1 - MISS_SHARE) * tolerance, seed=self.seed)
+            except InputError, NoResultError:
                 return Solution(np.full(len(point.particles), np.nan), np.inf)
             return Solution(fit.log_yields, fit.error)
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,6 +17,7 @@ from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.curve import Trained
 from bayes_freezein.pinn.expansion import Expansion
 from bayes_freezein.pinn.pieces import Piece
+from bayes_freezein.pinn.readout import Readout
 from bayes_freezein.provenance import versions
 
 DESCRIPTION, WEIGHTS = "network.json", "weights.npz"
@@ -28,14 +29,13 @@ _REMEDY = "train the network again"
 class Outdated(eqx.Module):
     """What is kept of a network in an earlier format: all that it takes to train it again."""
 
-    box: Box
     facts: str = eqx.field(static=True)
-    """Its ranges and its bound as JSON, so that they stay known under `jit`."""
+    """Its box and its bound as JSON, so that they stay known under `jit`."""
 
     @property
-    def ranges(self) -> dict[str, tuple[float, float]]:
+    def box(self) -> Box:
         """The parameters that it covered."""
-        return json.loads(self.facts)["ranges"]
+        return _box(json.loads(self.facts))
 
     @property
     def error(self) -> float:
@@ -43,12 +43,26 @@ class Outdated(eqx.Module):
         return json.loads(self.facts)["error"]
 
 
-def write(folder: Path, trained: Trained, facts: Mapping[str, Any]) -> None:
+class Parts(NamedTuple):
+    """All the weights of a parametric network."""
+
+    chain: Trained
+    readout: Readout
+    pull_slopes: Readout | None
+
+    @property
+    def box(self) -> Box:
+        """Their ranges."""
+        return self.chain.box
+
+
+def write(folder: Path, parts: Parts, facts: Mapping[str, Any]) -> None:
     """Write both files, or neither."""
-    pieces, description = {"yields": trained.pieces}, {"format": FORMAT, **facts, **_box_facts(trained.box)}
-    if trained.expansion is not None:
-        pieces["background"] = trained.expansion.pieces
-        description["background"] = _box_facts(trained.expansion.box) | {"level": trained.expansion.level}
+    pieces: dict[str, Any] = {"yields": parts.chain.pieces, "readout": parts.readout, "pull_slopes": parts.pull_slopes}
+    description = {"format": FORMAT, **facts, **_box_facts(parts.box)}
+    if (expansion := parts.chain.expansion) is not None:
+        pieces["background"] = expansion.pieces
+        description["background"] = _box_facts(expansion.box) | {"level": expansion.level}
     leaves = jax.tree.leaves_with_path(pieces)
     arrays = {jax.tree_util.keystr(path, simple=True, separator="/"): np.asarray(leaf) for path, leaf in leaves}
     description |= {"weights": digest(arrays), "versions": versions()}
@@ -57,7 +71,7 @@ def write(folder: Path, trained: Trained, facts: Mapping[str, Any]) -> None:
         write_text(folder / DESCRIPTION, json.dumps(description, indent=1) + "\n")
 
 
-def read(folder: Path) -> tuple[Trained | Outdated, float, float, int, str]:
+def read(folder: Path) -> tuple[Parts | Outdated, float, float, int, str]:
     """The fields of a `Network`. Raises InputError for a missing or damaged file, and for a newer format."""
     path = folder / DESCRIPTION
     if not path.is_file():
@@ -70,20 +84,22 @@ def read(folder: Path) -> tuple[Trained | Outdated, float, float, int, str]:
         if digest(arrays) != facts["weights"]:
             raise InputError(f"{folder / WEIGHTS} does not belong to {DESCRIPTION}; {_REMEDY}.")
         numbers = float(facts["error"]), float(facts["seconds"]), int(facts["steps"])
-        return _trained(facts, unflatten_dict(arrays, sep="/")), *numbers, json.dumps(dict(facts["model"]))
+        return _parts(facts, unflatten_dict(arrays, sep="/")), *numbers, json.dumps(dict(facts["model"]))
     except InputError:
         raise
     except KeyError, TypeError, ValueError, AttributeError, OverflowError:
         raise InputError(f"{path} is damaged; {_REMEDY}.") from None
 
 
-def _trained(facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> Trained | Outdated:
+def _parts(facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> Parts | Outdated:
     if facts["format"] < FORMAT:
-        return Outdated(_box(facts), json.dumps({key: facts[key] for key in ("ranges", "error")}))
+        return Outdated(json.dumps(_box_facts(_box(facts)) | {"error": float(facts["error"])}))
     expansion = None
     if background := facts.get("background"):
         expansion = Expansion(_box(background), Piece(**arrays["background"]), int(background["level"]))
-    return Trained(_box(facts), Piece(**arrays["yields"]), expansion)
+    chain = Trained(_box(facts), Piece(**arrays["yields"]), expansion)
+    pull_slopes = Readout(**arrays["pull_slopes"]) if "pull_slopes" in arrays else None
+    return Parts(chain, Readout(**arrays["readout"]), pull_slopes)
 
 
 def _box_facts(box: Box) -> dict[str, Any]:

@@ -30,9 +30,10 @@ class System:
     box: Box
     seed: int
     journal: Journal = field(default_factory=Journal)
+    is_exacting: bool = True
+    """If not, the networks may miss the tolerance, and the box may hold points at which the model is invalid."""
     background: Trainer | None = None
     yields: Trainer | None = None
-    level: int = 0
     track_error: float = 0.0
 
     @property
@@ -44,20 +45,23 @@ class System:
         """The yields' trainer, set to this model in its trained background."""
         model = uniform(model)
         problem = self._in_background(model, tolerance) if model.cosmology.has_state else Yields(model, self.box)
-        self.yields = self.yields or Trainer(Programs(problem), self.seed, self.journal)
+        self.yields = self.yields or Trainer(Programs(problem), self.seed, self.journal, self.is_exacting)
         self.yields.programs = Programs(problem)
         return self.yields
 
-    def train(self, model: Model, tolerance: float) -> tuple[Survey, float]:
-        """The last survey, and the bound on the results. Raises NoResultError if that misses the tolerance."""
+    def train(self, model: Model, tolerance: float, acceptable: float = 0.0) -> tuple[Survey, float]:
+        """The last survey, and the bound on the results.
+
+        Raises NoResultError if that misses the tolerance, and also any larger bound that is still `acceptable`.
+        """
         trainer = self.trainer(model, tolerance)
         survey, error = trainer.train(tolerance - min(self.track_error, tolerance / 2))
-        self.require(error + self.track_error, attainable(tolerance, survey.last))
+        self.require(error + self.track_error, attainable(max(tolerance, acceptable), survey.last))
         return survey, error + self.track_error
 
     def require(self, error: float, tolerance: float) -> None:
         """Refuse an error that misses the tolerance."""
-        if not error <= tolerance:
+        if not (error <= tolerance if self.is_exacting else np.isfinite(error)):
             raise NoResultError(
                 f"the network's error bound stopped falling at {error:.1e} after {self.steps} steps, "
                 f"above the tolerance {tolerance:g}; raise that, narrow any ranges, or use another solver."
@@ -73,14 +77,15 @@ class System:
         """Train the background's networks, and follow them with a track that is fine enough."""
         box = self.box.of_cosmology(model)
         programs = Programs(Friedmann(model, box))
-        self.background = self.background or Trainer(programs, self.seed, self.journal)
+        self.background = self.background or Trainer(programs, self.seed, self.journal, self.is_exacting)
         self.background.programs = programs
         self.background.train(_BACKGROUNDS_SHARE * tolerance)
         pieces = stack(self.background.pieces, 1 if box.names else _PADDING)
         u = self.box.sample(plan_for(self.box).cases, np.random.default_rng(self.seed))
         for level in LEVELS if self.box.inputs else LEVELS[2:]:
             problem = Yields(model, self.box, Expansion(box, pieces, level))
-            self.track_error = float(np.nan_to_num(Programs(problem).cases(u).facts.track.error.max(), nan=np.inf))
+            cases = Programs(problem).cases(u)
+            self.track_error = float(np.nan_to_num(cases.facts.track.error[cases.is_valid].max(initial=0), nan=np.inf))
             if self.track_error <= _TRACKS_SHARE * tolerance:
                 break
         self.require(self.track_error, tolerance)

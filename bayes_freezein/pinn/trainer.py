@@ -5,8 +5,6 @@ values that the survey found at its left end, and halves those that stall. The e
 Over a box it is estimated for thousands of cases, and the largest counts.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,7 +18,7 @@ from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.numerics.batching import in_threads, take
 from bayes_freezein.physics.constants import ROUNDING
 from bayes_freezein.pinn.journal import Journal
-from bayes_freezein.pinn.levenberg_marquardt import minimise, serial_lapack
+from bayes_freezein.pinn.levenberg_marquardt import minimise, on_the_host
 from bayes_freezein.pinn.losses import PieceLoss
 from bayes_freezein.pinn.perceptron import flatten, silent
 from bayes_freezein.pinn.pieces import Equations, Piece
@@ -31,15 +29,15 @@ from bayes_freezein.pinn.residual import judge
 from bayes_freezein.pinn.survey import MARGIN, Stage, Survey
 from bayes_freezein.progress import progress
 
-_CURVE_WEIGHT, _MOST_CURVE_WEIGHT = 100.0, 0.02
-"""An error that never reaches a result still counts, by this many times the tolerance, and at most by this much."""
+_CURVE_WEIGHT = 100.0  # an error that never reaches a result still counts, by this many times the tolerance
 _LEAST_SPREAD = 0.3  # an input that varies less is not magnified
 _SHORTEST = 2.0**-14  # in panels
 _HALVINGS = 3  # of one piece in one round
 _SETBACK = 2.0  # a chunk that raises the error by this factor is undone
 _CAUTION = 1e3  # and the damping then rises by this one
 _PROGRESS = 0.8  # a round must lower the error by this factor to count
-_HARD_SHARE = 0.25  # of the cases, for the worst of the last round
+_HARD_SHARE = 0.15  # of the cases, for the worst of the last round; as many again are neighbours
+_NEIGHBOURS, _NEARBY = 12, 0.1  # their number for each case, and their spread in the cube
 
 
 class Outcome(NamedTuple):
@@ -56,6 +54,8 @@ class Trainer:
     programs: Programs
     seed: int
     journal: Journal = field(default_factory=Journal)
+    is_exacting: bool = True
+    """If not, cases in which the model is invalid are left out."""
     pieces: list[Piece] = field(default_factory=list)
     steps: int = 0
     rounds: int = 0
@@ -85,8 +85,15 @@ class Trainer:
                     return survey, self.outcomes[-1].error
                 if not passes:
                     self.improve(survey, tolerance)
-                worst = np.argsort(-np.abs(survey.errors).max(axis=1))[: int(_HARD_SHARE * self.plan.cases)]
-                hard = np.asarray(survey.cases.u)[worst]
+                hard = self._hard(survey)
+
+    def _hard(self, survey: Survey) -> NDArray:
+        """The worst cases, and new ones near the very worst. Those may lie in a spot that random cases seldom hit."""
+        ranked = survey.cases.u[np.argsort(-np.abs(survey.errors).max(axis=1))]
+        count = int(_HARD_SHARE * len(ranked))
+        centres = np.repeat(ranked[: count // _NEIGHBOURS], _NEIGHBOURS, axis=0)
+        neighbours = centres + _NEARBY * self._rng(len(self.pieces) + 1).normal(size=centres.shape)
+        return np.concatenate([ranked[:count], neighbours.clip(-1, 1)])
 
     def survey(self, hard: NDArray | None = None) -> Survey:
         """The networks' errors on fresh cases, some of which may be given."""
@@ -117,7 +124,7 @@ class Trainer:
 
     def importances(self, survey: Survey, tolerance: float) -> list[NDArray]:
         """For each stage, the weight of each unknown's error in each case."""
-        for_curve = min(_CURVE_WEIGHT * tolerance, _MOST_CURVE_WEIGHT)
+        for_curve = min(_CURVE_WEIGHT * tolerance, self.plan.curve_weight)
         pairs = zip(survey.influences, survey.stages, strict=True)
         return [np.abs(influence).max(axis=1) + for_curve * stage.relevance for influence, stage in pairs]
 
@@ -219,6 +226,8 @@ class Trainer:
         return [np.array(span) for span in pairwise([start, *ends[ends > start]])]
 
     def _checked(self, cases: Case) -> Case:
+        if not self.is_exacting and len(valid := np.flatnonzero(cases.is_valid)):
+            cases = Case(*take(tuple(cases), np.resize(valid, len(cases.u))))
         for message, holds in cases.requirements.items():
             if not np.asarray(holds).all():
                 raise InputError(f"in part of the ranges, {message}" if self.programs.problem.box.names else message)
@@ -234,13 +243,6 @@ class Trainer:
 
     def _rng(self, task: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.rounds, task])
-
-
-@contextmanager
-def on_the_host() -> Iterator[None]:
-    """NumPy as training needs it. An untrained network may overflow, which the survey sees as an infinite error."""
-    with serial_lapack(), np.errstate(all="ignore"):
-        yield
 
 
 def attainable(tolerance: float, unknowns: NDArray) -> float:

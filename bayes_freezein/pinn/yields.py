@@ -29,7 +29,8 @@ from bayes_freezein.pinn.problem import Case, Problem
 
 _FREEZE_OUT = np.array([0.02, 0.3, 2, 7, 16, 20, 29, 35, 45, 130, 250, 500, 1e3, 3e3, 1e4, 1e5])
 """Edges in m/T for a species that annihilates: ln Y_eq falls by a few between two, and then comes the long tail."""
-_TIGHT_COUPLING = 1e9  # the fastest two-way rate per tick; rounding leaves six digits of its residual
+TIGHT_COUPLING = 1e9
+"""The fastest two-way rate per tick. Rounding leaves six digits of its residual."""
 _INSET = 1e-12  # in ticks: a rate may jump at an edge
 _NARROW = 1e-4  # in ticks: across less, differences of ln a are mostly rounding, and t is linear in the clock
 _NEWTON_STEPS = 6
@@ -203,7 +204,7 @@ class Stretch:
 
         def terms_at(clock: Array) -> Terms:
             terms = boltzmann.terms(self.model, self.background.at(clock, self.background.state(clock)))
-            return boltzmann.slowed(terms, self.model.wiring, _TIGHT_COUPLING)
+            return boltzmann.slowed(terms, self.model.wiring, TIGHT_COUPLING)
 
         terms = jax.vmap(terms_at)(clock)
         t, speed = self._coordinate(clock, terms.moment.log_volume, terms.moment.log_e_folds)

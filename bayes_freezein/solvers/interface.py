@@ -13,6 +13,7 @@ from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.constants import LOG_ZERO, ROUNDING
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
+from bayes_freezein.physics.prediction import Prediction
 from bayes_freezein.solvers.mapping import Values, each_model
 
 HOPELESS = 0.05
@@ -54,6 +55,17 @@ def _rounding(log_yields: Any) -> Any:
     return ROUNDING * (abs(log_yields) * (log_yields != LOG_ZERO)).max(axis=-1)
 
 
+class Predicted(NamedTuple):
+    """A solve, with what a sampler needs to know of it."""
+
+    prediction: Prediction
+    error: Any
+    log_free_yields: Any
+    """Without back-reaction."""
+    has_yields: Any
+    """Whether every species is made, in a finite amount."""
+
+
 class Solver(eqx.Module):
     """A method at a fixed effort."""
 
@@ -76,6 +88,15 @@ class Solver(eqx.Module):
     def __call__(self, model: Model) -> Solution:
         """The yields of a model as it stands."""
         return self.solve(model, {}, self.sample(model))
+
+    def predict(self, model: Model, values: Mapping[str, Array], history: History | None = None) -> Predicted:
+        """`solve`, which samples the history unless that is given."""
+        point = model.replace(values)
+        history = self.sample(point) if history is None else history
+        log_yields, error = self.solve(model, values, history)
+        prediction = Prediction(point, history, log_yields)
+        is_made = jnp.array([budget.log_peak > LOG_ZERO / 2 for budget in prediction.budgets])
+        return Predicted(prediction, error, history.log_free_yields(), history.start.converges & is_made.all())
 
     def worth_trying(self, error: Any) -> Any:
         """For points that the solver before it left with these errors, whether this one may do better."""

@@ -5,6 +5,7 @@ coupling that leaves that regime, is sought on a grid. A coupling may have a sec
 matter freezes out.
 """
 
+from abc import ABC, abstractmethod
 from collections import ChainMap
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -25,7 +26,8 @@ from bayes_freezein.solvers.points import AUTO, QUADRATURE, Ladder, quick_points
 STRONGEST = 70.0
 """A thermal solution is sought up to a rate this many e-folds above the feeble one."""
 _STEPS = 0.25 * (1.15 ** np.arange(1, 29) - 1) / 0.15
-_SEARCH = np.concatenate([-_STEPS[::-1], [0.0], _STEPS])  # around the start, in the free coordinate: +-82
+SEARCH = np.concatenate([-_STEPS[::-1], [0.0], _STEPS])
+"""The grid around a start, in the free coordinate. It reaches 82 to either side."""
 _REMOTE = 40.0
 """From a start this far from the typical value, a search may not reach it. An end such as b = 0 lies 700 away."""
 _POWER_LAW_STEPS = 8  # with weak back-reaction, each gains a digit or so
@@ -49,7 +51,7 @@ class Roots(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RootProblem:
+class Inversion(ABC):
     """Find `name`, which the model already has a starting value for, at each of the points in `values`."""
 
     model: Model
@@ -57,6 +59,23 @@ class RootProblem:
     log_omega_h2: float
     values: Values
     tolerance: float
+
+    @abstractmethod
+    def roots(self) -> Roots:
+        """For a coupling the feeblest root; otherwise the one nearest to the start."""
+
+    def second_roots(self, roots: Roots, wanted: NDArray) -> NDArray:
+        """The second root at each point where it is `wanted`, or NaN."""
+        return np.where(wanted, roots.second, np.nan)
+
+    @property
+    def start(self) -> float:
+        """The unknown's free coordinate in the model."""
+        return self.facts.free(float(self.model.values()[self.name]))
+
+    def rank(self, free: NDArray) -> NDArray:
+        """Roots come in the order of their distance from the start, or a coupling's in that of their strength."""
+        return free * self.facts.power if self.facts.power else np.abs(free - self.start)
 
     @property
     def facts(self) -> Parameter:
@@ -66,6 +85,13 @@ class RootProblem:
     def at(self, free: NDArray, index: NDArray) -> Values:
         """Some points, with the unknown set from its free coordinate."""
         return {**take(self.values, index), self.name: self.facts.value(free)}
+
+
+@dataclass(frozen=True)
+class RootProblem(Inversion):
+    """By the classical solvers. The fastest of them search, and `solver` has the last word."""
+
+    solver: Ladder = AUTO
 
     def miss(self, free: NDArray, index: NDArray) -> NDArray:
         """ln(omega_h2/target): accurate where it is small, of the right sign elsewhere, NaN where invalid.
@@ -89,34 +115,34 @@ class RootProblem:
         return np.where(~solved, np.nan, points.log_omega_h2 - self.log_omega_h2)
 
     def roots(self) -> Roots:
-        """For a coupling the feeblest root; otherwise the one nearest to the start."""
         points = count(self.values)
-        index, start = np.arange(points), self.facts.free(float(self.model.values()[self.name]))
+        index, start = np.arange(points), self.start
         free, second, nearest = np.full((3, points), np.nan)
         if self.facts.power:
             free = self._follow_power_law(np.full(points, start))
         typical = self.facts.free(self.facts.typical)
         for centre in [start, typical] if abs(start - typical) > _REMOTE else [start]:
             if len(left := index[np.isnan(free)]):
-                free[left], second[left], miss = self._search(centre, start, left)
+                free[left], second[left], miss = self._search(centre, left)
                 nearest[left] = np.where(np.isnan(miss) | (abs(nearest[left]) < abs(miss)), nearest[left], miss)
         has_second = ~np.isnan(second)
         if self.facts.power and self.model.reversible and len(found := index[~np.isnan(free) & ~has_second]):
             has_second[found] = self._has_thermal_root(free[found], found)
-        return Roots(self.facts.value(free), has_second, self.facts.value(second), nearest + self.log_omega_h2)
+        first = self._polished(self.facts.value(free))
+        return Roots(first, has_second, self.facts.value(second), nearest + self.log_omega_h2)
 
     def second_roots(self, roots: Roots, wanted: NDArray) -> NDArray:
-        """The second root at each point where it is `wanted`, or NaN. A thermal one needs the ODE solver."""
-        second = np.where(wanted, roots.second, np.nan)
+        """A thermal one needs the ODE solver."""
+        second = super().second_roots(roots, wanted)
         if len(index := np.flatnonzero(wanted & roots.has_second & np.isnan(second))):
             feeble = self.facts.free(roots.value[index])
             low, high = np.sort([feeble + _PAST_ROOT / self._power[index], self._strongest(feeble, index)], axis=0)
             second[index] = self.facts.value(refine(self.miss, low, high, index, _MARGIN * self.tolerance))
-        return second
+        return self._polished(second)
 
-    def polish(self, solver: Ladder, value: NDArray) -> NDArray:
-        """Move roots to those of another solver, by Newton steps with the quadrature's slope."""
-        index = np.flatnonzero(~np.isnan(value))
+    def _polished(self, value: NDArray) -> NDArray:
+        """Move roots to those of the `solver`, by Newton steps with the quadrature's slope."""
+        solver, index = self.solver, np.flatnonzero(~np.isnan(value))
         if solver is AUTO or solver is QUADRATURE or not len(index):
             return value
         free = np.array(self.facts.free(value))
@@ -158,16 +184,9 @@ class RootProblem:
             return strong
         return np.minimum(strong, np.maximum(self.facts.free(self.facts.strongest), feeble))
 
-    def _search(self, centre: float, start: float, index: NDArray) -> Search:
-        """The first and second roots, and the nearest miss, from a grid around `centre`.
-
-        Roots rank by their distance from `start`, or a coupling's by their strength.
-        """
-
-        def rank(free: NDArray) -> NDArray:
-            return free * self.facts.power if self.facts.power else np.abs(free - start)
-
-        trials = centre + _SEARCH
+    def _search(self, centre: float, index: NDArray) -> Search:
+        """The first and second roots, and the nearest miss, from a grid around `centre`."""
+        trials = centre + SEARCH
         if self.facts.strongest is not None:  # the density rises again beyond it, so long steps could miss the dip
             trials = np.union1d(trials, self.facts.free(self.facts.strongest))
-        return search(self.miss, trials, index, rank)
+        return search(self.miss, trials, index, self.rank)

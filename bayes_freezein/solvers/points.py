@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 from numpy.typing import NDArray
 
 from bayes_freezein.errors import FreezeInError, InputError, NoResultError
-from bayes_freezein.numerics.batching import count, take
+from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics import validity
 from bayes_freezein.physics.component import Requirement
 from bayes_freezein.physics.constraints.base import Constraint, Flag
@@ -77,6 +77,12 @@ class Points:
         """Which points define no yield. The others that failed have one, but it is too inexact to report."""
         causes = (where for where, error in self.failures if isinstance(error, InputError))
         return np.any([np.zeros(len(self.error), bool), *causes], axis=0)
+
+    def at(self, index: NDArray) -> "Points":
+        """The points that a NumPy index selects."""
+        columns = {name: column for name, column in vars(self).items() if name not in ("solvers", "failures")}
+        failures = [(where[index], error) for where, error in self.failures if where[index].any()]
+        return Points(**take(columns, index), solvers=self.solvers, failures=failures)
 
     def checked(self) -> "Points":
         """Itself, or the first failure raised."""
@@ -163,10 +169,9 @@ def quick_points(model: Model, values: Values, flags: Mapping[str, Flag] = FLAGS
     return Ladder(solver.name, (solver,))(model, values, np.inf, flags)
 
 
-def _assess(solver: Solver, flags: dict[str, Flag], model: Model, given: Solution) -> _Assessment:
+def _assess(solver: Solver, flags: dict[str, Flag], model: Model, given: Solution | None = None) -> _Assessment:
     history = solver.sample(model)
-    own = solver.solve(model, {}, history)
-    solution = jax.tree.map(lambda mine, other: jnp.where(jnp.isnan(given.error), mine, other), own, given)
+    solution = solver.solve(model, {}, history) if given is None else given
     prediction = Prediction(model, solver.for_flags(history), solution.log_yields)
 
     quantities = {"dilution": jnp.exp(history.last.log_entropy - history.hottest.moment.log_entropy)}
@@ -193,11 +198,9 @@ def _ranked(requirements: list[Requirement]) -> dict[tuple[int, str], Array]:
 
 
 def _assess_points(solver: Solver, flags: Mapping[str, Flag], model: Model, values: Values, tolerance: float) -> Any:
-    """A solver that works apart hands its solutions to the default solver's program, which saves a compilation."""
-    given = solver.at_points(model, values, tolerance)
-    if given is None:
-        given = Solution(np.zeros((count(values), len(model.particles))), np.full(count(values), np.nan))
-    else:
+    """A solver that works apart is given the default solver's history, for the flags."""
+    if (given := solver.at_points(model, values, tolerance)) is not None:
         solver = default_solver(model)
     lanes = 1 if getattr(solver, "level", 0) >= 3 else solver.lanes
-    return map_points(Partial(_assess, solver, dict(flags)), model, values, given, lanes=lanes)
+    columns = () if given is None else (given,)
+    return map_points(Partial(_assess, solver, dict(flags)), model, values, *columns, lanes=lanes)

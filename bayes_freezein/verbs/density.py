@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
@@ -13,17 +14,18 @@ from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import validity
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.prediction import Prediction
 from bayes_freezein.solvers.bdf import Bdf
-from bayes_freezein.solvers.interface import Solver
+from bayes_freezein.solvers.interface import Solution, Solver
 from bayes_freezein.solvers.ode import Ode, default_solver
-from bayes_freezein.solvers.points import Points
+from bayes_freezein.solvers.points import Ladder, Points
 from bayes_freezein.solvers.quadrature import Quadrature
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
 
 if TYPE_CHECKING:
     from bayes_freezein.pinn import Network
+
+_PROBES = 2048
 
 
 def relic_density(
@@ -46,6 +48,7 @@ def relic_density(
     stored = options.open_network(network, solver, card.model)
     accuracy = options.check_tolerance(tolerance, card.model, stored)
     method = _traced_solver(card.model, solver, stored, accuracy, level)
+    is_valid_throughout = stored is not None and _is_valid_throughout(card.model, stored)
 
     @jax.jit
     def log_omega_h2(**values: Scalar) -> Array:
@@ -57,15 +60,24 @@ def relic_density(
         if stored is not None:
             with jax.ensure_compile_time_eval():
                 stored.check(model, free=values)
-        history = method.sample(point)
-        solution = method.solve(model, arrays, history)
-        prediction = Prediction(point, history, solution.log_yields)
-        requirements = [*validity.input_requirements(prediction), *validity.result_requirements(prediction)]
-        trusted = [solution.meets(accuracy), *(holds for holds, _ in requirements)]
+        prediction, error, _, _ = method.predict(model, arrays)
+        requirements = point.requirements()
+        if not is_valid_throughout:
+            requirements = [*validity.input_requirements(prediction), *validity.result_requirements(prediction)]
+        trusted = [Solution(prediction.log_yields, error).meets(accuracy), *(holds for holds, _ in requirements)]
         trusted += [model.parameters()[name].allows(value) for name, value in arrays.items()]
         return jnp.where(jnp.all(jnp.array(trusted)), prediction.log_omega_h2, jnp.nan)
 
     return log_omega_h2
+
+
+def _is_valid_throughout(model: Model, network: "Network") -> bool:
+    """Whether no point of a network's ranges seems to be refused. Its values then need no history to check them."""
+    from bayes_freezein.pinn.solver import Stored
+
+    u = np.concatenate([network.box.corners(), network.box.sample(_PROBES, np.random.default_rng(0))])
+    values = network.box.values(u.T)
+    return not Ladder("pinn", (Stored(network),))(model.varying(values), values, np.inf, {}).failures
 
 
 def _traced_solver(model: Model, name: str, network: "Network | None", tolerance: float, level: int) -> Solver:

@@ -89,16 +89,12 @@ def prepare(
         raise InputError(
             "bayesian-pinn fits the observed density alone, and would ignore the other data; use svi or nuts."
         )
-    if papers_method or card.inference.solver == "pinn":
-        from bayes_freezein.pinn.equation import require_supported
-
-        require_supported(card.model)
     stored = options.open_network(network, card.inference.solver, card.model)
     card = with_eos_error(card)
     if stored is not None:
-        from bayes_freezein.bayes.surrogate import as_solver
+        from bayes_freezein.bayes.surrogate import check
 
-        as_solver(stored, card.model, list(card.priors))
+        check(stored, card.model, list(card.priors))
     if tolerance is not None:
         tolerance = options.check_tolerance(tolerance, card.model)
     problem = Problem(card, likelihood, tolerance, options.check_seed(seed))

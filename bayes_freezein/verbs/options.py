@@ -10,6 +10,8 @@ from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.io.files import PathLike
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.physics.model import Model
+from bayes_freezein.solvers.inverse import Inversion, RootProblem
+from bayes_freezein.solvers.mapping import Values
 from bayes_freezein.solvers.points import CLASSICAL, Ladder
 from bayes_freezein.verbs.init import starter
 
@@ -25,10 +27,12 @@ def card_or_paper(card: CardLike | None, set: Settings, solve_for: str | None = 
     return load_card(starter("paper") if card is None else card, set, solve_for=solve_for)
 
 
-def check_tolerance(tolerance: float | None, model: Model, parametric: object = None) -> float:
-    """The tolerance on ln omega_h2: the user's, or the default for this model and, if given, a network."""
+def check_tolerance(tolerance: float | None, model: Model, network: "Network | None" = None) -> float:
+    """The tolerance on ln omega_h2: the user's, or the default for this model and any stored network."""
+    if tolerance is None and network is not None:
+        return max(model.conventions.network_tolerance, float(network.error))
     if tolerance is None:
-        return model.conventions.network_tolerance if parametric else model.conventions.tolerance
+        return model.conventions.tolerance
     if not isinstance(tolerance, Real) or not (math.isfinite(tolerance) and 1e-11 <= tolerance <= 0.1):
         raise InputError(f"the tolerance must lie between 1e-11 and 0.1, not {tolerance!r}.")
     return float(tolerance)
@@ -79,3 +83,15 @@ def choose_solver(name: str, network: "Network | None", seed: int = 0) -> Ladder
     if name not in CLASSICAL:
         raise unknown("solver", name, [*CLASSICAL, "pinn"])
     return CLASSICAL[name]
+
+
+def choose_inversion(
+    card: Card, name: str, values: Values, tolerance: float, solver: str, network: "Network | None", seed: int
+) -> Inversion:
+    """The search for `name` at these points, by `--solver` or `--network`."""
+    problem = (card.model, name, card.log_observed, values, tolerance)
+    if network is None and solver != "pinn":
+        return RootProblem(*problem, choose_solver(solver, None))
+    from bayes_freezein.pinn.roots import StoredRoots, TrainedRoots
+
+    return TrainedRoots(*problem, seed) if network is None else StoredRoots(*problem, network)

@@ -1,21 +1,19 @@
 """`relic` and `solve`: one model's density, and the value that gives the observed one."""
 
 import dataclasses
-import math
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayes_freezein.cards import Card, CardLike
-from bayes_freezein.errors import InputError, NoResultError
+from bayes_freezein.errors import FreezeInError, InputError, NoResultError
 from bayes_freezein.formatting import from_log
 from bayes_freezein.io.files import PathLike, together
 from bayes_freezein.physics.constraints.built_in import in_order
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.wiring import DARK_MATTER
 from bayes_freezein.report.figure_files import hold_figure, save_figure
-from bayes_freezein.solvers.inverse import RootProblem
 from bayes_freezein.solvers.points import Ladder, quick_points
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.options import NetworkLike, Settings
@@ -103,48 +101,61 @@ def solve(
 
 def _inverse(job: "_Job", name: str) -> Relic:
     """The card's model with `name` set to give the observed density."""
-    card = job.card
-    problem = RootProblem(card.model, name, card.log_observed, {}, min(job.tolerance, card.model.conventions.tolerance))
-    roots = problem.roots()
-    if np.isnan(value := float(roots.value[0])):
-        if np.isnan(roots.nearest_miss[0]):
-            job.check_input(card.model)
-        causes = [f"\nThe card's own value is refused: {error}" for _, error in quick_points(card.model, {}).failures]
-        raise NoResultError(
-            f"no value of {name} gives omega_h2 = {card.data.omega_h2.value:g}: the nearest is "
-            f"{from_log(roots.nearest_miss[0], 4)}. Change the other parameters.{''.join(causes)}"
-        )
-    second, fit = float(problem.second_roots(roots, roots.has_second)[0]), None
-    if job.trains:
-        fit = _inverse_pinn(job, name, second)
-        value = fit.model.values()[name]
-    else:
-        job.check_network(card.model.replace({name: value}))
-        value = float(problem.polish(job.solver, roots.value)[0])
-    result = job.finish(card.model.replace({name: value}), fit)
-    if fit is None and abs(result.log_omega_h2 - card.log_observed) > job.tolerance:
-        raise NoResultError(f"omega_h2 jumps past the target at {name} = {value:.6g}; no value gives it.")
+    result, second = _trained_root(job, name) if job.trains else _searched_root(job, name)
     if np.isnan(second):
         return dataclasses.replace(result, solved_for=name)
     return dataclasses.replace(result, solved_for=name, second_value=second, flags=(*result.flags, "second_solution"))
 
 
-def _inverse_pinn(job: "_Job", name: str, unwanted: float) -> "Fit":
-    """Train with the unknown started from its prior, as in the paper, and not from the classical root."""
+def _searched_root(job: "_Job", name: str) -> tuple[Relic, float]:
+    """The result at the first root, and the second root or NaN, by a classical solver or a stored network."""
+    card = job.card
+    if job.network is not None:
+        job.network.check(card.model, free=[name])
+    tolerance = min(job.tolerance, card.model.conventions.tolerance)
+    problem = options.choose_inversion(card, name, {}, tolerance, job.solver.name, job.network, job.seed)
+    roots = problem.roots()
+    if np.isnan(value := float(roots.value[0])):
+        raise _unreachable(job, name, roots.nearest_miss[0])
+    result = job.finish(card.model.replace({name: value}))
+    if abs(result.log_omega_h2 - card.log_observed) > job.tolerance:
+        raise NoResultError(f"omega_h2 jumps past the target at {name} = {value:.6g}; no value gives it.")
+    return result, float(problem.second_roots(roots, roots.has_second)[0])
+
+
+def _unreachable(job: "_Job", name: str, nearest: float) -> FreezeInError:
+    card = job.card
+    if np.isnan(nearest):
+        quick_points(card.model, {}).checked()
+    missed = f"gives omega_h2 = {card.data.omega_h2.value:g}: the nearest is {from_log(nearest, 4)}."
+    if job.network is not None:
+        return InputError(f"no value of {name} {missed} Any lies outside the network's range; train a wider one.")
+    causes = [f"\nThe card's own value is refused: {error}" for _, error in quick_points(card.model, {}).failures]
+    return NoResultError(f"no value of {name} {missed} Change the other parameters.{''.join(causes)}")
+
+
+def _trained_root(job: "_Job", name: str) -> tuple[Relic, float]:
+    """The same, with the unknown trained from a draw of its prior, as in the paper."""
     from bayes_freezein import pinn
     from bayes_freezein.bayes.priors import draw_start
+    from bayes_freezein.pinn.roots import TrainedRoots
 
-    model = job.card.model
-    for attempt in range(4):
-        start = draw_start(model, name, job.card.priors.get(name), job.seed + attempt)
-        fit = pinn.inverse(
-            model, name, job.card.log_observed, start=start, tolerance=job.tolerance, seed=job.seed, preset=job.preset
+    model, target = job.card.model, job.card.log_observed
+    start = draw_start(model, name, job.card.priors.get(name), job.seed)
+    try:
+        first, *others = TrainedRoots(model, name, target, {}, job.tolerance, job.seed).fits(
+            model, start, job.tolerance
         )
-        if not math.isclose(fit.model.values()[name], unwanted, rel_tol=1e-2):
-            return fit
-    raise NoResultError(
-        f"the PINN finds only the second solution, {name} = {unwanted:.6g}; give a value nearer the first."
-    )
+    except NoResultError:
+        job.check_input(model)
+        raise
+    if job.preset == "paper":
+        by_recipe = pinn.inverse(
+            model, name, target, start=start, tolerance=job.tolerance, seed=job.seed, preset="paper"
+        )
+        nearest = min([first, *others], key=lambda fit: abs(fit.model.values()[name] - by_recipe.model.values()[name]))
+        first, others = by_recipe, [fit for fit in (first, *others) if fit is not nearest]
+    return job.finish(first.model, first), others[0].model.values()[name] if others else np.nan
 
 
 class _Job:
@@ -167,8 +178,12 @@ class _Job:
         self.solver = options.choose_solver(solver, self.network, self.seed)
 
     def check_input(self, model: Model) -> None:
-        """Refuse a model that defines no yield, before time is spent on it."""
-        quick_points(model, {}).checked()
+        """Refuse a model that defines no yield, before a network is trained on it."""
+        from bayes_freezein.pinn.solver import Given
+
+        unsolved = Ladder("pinn", (Given(np.zeros(len(model.particles)), 0.0),))
+        if (points := unsolved(model, {}, np.inf, self.card.data.flags)).invalid[0]:
+            points.checked()
 
     def check_network(self, model: Model) -> None:
         """Refuse a point that the network was not trained for."""
@@ -180,9 +195,9 @@ class _Job:
         self.check_network(model)
         solver, tolerance = self.solver, self.tolerance
         if fit is not None:
-            from bayes_freezein.pinn.solver import Trained
+            from bayes_freezein.pinn.solver import Given
 
-            solver, tolerance = Ladder("pinn", (Trained(fit.log_yields, fit.error),)), np.inf  # training has judged it
+            solver, tolerance = Ladder("pinn", (Given(fit.log_yields, fit.error),)), np.inf  # training has judged it
         point = solver.one(model, tolerance, self.card.data.flags).checked()
         if point.log_omega_h2[0] > 700:
             raise NoResultError(f"omega_h2 = exp({point.log_omega_h2[0]:.6g}) is absurdly large; check the units.")

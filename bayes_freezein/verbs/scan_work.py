@@ -12,7 +12,7 @@ from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.constraints.built_in import in_order
 from bayes_freezein.report.scan_files import COSMOLOGY, SECOND, TEXT, Chunk, Text
-from bayes_freezein.solvers.inverse import RootProblem, Roots
+from bayes_freezein.solvers.inverse import Inversion, Roots
 from bayes_freezein.solvers.points import Ladder, Points
 from bayes_freezein.verbs import options
 
@@ -79,7 +79,8 @@ class Work:
         label, values = self.place(chunk)
         card, solver = self.cards[label], options.choose_solver(self.solver, self.network, self.seed)
         if self.solve_for:
-            problem = RootProblem(card.model, self.solve_for, card.log_observed, values, self.tolerance)
+            choices = (self.tolerance, self.solver, self.network, self.seed)
+            problem = options.choose_inversion(card, self.solve_for, values, *choices)
             return _saved(*self._solved(card, solver, problem))
         found: dict[str, NDArray] = {}
         if self.profile:
@@ -105,17 +106,18 @@ class Work:
                 columns[name] = saved[name] if name in saved else np.full(len(zeros), np.nan)
         return columns
 
-    def _solved(self, card: Card, solver: Ladder, problem: RootProblem) -> tuple[Points, Chunk]:
+    def _solved(self, card: Card, solver: Ladder, problem: Inversion) -> tuple[Points, Chunk]:
         roots = problem.roots()
-        found = problem.polish(solver, roots.value)
+        found = roots.value
         points = _at_roots(card, solver, problem, found, np.arange(len(found)))
-        unreachable = NoResultError(f"no value of {problem.name} gives omega_h2 = {card.data.omega_h2.value:g}.")
+        sought = problem.name if self.network is None else f"{problem.name} in the network's range"
+        unreachable = NoResultError(f"no value of {sought} gives omega_h2 = {card.data.omega_h2.value:g}.")
         points.failures.insert(0, (np.isnan(found) & ~np.isnan(roots.nearest_miss), unreachable))
         points.fail(_misses(points, problem, found), unreachable)
         points.flags["second_solution"] = roots.has_second
         columns = _columns(points, {problem.name: found})
 
-        second = problem.polish(solver, problem.second_roots(roots, self._wants_second(roots, points)))
+        second = problem.second_roots(roots, self._wants_second(roots, points))
         if len(index := np.flatnonzero(~np.isnan(second))):
             others = _at_roots(card, solver, problem, second[index], index)
             others.fail(_misses(others, problem, second[index]), unreachable)
@@ -145,13 +147,13 @@ def flag_lists(saved: dict[str, NDArray]) -> list[set[str]]:
     return [set(joined.split(";")) - {""} for joined in saved[_ENTRIES + "flags"][used].tolist()]
 
 
-def _at_roots(card: Card, solver: Ladder, problem: RootProblem, found: NDArray, index: NDArray) -> Points:
+def _at_roots(card: Card, solver: Ladder, problem: Inversion, found: NDArray, index: NDArray) -> Points:
     """The results at some of the problem's points. One without a root gets the card's value, to learn why it fails."""
     value = np.where(np.isnan(found), card.model.values()[problem.name], found)
     return solver(card.model, take(problem.values, index) | {problem.name: value}, problem.tolerance, card.data.flags)
 
 
-def _misses(points: Points, problem: RootProblem, found: NDArray) -> NDArray:
+def _misses(points: Points, problem: Inversion, found: NDArray) -> NDArray:
     return np.isnan(found) | ~(np.abs(points.log_omega_h2 - problem.log_omega_h2) <= problem.tolerance)
 
 

@@ -26,11 +26,13 @@ def train(
     """Train one network for all values of the card's priors and grids. Run an interrupted job again to resume."""
     card = load_card(card, set)
     ranges, seed = card.ranges(), options.check_seed(seed)
-    tolerance = options.check_tolerance(tolerance, card.model, parametric=True)
     from bayes_freezein.pinn import network as networks
     from bayes_freezein.pinn import storage
     from bayes_freezein.pinn.journal import RESUME
 
+    if tolerance is None:
+        tolerance = networks.default_tolerance(card.model, ranges)
+    tolerance = options.check_tolerance(tolerance, card.model)
     if out is None:
         return networks.train(card.model, ranges, tolerance=tolerance, seed=seed)
     description = card.fingerprint() | {"tolerance": tolerance, "seed": seed}

@@ -1,0 +1,93 @@
+"""The training of a parametric network: the chain of pieces over the box, its readout, and the check of both."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayes_freezein.physics.eos import DEFAULT_EOS, is_built_in
+from bayes_freezein.physics.model import Model
+from bayes_freezein.pinn.box import uniform
+from bayes_freezein.pinn.curve import Curve, Trained
+from bayes_freezein.pinn.levenberg_marquardt import on_the_host
+from bayes_freezein.pinn.readout import Readout, fit_readout
+from bayes_freezein.pinn.survey import MARGIN
+from bayes_freezein.pinn.system import System
+
+_CHAINS_SHARE, _READOUTS_SHARE = 0.9, 0.45
+"""Of the tolerance. They add up to more than 1, because the two errors are seldom large at the same point."""
+_TIGHTER = 0.7  # on both shares, each time that the check fails
+_ATTEMPTS = 4
+_CHECKS, _LEAST_CHECKS = 5, 32  # surveys of fresh points, and the fewest points in all
+_PULLS_TOLERANCE = 1e-3  # a tenth of the usual effect of `eos_pull`; inference corrects for the rest
+_BLOCK = 64  # the points at which the chain is evaluated together
+
+
+@dataclass(frozen=True)
+class Parametric:
+    """A model over the box of a `system`."""
+
+    model: Model
+    system: System
+
+    def train(self, tolerance: float) -> tuple[Trained, Readout, float]:
+        """The chain, its readout, and the bound on that. Raises NoResultError if the system demands more."""
+        readout, (seed, dimensions) = None, (self.system.seed, len(self.system.box.names))
+        for attempt in range(_ATTEMPTS if self.system.is_exacting else 1):
+            goal = _TIGHTER**attempt * tolerance
+            self.system.train(self.model, _CHAINS_SHARE * goal, acceptable=tolerance)
+            trained = self.system.trained()
+            chain = partial(_at_points, uniform(self.model), trained)
+            readout = fit_readout(chain, dimensions, _READOUTS_SHARE * goal, seed, readout)
+            if (error := self._error(readout)) <= tolerance:
+                break
+        self.system.require(error, tolerance)
+        assert readout is not None
+        return trained, readout, error
+
+    def pull_slopes(self, trained: Trained) -> Readout | None:
+        """d ln Y/d eos_pull, for a model that inference would give that parameter.
+
+        The chain was not trained on it, but follows it through the rates that its trial functions are made of.
+        """
+        if self.model.cosmology.eos_pull is not None or not is_built_in(self.model.unpulled_eos, DEFAULT_EOS):
+            return None
+        up, down = (uniform(self.model.replace({"eos_pull": pull})) for pull in (1.0, -1.0))
+
+        def slopes(u: NDArray) -> NDArray:
+            return (_at_points(up, trained, u) - _at_points(down, trained, u)) / 2
+
+        return fit_readout(slopes, len(self.system.box.names), _PULLS_TOLERANCE, self.system.seed)
+
+    def _error(self, readout: Readout) -> float:
+        """The largest at fresh points and the corners: the chain's error by its residual, plus the readout's miss."""
+        trainer, box = self.system.yields, self.system.box
+        assert trainer is not None
+        surveys = max(_CHECKS, _LEAST_CHECKS // trainer.plan.cases)
+        corners, errors = np.array_split(box.corners(), surveys), []
+        for some_corners in corners:
+            with on_the_host():
+                survey = trainer.survey(some_corners[: trainer.plan.cases])
+                by_chain = (survey.last - survey.cases.facts.log_entropy[:, None])[:, survey.results]
+                errors.append(np.abs(survey.errors + _read(readout, survey.cases.u) - by_chain).max())
+        return float(MARGIN * np.max(errors)) + self.system.track_error
+
+
+def _at_points(model: Model, trained: Trained, u: NDArray) -> NDArray:
+    """The stable species' ln Y today, by the chain. It is NaN where the model is invalid."""
+    blocks = np.resize(u, (-(-len(u) // _BLOCK), _BLOCK, u.shape[1]))
+    return np.concatenate([_at_block(model, trained, block) for block in blocks])[: len(u)]
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, None, 0))
+def _at_block(model: Model, trained: Trained, u: Array) -> Array:
+    curve = Curve.of(trained.box.place(model, u), trained)
+    return jnp.where(curve.case.is_valid, curve.log_yields(), jnp.nan)
+
+
+_read = jax.jit(jax.vmap(Readout.__call__, (None, 0)))
