@@ -30,7 +30,8 @@ _ROUNDS = 60
 _STEPS = 3  # in a round
 _MORE_STARTS = 14  # these reach 64 to either side of the first, in an unknown's coordinate
 _STALLED = 0.99  # a short step that leaves this much of the distance has found a minimum
-_CLEAR = 3.0
+_CLEAR = 3.0  # a miss of more than this many errors is real
+_FARTHEST = 30.0  # in the coordinates: how far away a slope may point
 _FIRST_RADIUS, _LEAST_RADIUS = 3.0, 1e-3
 _DIFFERENCE = 1e-6
 _BACKGROUND_DIFFERENCE = 1e-2  # the background's networks are trained again for each difference
@@ -55,6 +56,11 @@ class Attempt(NamedTuple):
     def is_miss_clear(self) -> bool:
         """Whether the networks' error is too small to account for the miss."""
         return bool(np.abs(self.miss).max() > _CLEAR * self.error)
+
+    def is_on_plateau(self, earlier: "Attempt") -> bool:
+        """Whether the miss has changed so little since an earlier attempt that no solution can be near."""
+        change, step = np.abs(self.miss - earlier.miss).max(), np.abs(self.x - earlier.x).max()
+        return self.is_miss_clear and bool(_FARTHEST * change < np.abs(self.miss).max() * step)
 
 
 @dataclass
@@ -127,6 +133,8 @@ class Inverse:
                 now = None
             if now and now.distance <= attainable(self._wanted, survey.last):
                 return (now, survey) if self._is_on_branch else None
+            if now and best and now.is_on_plateau(best):
+                return None
             if now is None or (best and not now.distance < best.distance):
                 assert best is not None and self.system.yields is not None
                 radius = np.abs(x - best.x).max() / 4

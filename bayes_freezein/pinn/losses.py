@@ -15,7 +15,7 @@ from bayes_freezein.pinn.perceptron import flatten, unflatten
 from bayes_freezein.pinn.pieces import GAIN, Piece
 from bayes_freezein.pinn.probe import Points, Probe
 from bayes_freezein.pinn.programs import Programs
-from bayes_freezein.pinn.residual import Scale
+from bayes_freezein.pinn.residual import Importance, Scale
 
 _DIFFERENCE = 1e-6
 
@@ -23,7 +23,7 @@ _DIFFERENCE = 1e-6
 class PieceLoss(LeastSquares):
     """Its one group's own parameters are the weights."""
 
-    def __init__(self, programs: Programs, piece: Piece, points: Points, right: NDArray, importance: NDArray) -> None:
+    def __init__(self, programs: Programs, piece: Piece, points: Points, right: NDArray, importance: Importance) -> None:
         """`right` and `importance` are as for `Scale.at`."""
         self.programs = programs
         self.piece = piece
@@ -61,11 +61,11 @@ class Linear(NamedTuple):
 class Link(PieceLoss):
     """A piece within an inverse problem. Its last point is its right end, where it must meet the next piece."""
 
-    def __init__(self, programs: Programs, piece: Piece, points: Linear, right: NDArray, importance: NDArray) -> None:
+    def __init__(self, programs: Programs, piece: Piece, points: Linear, right: NDArray, importance: Importance) -> None:
         super().__init__(programs, piece, points.values, right, importance)
         self.slopes = points
         self.right = right[0]
-        self.importance = importance[0]
+        self.importance = importance.at_end[0]
 
     def rows(self, weights: NDArray, shifts: NDArray) -> tuple[NDArray, Probe]:
         """The residuals and the jump, after the `shifts` of the left yields, the right ones and the unknowns."""

@@ -36,17 +36,16 @@ class Parametric:
 
     def train(self, tolerance: float) -> tuple[Trained, Readout, float]:
         """The chain, its readout, and the bound on that. Raises NoResultError if the system demands more."""
-        readout, (seed, dimensions) = None, (self.system.seed, len(self.system.box.names))
+        seed, dimensions = self.system.seed, len(self.system.box.names)
         for attempt in range(_ATTEMPTS if self.system.is_exacting else 1):
             goal = _TIGHTER**attempt * tolerance
             self.system.train(self.model, _CHAINS_SHARE * goal, acceptable=tolerance)
             trained = self.system.trained()
             chain = partial(_at_points, uniform(self.model), trained)
-            readout = fit_readout(chain, dimensions, _READOUTS_SHARE * goal, seed, readout)
+            readout = fit_readout(chain, dimensions, _READOUTS_SHARE * goal, seed)
             if (error := self._error(readout)) <= tolerance:
                 break
         self.system.require(error, tolerance)
-        assert readout is not None
         return trained, readout, error
 
     def pull_slopes(self, trained: Trained) -> Readout | None:

@@ -1,139 +1,176 @@
-"""A function on the cube [-1, 1]^D, copied into small networks that each serve one cell of it.
+"""A function on the cube [-1, 1]^D, copied into polynomials that each serve one cell of it.
 
 Today's yields come at the end of a chain of dozens of networks, each of which needs the rates at its ends. A readout
-gives the same numbers from one small network, so that a sampler can afford millions of them. It learns from that chain
-alone. A cell whose network stalls is halved, and both halves train on from its weights (a k-d tree of local experts).
+interpolates those last values, so that a sampler can afford millions of them. Each cell has a least-squares fit. One
+that misses the tolerance is halved, which makes a k-d tree.
 """
 
 from collections.abc import Callable
-from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.custom_batching import sequential_vmap
 from numpy.typing import NDArray
 
-from bayes_freezein.numerics.batching import in_threads, take
-from bayes_freezein.pinn.box import crowded
-from bayes_freezein.pinn.levenberg_marquardt import Grouped, Jacobian, LeastSquares, minimise, on_the_host
-from bayes_freezein.pinn.perceptron import Weights, apply, flatten, glorot, unflatten
+from bayes_freezein.numerics import chebyshev
+from bayes_freezein.numerics.batching import in_threads
+from bayes_freezein.pinn.levenberg_marquardt import on_the_host
 
 type Function = Callable[[NDArray], NDArray]
 """From rows of points to rows of values, which are NaN where it is undefined."""
 
-_HIDDEN = ((8, 8), (10, 10), (14, 14), (16, 16))  # by the number of dimensions
-_ROWS = 5  # points for each weight
-_STEPS = 15  # on one set of points
-_PROGRESS = 0.7  # a cell has stalled when a set of points does not lower its rms error by this factor
-_HARD_SHARE = 0.1  # of the points, for the worst of the last set
-_MOST_CELLS = 256
+_DEGREES = (14, 12, 9, 6, 5, 4)  # by the number of dimensions, so that up to six have at most about 250 terms
+_POINTS, _FEWEST_POINTS = 2, 256  # for each term, and in a cell
+_SHARP = 0.1  # a function that one polynomial misses by more has a front
+_MOST_ABSORBED = 0.8
+_MOST_NODES = 8000
+_FRONT_DEGREE = 4
+_FRONT_POINTS = 129  # along each line
+_FARTHEST_FRONT = 0.8
+
+
+class Front(NamedTuple):
+    """Where a function bends sharply along one axis, as a yield does where the species thermalises.
+
+    That place moves with the other parameters, and many cells would be needed to follow it. So the cube is first
+    warped along that axis, by the Moebius map that keeps both ends and brings the front to the middle.
+    """
+
+    axis: NDArray
+    """A unit vector."""
+    coefficients: NDArray
+    """Of artanh of its place."""
+
+    @classmethod
+    def of(cls, function: Function, axis: NDArray, rng: np.random.Generator) -> "Front":
+        """From the centroid of the squared curvature along random lines."""
+        count = 2 * _POINTS * len(chebyshev.exponents(len(axis) - 1, _FRONT_DEGREE))
+        feet, along = chebyshev.sample(count, len(axis), rng) * (1 - axis), np.linspace(-1, 1, _FRONT_POINTS)
+        values = function(np.concatenate(feet[:, None] + along[:, None] * axis)).reshape(count, len(along), -1)
+        bends = np.nansum(np.diff(values, 2, axis=1) ** 2, axis=2) + 1e-300
+        places = np.clip(bends @ along[1:-1] / bends.sum(axis=1), -_FARTHEST_FRONT, _FARTHEST_FRONT)
+        return cls(axis, chebyshev.least_squares(chebyshev.terms(feet, _FRONT_DEGREE), np.arctanh(places)))
+
+    def warp(self, u: Any, direction: float = 1.0) -> Any:
+        """Points of the cube in the warped one, or with a `direction` of -1 the reverse."""
+        xp, along = u.__array_namespace__(), (u @ self.axis)[..., None]
+        place = direction * xp.tanh(chebyshev.terms(u * (1 - self.axis), _FRONT_DEGREE) @ self.coefficients)[..., None]
+        return u + self.axis * ((along - place) / (1 - place * along) - along)
 
 
 class Readout(NamedTuple):
-    """The first axis of every array runs over the cells."""
+    """A tree of cells. The first four arrays have a row for each node, and the first node is the whole cube."""
 
-    low: NDArray
-    high: NDArray
-    weights: Weights
+    centre: NDArray
+    radius: NDArray
+    cut: NDArray
+    """The axis across which a node is halved, or -1 for a leaf."""
+    index: NDArray
+    """That of its lower half, which the upper one follows; or for a leaf, that of its coefficients."""
+    coefficients: NDArray
+    """With the axes (leaf, term, value)."""
+    front: Front
 
     def __call__(self, u: Array) -> Array:
-        """The values at one point. Outside the cube, the nearest cell's network goes on."""
-        within = jnp.clip(u, -1, 1)
-        cell = jnp.argmax(jnp.all((self.low <= within) & (within <= self.high), axis=1))
-        return apply(jax.tree.map(lambda leaf: jnp.asarray(leaf)[cell], self.weights), u)
+        """The values at one point. Outside the cube they are those at its border."""
+        return _read(self, u)
+
+
+def _evaluate(readout: Readout, u: Array) -> Array:
+    centre, radius, cut, index, coefficients, front = jax.tree.map(jnp.asarray, readout)
+    v = front.warp(jnp.where(jnp.abs(u) > 1, jnp.sign(u), u))
+    fixed = jax.lax.stop_gradient(v)
+
+    def descend(node: Array) -> Array:
+        return index[node] + (fixed > centre[node])[cut[node]]
+
+    leaf = jax.lax.while_loop(lambda node: cut[node] >= 0, descend, jnp.zeros((), index.dtype))
+    return chebyshev.terms((v - centre[leaf]) / radius[leaf], _degree(len(u))) @ coefficients[index[leaf]]
+
+
+@jax.custom_jvp
+def _read(readout: Readout, u: Array) -> Array:
+    """Under `vmap` it takes a point at a time. Holding every point's terms at once would be several times slower."""
+    return sequential_vmap(_evaluate)(readout, u)
+
+
+@_read.defjvp
+def _read_derivative(primals: tuple[Readout, Array], tangents: tuple[Any, Array]) -> tuple[Array, Array]:
+    @sequential_vmap
+    def with_slopes(readout: Readout, u: Array) -> tuple[Array, Array]:
+        return jax.jacrev(lambda u: (_evaluate(readout, u),) * 2, has_aux=True)(u)
+
+    slopes, values = with_slopes(*primals)
+    return values, slopes @ tangents[1]
 
 
 class _Cell(NamedTuple):
-    low: NDArray
-    high: NDArray
-    weights: Weights
+    centre: NDArray
+    radius: NDArray
+
+    def halves(self, axis: int) -> list["_Cell"]:
+        step = np.eye(len(self.radius))[axis] * self.radius / 2
+        return [_Cell(self.centre + side * step, self.radius - step) for side in (-1, 1)]
 
 
-def fit_readout(
-    function: Function, dimensions: int, tolerance: float, seed: int, start: Readout | None = None
-) -> Readout:
-    """Networks that miss the function by at most the tolerance on fresh points, or as many as there may be.
+def fit_readout(function: Function, dimensions: int, tolerance: float, seed: int) -> Readout:
+    """Polynomials that miss the function by at most the tolerance, unless that would take too many cells."""
+    cells = [_Cell(np.zeros(dimensions), np.ones(dimensions))]
+    with on_the_host():
+        front = _front(function, cells[0], np.random.default_rng(seed))
 
-    Training may go on from an earlier readout.
-    """
-    if start is None:
-        sizes = (dimensions, *_HIDDEN[min(dimensions, len(_HIDDEN)) - 1], function(np.zeros((1, dimensions))).shape[1])
-        waiting = [_Cell(-np.ones(dimensions), np.ones(dimensions), glorot(sizes, np.random.default_rng(seed)))]
-    else:
-        waiting = [_Cell(*take(start, index)) for index in range(len(start.low))]
-    finished: list[_Cell] = []
-    while waiting and len(finished) + len(waiting) <= _MOST_CELLS:
-        seeds = np.random.SeedSequence([seed, len(finished), len(waiting)]).spawn(len(waiting))
+    def fit(node: int) -> tuple[NDArray, float]:
+        return _fit(lambda v: function(front.warp(v, -1)), cells[node], np.random.default_rng([seed, node]))
+
+    links: list[tuple[int, int]] = []
+    leaves: list[NDArray] = []
+    while len(links) < len(cells):
         with on_the_host():
-            outcomes = in_threads(lambda job: _train(function, tolerance, *job), zip(waiting, seeds, strict=True))
-        finished += [cells[0] for cells in outcomes if len(cells) == 1]
-        waiting = [cell for cells in outcomes if len(cells) > 1 for cell in cells]
-    return Readout(*jax.tree.map(lambda *leaves: np.stack(leaves), *finished, *waiting))
+            fits = in_threads(fit, range(len(links), len(cells)))
+        for coefficients, error in fits:
+            if error <= tolerance or len(cells) >= _MOST_NODES:
+                links.append((-1, len(leaves)))
+                leaves.append(coefficients)
+            else:
+                axis = _roughest(coefficients, dimensions)
+                cells += cells[len(links)].halves(axis)
+                links.append((axis, len(cells) - 2))
+    return Readout(*np.swapaxes(cells, 0, 1), *np.transpose(links), np.array(leaves), front)
 
 
-def _train(function: Function, tolerance: float, cell: _Cell, seed: np.random.SeedSequence) -> list[_Cell]:
-    """The cell once it meets the tolerance, or its two halves."""
-    rng, count = np.random.default_rng(seed), _ROWS * len(flatten(cell.weights))
-    hard, damping, spreads = np.zeros((0, len(cell.low))), 1.0, [np.inf]
-    while True:
-        fresh = (crowded((count - len(hard), len(cell.low)), rng) + 1) / 2
-        u = np.concatenate([hard, cell.low + fresh * (cell.high - cell.low)])
-        loss = _Misses(cell.weights, u, function(u))
-        params = Grouped(flatten(cell.weights)[None])
-        misses = loss.residuals(params).own.reshape(count, -1)
-        if np.abs(misses).max() <= tolerance:
-            return [cell]
-        spreads.append(float(np.sqrt(np.mean(misses[len(hard) :] ** 2))))
-        if len(spreads) > 3 and not spreads[-1] < _PROGRESS * spreads[-2]:
-            return _halves(cell, u, loss.values)
-        params, damping = minimise(loss, params, damping, _STEPS)
-        cell = cell._replace(weights=unflatten(params.own[0], like=cell.weights))
-        hard = u[np.argsort(-np.abs(misses).max(axis=1))[: int(_HARD_SHARE * count)]]
+def _front(function: Function, cube: _Cell, rng: np.random.Generator) -> Front:
+    """The front along the roughest axis, or for a smooth function one that leaves the cube as it is."""
+    dimensions = len(cube.centre)
+    coefficients, error = _fit(function, cube, rng)
+    axis = np.eye(dimensions)[_roughest(coefficients, dimensions)]
+    if error > _SHARP:
+        return Front.of(function, axis, rng)
+    return Front(axis, np.zeros(len(chebyshev.exponents(dimensions, _FRONT_DEGREE))))
 
 
-def _halves(cell: _Cell, u: NDArray, values: NDArray) -> list[_Cell]:
-    """The cut is across the axis that leaves the simplest halves, as judged by how well cubics fit them."""
-    middle, is_defined = (cell.low + cell.high) / 2, np.isfinite(values).all(axis=1)
-    x = np.column_stack([np.ones(len(u)), (u - middle) / (cell.high - cell.low)])
-    cubics = np.column_stack([x[:, each].prod(axis=1) for each in combinations_with_replacement(range(x.shape[1]), 3)])
-
-    def misfit(rows: NDArray) -> float:
-        terms, wanted = cubics[rows & is_defined], values[rows & is_defined]
-        return float(np.sum((terms @ np.linalg.lstsq(terms, wanted)[0] - wanted) ** 2))
-
-    axis = np.argmin([misfit(is_low) + misfit(~is_low) for is_low in (u < middle).T])
-    is_cut = np.arange(len(middle)) == axis
-    return [
-        cell._replace(high=np.where(is_cut, middle, cell.high)),
-        cell._replace(low=np.where(is_cut, middle, cell.low)),
-    ]
+def _fit(function: Function, cell: _Cell, rng: np.random.Generator) -> tuple[NDArray, float]:
+    """A cell's coefficients, and about the most by which they miss the function."""
+    dimensions = len(cell.centre)
+    size = len(chebyshev.exponents(dimensions, _degree(dimensions)))
+    x = chebyshev.sample(max(_POINTS * size, _FEWEST_POINTS), dimensions, rng)
+    values = function(cell.centre + cell.radius * x)
+    is_defined = np.isfinite(values).all(axis=1)
+    terms, values = chebyshev.terms(x[is_defined], _degree(dimensions)), values[is_defined]
+    coefficients = chebyshev.least_squares(terms, values)
+    # The residuals understate the error, by the share of it that the fit has absorbed (generalised cross-validation).
+    absorbed = min(size / max(len(terms), 1), _MOST_ABSORBED)
+    return coefficients, float(np.abs(values - terms @ coefficients).max(initial=0) / (1 - absorbed))
 
 
-class _Misses(LeastSquares):
-    """A network's outputs less the function's values, where it has any."""
-
-    def __init__(self, weights: Weights, u: NDArray, values: NDArray) -> None:
-        self.like = weights
-        self.u = u
-        self.values = values
-        self.is_defined = np.isfinite(values).ravel()
-
-    def residuals(self, params: Grouped) -> Grouped:
-        misses = np.asarray(_outputs(unflatten(params.own[0], self.like), self.u)) - self.values
-        return Grouped(np.where(self.is_defined, misses.ravel(), 0.0)[None])
-
-    def linearised(self, params: Grouped) -> tuple[Grouped, Jacobian]:
-        by_weights = np.asarray(_by_weights(unflatten(params.own[0], self.like), self.u))
-        return self.residuals(params), Jacobian.of_one_group(by_weights * self.is_defined[:, None])
+def _roughest(coefficients: NDArray, dimensions: int) -> int:
+    """The axis on which the terms of the two highest degrees depend most."""
+    exponents = chebyshev.exponents(dimensions, _degree(dimensions))
+    is_high = exponents.sum(axis=1) >= _degree(dimensions) - 1
+    return int(np.argmax((coefficients[is_high] ** 2).sum(axis=1) @ exponents[is_high] ** 2))
 
 
-_outputs = jax.jit(apply)
-
-
-@jax.jit
-def _by_weights(weights: Weights, u: Array) -> Array:
-    """With a row for each output at each point."""
-    leaves = jax.tree.leaves(jax.vmap(jax.jacrev(apply), (None, 0))(weights, u))
-    return jnp.concatenate([leaf.reshape(leaf.shape[0] * leaf.shape[1], -1) for leaf in leaves], axis=1)
+def _degree(dimensions: int) -> int:
+    return _DEGREES[min(dimensions, len(_DEGREES)) - 1]

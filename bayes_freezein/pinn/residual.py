@@ -21,6 +21,16 @@ from bayes_freezein.pinn.probe import Probe
 
 _LEAST = 1e-100  # in its unit: what counts as no yield at all
 _LOG_LARGEST = 30.0
+_ROUNDING = 1e-12
+_CLIPPED = 1e100  # the equations clip a slope not far above this, and it then has no derivative
+
+
+class Importance(NamedTuple):
+    """The weight of each unknown's error, with a row for each case."""
+
+    at_end: NDArray
+    inside: NDArray
+    """For the sake of the curve."""
 
 
 class Scale(NamedTuple):
@@ -30,11 +40,12 @@ class Scale(NamedTuple):
     normaliser: NDArray
 
     @classmethod
-    def at(cls, probe: Probe, right: NDArray, importance: NDArray) -> "Scale":
+    def at(cls, probe: Probe, right: NDArray, importance: Importance) -> "Scale":
         """For the network as it is, given each case's unknowns at the right end and the importance of their errors."""
         # An error that is made while a yield is still small counts by its share of the last yield.
         share = np.exp(np.minimum(probe.value - right[:, None], 0))
-        return cls(probe.value, (importance[:, None] * share)[..., None] * normalisers(probe))
+        weight = importance.at_end[:, None] * share + importance.inside[:, None] * _persistence(probe)
+        return cls(probe.value, weight[..., None] * normalisers(probe))
 
     def residuals(self, probe: Probe) -> NDArray:
         """One for each case, point and unknown."""
@@ -66,6 +77,8 @@ class Verdict(NamedTuple):
     """The error if no two parts of the residual cancelled."""
     propagator: NDArray
     """d right/d left."""
+    inside: NDArray
+    """Roughly, the largest error at any node."""
 
 
 def judge(equations: Equations, left: NDArray, probe: Probe) -> Verdict:
@@ -92,12 +105,25 @@ def judge(equations: Equations, left: NDArray, probe: Probe) -> Verdict:
     propagator = response @ np.kron(derivative.sum(axis=1, keepdims=True), np.eye(size)) * y_left
     if equations.is_curve_wanted:
         propagator = np.broadcast_to(np.eye(size), propagator.shape)
-    return Verdict(right, from_nodes.sum(axis=2), np.abs(from_nodes).sum(axis=2), propagator)
+    inside = np.abs(np.matvec(normalisers(probe), probe.defect) * _persistence(probe)).max(axis=1)
+    return Verdict(right, from_nodes.sum(axis=2), np.abs(from_nodes).sum(axis=2), propagator, inside)
+
+
+def _persistence(probe: Probe) -> NDArray:
+    """The share of a piece for which a residual adds to the relative error, before the yield has outgrown it."""
+    return 1 / (1 + np.abs(probe.slope))
 
 
 def _jacobian_in_units(probe: Probe, y: NDArray) -> NDArray:
-    """That of dy/dt = y slope, where y is exp(unknowns) in some unit."""
-    return probe.slope[..., None] * np.eye(y.shape[-1]) + y[..., None] * probe.jacobian / y[..., None, :]
+    """That of dy/dt = y slope, where y is exp(unknowns) in some unit.
+
+    Where a network has left a yield far too low, the two parts of a diagonal entry are huge and all but cancel. What
+    remains of them must not pass for a loss, which would seem to erase every earlier error.
+    """
+    identity, slope = np.eye(y.shape[-1]), probe.slope[..., None]
+    jacobian = slope * identity + y[..., None] * probe.jacobian / y[..., None, :]
+    is_rounding = (np.abs(jacobian) < _ROUNDING * np.abs(slope)) | (slope > _CLIPPED)
+    return np.where(is_rounding & (identity > 0), 0.0, jacobian)
 
 
 def _solve(matrices: NDArray, columns: NDArray) -> NDArray:

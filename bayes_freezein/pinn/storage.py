@@ -17,7 +17,7 @@ from bayes_freezein.pinn.box import Box
 from bayes_freezein.pinn.curve import Trained
 from bayes_freezein.pinn.expansion import Expansion
 from bayes_freezein.pinn.pieces import Piece
-from bayes_freezein.pinn.readout import Readout
+from bayes_freezein.pinn.readout import Front, Readout
 from bayes_freezein.provenance import versions
 
 DESCRIPTION, WEIGHTS = "network.json", "weights.npz"
@@ -98,8 +98,12 @@ def _parts(facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> Parts | Outda
     if background := facts.get("background"):
         expansion = Expansion(_box(background), Piece(**arrays["background"]), int(background["level"]))
     chain = Trained(_box(facts), Piece(**arrays["yields"]), expansion)
-    pull_slopes = Readout(**arrays["pull_slopes"]) if "pull_slopes" in arrays else None
-    return Parts(chain, Readout(**arrays["readout"]), pull_slopes)
+    pull_slopes = _readout(arrays["pull_slopes"]) if "pull_slopes" in arrays else None
+    return Parts(chain, _readout(arrays["readout"]), pull_slopes)
+
+
+def _readout(arrays: dict[str, Any]) -> Readout:
+    return Readout(**arrays | {"front": Front(**arrays["front"])})
 
 
 def _box_facts(box: Box) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from bayes_freezein.pinn.pieces import Equations, Piece
 from bayes_freezein.pinn.probe import Points
 from bayes_freezein.pinn.problem import Case
 from bayes_freezein.pinn.programs import Programs
-from bayes_freezein.pinn.residual import judge
+from bayes_freezein.pinn.residual import Importance, judge
 from bayes_freezein.pinn.survey import MARGIN, Stage, Survey
 from bayes_freezein.progress import progress
 
@@ -122,11 +122,13 @@ class Trainer:
         errors = survey.bounds if self.programs.is_single else np.abs(survey.errors)
         return float(MARGIN * errors.max() + ROUNDING * np.abs(survey.last[:, survey.results]).max())
 
-    def importances(self, survey: Survey, tolerance: float) -> list[NDArray]:
-        """For each stage, the weight of each unknown's error in each case."""
-        for_curve = min(_CURVE_WEIGHT * tolerance, self.plan.curve_weight)
-        pairs = zip(survey.influences, survey.stages, strict=True)
-        return [np.abs(influence).max(axis=1) + for_curve * stage.relevance for influence, stage in pairs]
+    def importances(self, survey: Survey, tolerance: float) -> list[Importance]:
+        """One for each stage."""
+        for_curve, found = min(_CURVE_WEIGHT * tolerance, self.plan.curve_weight), []
+        for influence, stage in zip(survey.influences, survey.stages, strict=True):
+            inside = for_curve * stage.relevance
+            found.append(Importance(np.abs(influence).max(axis=1) + inside, inside))
+        return found
 
     def improve(self, survey: Survey, tolerance: float) -> None:
         """Train the pieces whose errors matter most."""
@@ -150,7 +152,7 @@ class Trainer:
         self.steps += steps
 
     def _visit(
-        self, cases: Case, stage: Stage, importance: NDArray, goal: float, rng: np.random.Generator, halvings: int
+        self, cases: Case, stage: Stage, importance: Importance, goal: float, rng: np.random.Generator, halvings: int
     ) -> tuple[list[Piece], int]:
         """Train a piece until it meets the goal. If it stalls, its two halves take its place."""
         sizes, damping, steps = [self._size(stage, importance)], self.plan.damping, 0
@@ -181,24 +183,25 @@ class Trainer:
             pieces, steps = pieces + trained, steps + more
         return pieces, steps
 
-    def _loss(self, stage: Stage, importance: NDArray, rng: np.random.Generator) -> PieceLoss:
+    def _loss(self, stage: Stage, importance: Importance, rng: np.random.Generator) -> PieceLoss:
         """Over a box the collocation points are drawn at random, most of them where the errors matter."""
         if self.programs.is_single:
             points = stage.points.only(slice(self.plan.nodes, None))
             return PieceLoss(self.programs, stage.piece, points, stage.verdict.right, importance)
-        errors, weights = self._case_errors(stage, importance), importance.max(axis=1)
+        errors, weights = self._case_errors(stage, importance), importance.at_end.max(axis=1)
         odds = errors / errors.sum() + 0.7 * weights / weights.sum() + 0.3 / len(weights)
-        count = self.plan.rows * len(flatten(stage.piece.weights)) // importance.shape[1]
+        count = self.plan.rows * len(flatten(stage.piece.weights)) // importance.at_end.shape[1]
         cases = rng.choice(len(odds), count, p=odds / odds.sum())
         nodes = rng.integers(len(self.plan.t), size=(count, 1))
         points = Points(*take(stage.points[:2], cases), *take(stage.points[2:], (cases[:, None], nodes)))
-        return PieceLoss(self.programs, stage.piece, points, stage.verdict.right[cases], importance[cases])
+        return PieceLoss(self.programs, stage.piece, points, stage.verdict.right[cases], take(importance, cases))
 
-    def _case_errors(self, stage: Stage, importance: NDArray) -> NDArray:
+    def _case_errors(self, stage: Stage, importance: Importance) -> NDArray:
         errors = stage.verdict.bound if self.programs.is_single else np.abs(stage.verdict.error)
-        return np.nan_to_num((importance * errors).sum(axis=1), nan=np.inf).clip(1e-100, 1e50)
+        weighted = importance.at_end * errors + importance.inside * stage.verdict.inside
+        return np.nan_to_num(weighted.sum(axis=1), nan=np.inf).clip(1e-100, 1e50)
 
-    def _size(self, stage: Stage, importance: NDArray) -> float:
+    def _size(self, stage: Stage, importance: Importance) -> float:
         """What a piece adds to the errors. The fourth powers stress the worst cases, without resting on one."""
         return float(np.mean(self._case_errors(stage, importance) ** 4) ** 0.25)
 

@@ -138,7 +138,7 @@ def test_bad_ranges(ranges, message):
 
 def test_a_saved_network_gives_the_same_numbers(network, folder):
     loaded, values = pinn.Network.load(folder), unseen(RANGES)
-    np.testing.assert_array_equal(solve(loaded, paper_model(), values), solve(network, paper_model(), values))
+    jax.tree.map(np.testing.assert_array_equal, *(solve(each, paper_model(), values) for each in (loaded, network)))
     assert (loaded.ranges, loaded.error, loaded.seconds) == (network.ranges, network.error, network.seconds)
 
 
@@ -188,7 +188,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(network, tmp_path, monke
         with pytest.raises(bf.InputError, match=message):
             pinn.train(model, ranges, tolerance=1e-5, seed=seed, checkpoint=path)
     resumed = pinn.train(paper_model(), RANGES, tolerance=1e-5, checkpoint=path)
-    jax.tree.map(np.testing.assert_array_equal, resumed.pieces, network.pieces)
+    jax.tree.map(np.testing.assert_array_equal, resumed.parts, network.parts)
     assert (resumed.error, resumed.steps) == (network.error, network.steps)
     written.clear()
     pinn.train(paper_model(), RANGES, tolerance=1e-5, checkpoint=path)

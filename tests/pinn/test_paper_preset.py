@@ -50,11 +50,12 @@ def test_a_real_model_is_refused():
 
 @pytest.mark.parametrize("height", [1e-3, -0.02, 0.1])
 def test_the_bound_sees_a_step_that_hides_between_the_papers_points(height):
-    def stepped(height, z):
+    def stepped(height, clock):
+        z = clock + np.log(100.0)
         x = jnp.exp(z)
         made = jnp.where(x < 1e-4, 2 * x**2 * (1 - 4 * x / 3 + x**2), -jnp.expm1(-2 * x) - 2 * x * jnp.exp(-2 * x))
         W = jnp.log(1e-25 + np.exp(-11) * 45**2 / (128 * np.pi**7 * 100**2) * made)
-        return W + height * jax.nn.sigmoid((z - 2.07) / 0.004), jnp.zeros(0)
+        return (W + height * jax.nn.sigmoid((z - 2.07) / 0.004))[None], jnp.zeros(0)
 
     log_yield, _, bound = paper.judge(paper_model(), Partial(stepped, height))
     assert log_yield - exact_W(np.log(100), -11.0, 0.0, 10.0) == approx(height, rel=1e-6)
