@@ -54,7 +54,7 @@ class BayesianFit:
     offset: float
     """ln omega_h2 at mu, by the classical solver, less the target: how far mu lies from the root or the ridge."""
     error: float
-    """A held network's bound where it was fitted, the paper's network's at mu, or a corrected one's error there."""
+    """The network's bound: where it was fitted if it is held, and otherwise at mu."""
 
 
 def fit(
@@ -115,7 +115,9 @@ def fit(
         error = float(paper.judge(at_mu, paper.moved(network, model, at_mu))[2])
         paper.require_accuracy(error, tolerance, epochs)
     else:
-        error = abs(float(_log_omega_h2(model, at_mu, network)) - classical) if joint else fitted.error
+        error = fitted.error
+        if joint:
+            error = abs(float(_log_omega_h2(model, at_mu, network)) - ridge.target) + abs(classical - ridge.target)
     return BayesianFit({name: samples[name] for name in priors}, mu, sigma, history, classical - ridge.target, error)
 
 

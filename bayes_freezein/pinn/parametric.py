@@ -18,7 +18,7 @@ from bayes_freezein.pinn.readout import Readout, fit_readout
 from bayes_freezein.pinn.survey import MARGIN
 from bayes_freezein.pinn.system import System
 
-_CHAINS_SHARE, _READOUTS_SHARE = 0.9, 0.45
+_CHAINS_SHARE, _READOUTS_SHARE = 0.9, 0.55
 """Of the tolerance. They add up to more than 1, because the two errors are seldom large at the same point."""
 _TIGHTER = 0.7  # on both shares, each time that the check fails
 _ATTEMPTS = 4

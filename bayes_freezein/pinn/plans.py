@@ -19,7 +19,7 @@ class Plan(NamedTuple):
     """Of the Radau rule on which a piece is judged."""
     training_t: NDArray = np.zeros(0)
     """If there are none, a piece is trained on those nodes too, since each round's cases are new."""
-    rows: int = 4
+    rows: int = 5
     """Collocation points for each weight."""
     damping: float = 1.0
     chunk: int = 10
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     """A round's goal for each piece, as a share of the worst piece's error."""
     share: float = 0.02
     """The least goal, as a share of the tolerance."""
-    patience: int = 15
+    patience: int = 25
     """The rounds without progress after which training ends."""
     checks: int = 3
     """The rounds in a row that must meet the tolerance."""

@@ -6,13 +6,14 @@ that misses the tolerance is halved, which makes a k-d tree.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_batching import sequential_vmap
+from jax.custom_batching import custom_vmap
 from numpy.typing import NDArray
 
 from bayes_freezein.numerics import chebyshev
@@ -23,10 +24,13 @@ type Function = Callable[[NDArray], NDArray]
 """From rows of points to rows of values, which are NaN where it is undefined."""
 
 _DEGREES = (14, 12, 9, 6, 5, 4)  # by the number of dimensions, so that up to six have at most about 250 terms
-_POINTS, _FEWEST_POINTS = 2, 256  # for each term, and in a cell
+_POINTS = 2  # for each term
+_FEWEST_POINTS = 128  # a fit with fewer terms gets the points of one with this many
+_CORNERS_SHARE = 6  # a corner is added for every so many terms, since a fit is worst there
 _SHARP = 0.1  # a function that one polynomial misses by more has a front
-_MOST_ABSORBED = 0.8
+_OPTIMISM = 2.0  # a fit misses fresh points by at least this many times as much as its own
 _MOST_NODES = 8000
+_BATCH = 128
 _FRONT_DEGREE = 4
 _FRONT_POINTS = 129  # along each line
 _FARTHEST_FRONT = 0.8
@@ -93,18 +97,28 @@ def _evaluate(readout: Readout, u: Array) -> Array:
 
 @jax.custom_jvp
 def _read(readout: Readout, u: Array) -> Array:
-    """Under `vmap` it takes a point at a time. Holding every point's terms at once would be several times slower."""
-    return sequential_vmap(_evaluate)(readout, u)
+    return _in_batches(_evaluate)(readout, u)
 
 
 @_read.defjvp
 def _read_derivative(primals: tuple[Readout, Array], tangents: tuple[Any, Array]) -> tuple[Array, Array]:
-    @sequential_vmap
     def with_slopes(readout: Readout, u: Array) -> tuple[Array, Array]:
         return jax.jacrev(lambda u: (_evaluate(readout, u),) * 2, has_aux=True)(u)
 
-    slopes, values = with_slopes(*primals)
+    slopes, values = _in_batches(with_slopes)(*primals)
     return values, slopes @ tangents[1]
+
+
+def _in_batches(function: Callable[[Readout, Array], Any]) -> Callable[[Readout, Array], Any]:
+    """Under `vmap` it takes a few points at a time. Holding every point's terms at once is several times slower."""
+    batched = custom_vmap(function)
+
+    @batched.def_vmap
+    def _(size: int, is_mapped: Any, readout: Readout, u: Array) -> tuple[Any, Any]:
+        results = jax.lax.map(partial(function, readout), u, batch_size=_BATCH)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return batched
 
 
 class _Cell(NamedTuple):
@@ -123,7 +137,7 @@ def fit_readout(function: Function, dimensions: int, tolerance: float, seed: int
         front = _front(function, cells[0], np.random.default_rng(seed))
 
     def fit(node: int) -> tuple[NDArray, float]:
-        return _fit(lambda v: function(front.warp(v, -1)), cells[node], np.random.default_rng([seed, node]))
+        return _fit(lambda v: function(front.warp(v, -1)), cells[node], tolerance, np.random.default_rng([seed, node]))
 
     links: list[tuple[int, int]] = []
     leaves: list[NDArray] = []
@@ -144,25 +158,32 @@ def fit_readout(function: Function, dimensions: int, tolerance: float, seed: int
 def _front(function: Function, cube: _Cell, rng: np.random.Generator) -> Front:
     """The front along the roughest axis, or for a smooth function one that leaves the cube as it is."""
     dimensions = len(cube.centre)
-    coefficients, error = _fit(function, cube, rng)
+    coefficients, error = _fit(function, cube, _SHARP, rng)
     axis = np.eye(dimensions)[_roughest(coefficients, dimensions)]
     if error > _SHARP:
         return Front.of(function, axis, rng)
     return Front(axis, np.zeros(len(chebyshev.exponents(dimensions, _FRONT_DEGREE))))
 
 
-def _fit(function: Function, cell: _Cell, rng: np.random.Generator) -> tuple[NDArray, float]:
-    """A cell's coefficients, and about the most by which they miss the function."""
+def _fit(function: Function, cell: _Cell, tolerance: float, rng: np.random.Generator) -> tuple[NDArray, float]:
+    """A cell's coefficients and their largest miss. If that may meet the tolerance, it is taken on fresh points."""
     dimensions = len(cell.centre)
-    size = len(chebyshev.exponents(dimensions, _degree(dimensions)))
-    x = chebyshev.sample(max(_POINTS * size, _FEWEST_POINTS), dimensions, rng)
-    values = function(cell.centre + cell.radius * x)
-    is_defined = np.isfinite(values).all(axis=1)
-    terms, values = chebyshev.terms(x[is_defined], _degree(dimensions)), values[is_defined]
-    coefficients = chebyshev.least_squares(terms, values)
-    # The residuals understate the error, by the share of it that the fit has absorbed (generalised cross-validation).
-    absorbed = min(size / max(len(terms), 1), _MOST_ABSORBED)
-    return coefficients, float(np.abs(values - terms @ coefficients).max(initial=0) / (1 - absorbed))
+    size = max(len(chebyshev.exponents(dimensions, _degree(dimensions))), _FEWEST_POINTS)
+
+    def terms_and_values(x: NDArray) -> tuple[NDArray, NDArray]:
+        values = function(cell.centre + cell.radius * x)
+        is_defined = np.isfinite(values).all(axis=1)
+        return chebyshev.terms(x[is_defined], _degree(dimensions)), values[is_defined]
+
+    def largest_miss(terms: NDArray, values: NDArray) -> float:
+        return float(np.abs(values - terms @ coefficients).max(initial=0))
+
+    corners = rng.choice([-1.0, 1.0], (size // _CORNERS_SHARE, dimensions))
+    fitted = terms_and_values(np.concatenate([corners, chebyshev.sample(_POINTS * size, dimensions, rng)]))
+    coefficients = chebyshev.least_squares(*fitted)
+    if (miss := _OPTIMISM * largest_miss(*fitted)) > tolerance:
+        return coefficients, miss
+    return coefficients, largest_miss(*terms_and_values(chebyshev.sample(size, dimensions, rng)))
 
 
 def _roughest(coefficients: NDArray, dimensions: int) -> int:

@@ -77,8 +77,9 @@ class Trainer:
                 passes = [*passes, error] if error <= attainable(tolerance, survey.last) else []
                 self.outcomes.append(Outcome(max(passes, default=error), self.steps))
                 reach = survey.stages[-1].piece.span[0]
-                if error < _PROGRESS * least or reach > farthest:
-                    least, farthest, idle = min(error, least), max(reach, farthest), 0
+                level = _stressed(np.abs(survey.errors)) if len(survey.last) > 1 else error
+                if level < _PROGRESS * least or reach > farthest:
+                    least, farthest, idle = min(level, least), max(reach, farthest), 0
                 else:
                     idle += 1
                 if len(passes) == self.plan.checks or (not passes and idle > self.plan.patience):
@@ -202,8 +203,8 @@ class Trainer:
         return np.nan_to_num(weighted.sum(axis=1), nan=np.inf).clip(1e-100, 1e50)
 
     def _size(self, stage: Stage, importance: Importance) -> float:
-        """What a piece adds to the errors. The fourth powers stress the worst cases, without resting on one."""
-        return float(np.mean(self._case_errors(stage, importance) ** 4) ** 0.25)
+        """What a piece adds to the errors."""
+        return _stressed(self._case_errors(stage, importance))
 
     def _stage(self, piece: Piece, points: Points) -> Stage:
         equations, at_nodes = self.programs.equations, points.only(slice(self.plan.nodes))
@@ -246,6 +247,11 @@ class Trainer:
 
     def _rng(self, task: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.rounds, task])
+
+
+def _stressed(errors: NDArray) -> float:
+    """A mean of many cases' errors that stresses the worst, without resting on one."""
+    return float(np.mean(errors**4) ** 0.25)
 
 
 def attainable(tolerance: float, unknowns: NDArray) -> float:

@@ -212,10 +212,13 @@ class Stretch:
         return Rates(terms.log_forward, terms.log_backward, terms.log_equilibrium), t
 
     def _coordinate(self, clock: Array, log_volume: Array, log_e_folds: Array) -> tuple[Array, Array]:
+        # While an empty plasma fills, the universe hardly grows, and the clock must carry the coordinate.
+        by_clock = 0.0 if self.background.only_cools else 1.0
+        place, speed = log_volume + by_clock * clock, 3 * jnp.exp(log_e_folds) + by_clock
         is_wide, width = self.width > _NARROW, jnp.maximum(self.width, 1e-100)
-        growth = jnp.where(is_wide, log_volume[1] - log_volume[0], 1.0)
-        t = jnp.where(is_wide, (log_volume - log_volume[0]) / growth, (clock - self.left) / width)
-        return t, jnp.where(is_wide, 3 * jnp.exp(log_e_folds) / growth, 1 / width)
+        growth = jnp.where(is_wide, place[1] - place[0], 1.0)
+        t = jnp.where(is_wide, (place - place[0]) / growth, (clock - self.left) / width)
+        return t, jnp.where(is_wide, speed / growth, 1 / width)
 
     def _inside(self, clock: Array) -> Array:
         inset = jnp.minimum(_INSET, 1e-6 * self.width)
