@@ -23,7 +23,9 @@ _DIFFERENCE = 1e-6
 class PieceLoss(LeastSquares):
     """Its one group's own parameters are the weights."""
 
-    def __init__(self, programs: Programs, piece: Piece, points: Points, right: NDArray, importance: Importance) -> None:
+    def __init__(
+        self, programs: Programs, piece: Piece, points: Points, right: NDArray, importance: Importance
+    ) -> None:
         """`right` and `importance` are as for `Scale.at`."""
         self.programs = programs
         self.piece = piece
@@ -61,7 +63,9 @@ class Linear(NamedTuple):
 class Link(PieceLoss):
     """A piece within an inverse problem. Its last point is its right end, where it must meet the next piece."""
 
-    def __init__(self, programs: Programs, piece: Piece, points: Linear, right: NDArray, importance: Importance) -> None:
+    def __init__(
+        self, programs: Programs, piece: Piece, points: Linear, right: NDArray, importance: Importance
+    ) -> None:
         super().__init__(programs, piece, points.values, right, importance)
         self.slopes = points
         self.right = right[0]

@@ -30,7 +30,7 @@ _CORNERS_SHARE = 6  # a corner is added for every so many terms, since a fit is 
 _SHARP = 0.1  # a function that one polynomial misses by more has a front
 _OPTIMISM = 2.0  # a fit misses fresh points by at least this many times as much as its own
 _MOST_NODES = 8000
-_BATCH = 128
+_BATCH = 256
 _FRONT_DEGREE = 4
 _FRONT_POINTS = 129  # along each line
 _FARTHEST_FRONT = 0.8
@@ -118,7 +118,13 @@ def _in_batches(function: Callable[[Readout, Array], Any]) -> Callable[[Readout,
         results = jax.lax.map(partial(function, readout), u, batch_size=_BATCH)
         return results, jax.tree.map(lambda _: True, results)
 
-    return batched
+    def derivative(primals: tuple[Readout, Array], tangents: tuple[Any, Array]) -> tuple[Any, Any]:
+        """Higher derivatives take the plain way."""
+        return jax.jvp(partial(function, primals[0]), primals[1:], tangents[1:])
+
+    differentiable = jax.custom_jvp(batched)
+    differentiable.defjvp(derivative)
+    return differentiable
 
 
 class _Cell(NamedTuple):

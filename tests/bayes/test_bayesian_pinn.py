@@ -4,7 +4,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from comparing import approx
-from examples import paper_log_omega_h2
+from examples import constant_sigma_v, paper_log_omega_h2, reheating, two_species
 from pinn_examples import TARGET, paper_model
 from scipy.optimize import minimize_scalar
 
@@ -94,3 +94,21 @@ def test_a_real_model_with_two_free_parameters(cosmology):
     found = fit(model, priors, tolerance=1e-4)
     assert bf.relic(model.replace(found.mu)).log_omega_h2 == approx(TARGET, abs=5e-3)
     assert all(0 < found.sigma[name] < 0.1 * found.mu[name] for name in priors)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("card", "name", "low", "high"),
+    [
+        (constant_sigma_v(1e-9), "sigma_v", 1e-11, 1e-7),
+        (two_species(mass=300.0), "bath.sigma_v", 1e-11, 1e-7),
+        (reheating({"kind": "uv", "scale": 1e13}, mass=100.0), "scale", 1e8, 1e20),
+    ],
+    ids=["freeze-out", "a parent", "reheating"],
+)
+def test_a_stiff_or_coupled_model(card, name, low, high):
+    model = bf.load_card(card).model
+    found = fit(model, {name: dist.LogUniform(low, high)}, tolerance=1e-4)
+    assert bf.relic(model.replace(found.mu)).log_omega_h2 == approx(TARGET, abs=5e-3)
+    assert found.offset == approx(0, abs=5e-3)
+    assert 1e-3 < found.sigma[name] / found.mu[name] < 0.5

@@ -281,8 +281,6 @@ def test_a_bad_card_names_its_fault(card, cause):
         bf.relic(card)
 
 
-def test_solvers_that_cannot_follow_a_parent_say_so():
+def test_the_quadrature_says_that_it_cannot_follow_a_parent():
     with pytest.raises(bf.NoResultError, match="use --solver auto"):
         bf.relic(two_species(), solver="quadrature")
-    with pytest.raises(bf.InputError, match="a PINN takes one species"):
-        bf.relic(two_species(), solver="pinn")

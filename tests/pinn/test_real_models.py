@@ -3,10 +3,15 @@
 import numpy as np
 import pytest
 from comparing import approx
+from examples import two_species
 from pinn_examples import TARGET
 
 import bayes_freezein as bf
 from bayes_freezein import pinn
+from bayes_freezein.numerics import radau
+from bayes_freezein.pinn.probe import Probe
+from bayes_freezein.pinn.residual import judge
+from bayes_freezein.pinn.yields import YieldEquations
 from bayes_freezein.solvers.bdf import log_yields
 
 DECAY = bf.Decay(parent_mass=125.0, width=1.25e-20, statistics="boltzmann")
@@ -63,10 +68,36 @@ def test_an_unknown_that_moves_the_z_range_or_the_background():
         assert fit.model.log_omega_h2(log_yield(fit.model, 1e-7)) == approx(TARGET, abs=1e-4)
 
 
+def test_a_network_that_leaves_a_yield_far_too_low_cannot_hide_it():
+    """Its equation's slope is then clipped, and must not be taken for a loss that erases all errors."""
+    nodes, left = radau.rule(24).nodes, np.array([[-8.0]])
+    W = np.where(nodes < 0.5, -8.0, -3e4)[None, :, None]
+    slope = np.exp(np.minimum(-9 - W, 300))
+    probe = Probe(W, slope, np.where(W > -100, -slope, 0.0)[..., None], -slope)
+    with np.errstate(all="ignore"):
+        assert judge(YieldEquations(light_relic(1e-20).wiring), left, probe).bound.item() > 1
+
+
 @pytest.mark.slow
-def test_freeze_out_is_refused():
-    with pytest.raises(bf.NoResultError, match="use the ode solver"):
-        pinn.forward(bf.Model(bf.DarkMatter(100.0), bf.ConstantSigmaV(2e-9), bf.Standard(T_reheat=1e4)), tolerance=1e-4)
+def test_two_unknowns_meet_two_data():
+    truth = bf.load_card(two_species(sigma_v=3e-9, width=1e-17, mass=300.0))
+    expected = bf.relic(truth)
+    data = {"omega_h2": expected.omega_h2, "c_tau": expected.observables["c_tau"]}
+    fit = pinn.reconstruct(truth.model, {"bath.sigma_v": 1e-7, "late.width": 1e-15}, data, tolerance=1e-4)
+    assert [fit.model.values()[name] for name in ("bath.sigma_v", "late.width")] == approx([3e-9, 1e-17], rel=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("starts", "data", "message"),
+    [
+        ({"width": 1e-20}, {}, "1 unknowns and 0 data"),
+        ({"width": 1e-20}, {"omega": 0.12}, "unknown datum"),
+        ({"width": 1e-20}, {"omega_h2": 0.0}, "must be positive"),
+    ],
+)
+def test_bad_data(starts, data, message):
+    with pytest.raises(bf.InputError, match=message):
+        pinn.reconstruct(light_relic(1e-20), starts, data, tolerance=1e-4)
 
 
 @pytest.mark.slow

@@ -91,7 +91,7 @@ def test_a_scan_crosses_from_freeze_in_to_freeze_out():
 
 @pytest.mark.slow
 def test_a_lone_point_that_a_solver_refuses_does_not_end_the_scan():
-    scan = bf.scan(constant_sigma_v([2e-9, 1e-30]), solver="pinn", chunk=1)
+    scan = bf.scan(constant_sigma_v([2e-9, 1e-30]), solver="quadrature", chunk=1)
     assert (scan.points, scan.failed) == (2, 1)
 
 
