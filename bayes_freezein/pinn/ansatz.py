@@ -126,6 +126,8 @@ def _balance(terms: _Terms, left: Array, outputs: Array, t: Array) -> Balance:
         regime += [log_depth, level - gain]
     if terms.pair is not None:
         log_depth = terms.pair.so_far + outputs[1]
+        if terms.single is not None:  # pairs can only destroy what the single losses have left them time for
+            log_depth += _log_mean_exp(-e_folds_lost)
         level = terms.log_equilibrium + outputs[2]
         regime += [log_depth + W, log_depth + level]
         W = _log_lesser(W, jnp.logaddexp(level, -log_depth))

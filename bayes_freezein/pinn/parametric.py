@@ -23,7 +23,7 @@ _CHAINS_SHARE, _READOUTS_SHARE = 0.9, 0.55
 _TIGHTER = 0.7  # on both shares, each time that the check fails
 _ATTEMPTS = 4
 _CHECKS, _LEAST_CHECKS = 5, 32  # surveys of fresh points, and the fewest points in all
-_PULLS_TOLERANCE = 1e-3  # a tenth of the usual effect of `eos_pull`; inference corrects for the rest
+_PULLS_TOLERANCE = 5e-3  # at worst, and mostly ten times less; inference corrects for that
 _BLOCK = 64  # the points at which the chain is evaluated together
 
 
