@@ -39,8 +39,11 @@ class FriedmannEquations(Equations):
     model: Model
     box: Box
 
-    tolerable = 3e-3
     is_curve_wanted = True
+
+    @property
+    def tolerable(self) -> float:
+        return 3e-3
 
     @property
     def outputs(self) -> int:

@@ -40,10 +40,13 @@ class Equations(eqx.Module):
     An `interval` is what the equations keep of one piece for one case, and `coefficients` what they keep of one t.
     """
 
-    tolerable: ClassVar[float]
-    """After a piece with a larger error, the later ones wait their turn (causal training: arXiv:2203.07404)."""
     is_curve_wanted: ClassVar[bool] = False
     """Whether an error counts where it arises, even if the equations damp it before the end."""
+
+    @property
+    @abstractmethod
+    def tolerable(self) -> float:
+        """After a piece with a larger error, the later ones wait their turn (causal training: arXiv:2203.07404)."""
 
     @property
     @abstractmethod

@@ -55,7 +55,10 @@ class YieldEquations(Equations):
 
     wiring: Wiring = eqx.field(static=True)
 
-    tolerable = 1.0  # the trial function adapts to the values at its left end
+    @property
+    def tolerable(self) -> float:
+        """The trial function adapts to the values at its left end, unless species that exchange start out of balance."""
+        return 0.03 if self.wiring.coupled else 1.0
 
     @property
     def outputs(self) -> int:

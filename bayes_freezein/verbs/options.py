@@ -30,7 +30,7 @@ def card_or_paper(card: CardLike | None, set: Settings, solve_for: str | None = 
 def check_tolerance(tolerance: float | None, model: Model, network: "Network | None" = None) -> float:
     """The tolerance on ln omega_h2: the user's, or the default for this model and any stored network."""
     if tolerance is None and network is not None:
-        return max(model.conventions.network_tolerance, float(network.error))
+        return max(model.conventions.network_tolerance, 1.01 * float(network.error))  # with room for rounding
     if tolerance is None:
         return model.conventions.tolerance
     if not isinstance(tolerance, Real) or not (math.isfinite(tolerance) and 1e-11 <= tolerance <= 0.1):
