@@ -36,6 +36,8 @@ def cross_check(card: Card, joint: Joint, outcome: Outcome, points: Points, tole
             raise NoResultError(f"{where.mean():.0%} of the posterior {reason}; narrow the priors, or turn it off.")
     if outcome.at is None:
         return {}
+    if outcome.diagnostics["solver"] == "pinn":  # its draws have been corrected to these very solutions
+        return {"solver_difference": float(points.error[~points.failed].max())}
     seen = outcome.at.log_omega_h2
     relevant = np.flatnonzero(~points.failed & (seen > min(card.log_observed - 20, np.median(seen) - 1)))
     errors = np.abs(seen - points.log_omega_h2)[relevant]

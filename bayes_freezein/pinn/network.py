@@ -130,7 +130,7 @@ class Network(eqx.Module):
             raise InputError("this network is of an earlier format; call network.renewed(model) outside jit first.")
         network = Network(self.parts, self.parts.error, 0.0, 0, self.identity)
         with ThreadPoolExecutor(1) as outside_any_trace:
-            return outside_any_trace.submit(network.renewed, fixed).result().parts
+            return outside_any_trace.submit(network.renewed, fixed).result()._parts(model)
 
     def check(self, model: Model, free: Collection[str] = ()) -> None:
         """Refuse another model, or a point outside the ranges. The parameters in `free` will vary."""

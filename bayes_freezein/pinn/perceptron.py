@@ -63,4 +63,4 @@ def unflatten(vector: NDArray, like: Weights) -> Weights:
     """The inverse."""
     leaves, structure = jax.tree.flatten(like)
     spans = zip(pairwise(accumulate((leaf.size for leaf in leaves), initial=0)), leaves, strict=True)
-    return structure.unflatten(vector[start:end].reshape(leaf.shape) for (start, end), leaf in spans)
+    return jax.tree.unflatten(structure, [vector[start:end].reshape(leaf.shape) for (start, end), leaf in spans])

@@ -72,8 +72,8 @@ class Readout(NamedTuple):
     radius: NDArray
     cut: NDArray
     """The axis across which a node is halved, or -1 for a leaf."""
-    index: NDArray
-    """That of its lower half, which the upper one follows; or for a leaf, that of its coefficients."""
+    link: NDArray
+    """The index of its lower half, which the upper one follows; or for a leaf, that of its coefficients."""
     coefficients: NDArray
     """With the axes (leaf, term, value)."""
     front: Front
@@ -84,15 +84,15 @@ class Readout(NamedTuple):
 
 
 def _evaluate(readout: Readout, u: Array) -> Array:
-    centre, radius, cut, index, coefficients, front = jax.tree.map(jnp.asarray, readout)
+    centre, radius, cut, link, coefficients, front = jax.tree.map(jnp.asarray, readout)
     v = front.warp(jnp.where(jnp.abs(u) > 1, jnp.sign(u), u))
     fixed = jax.lax.stop_gradient(v)
 
     def descend(node: Array) -> Array:
-        return index[node] + (fixed > centre[node])[cut[node]]
+        return link[node] + (fixed > centre[node])[cut[node]]
 
-    leaf = jax.lax.while_loop(lambda node: cut[node] >= 0, descend, jnp.zeros((), index.dtype))
-    return chebyshev.terms((v - centre[leaf]) / radius[leaf], _degree(len(u))) @ coefficients[index[leaf]]
+    leaf = jax.lax.while_loop(lambda node: cut[node] >= 0, descend, jnp.zeros((), link.dtype))
+    return chebyshev.terms((v - centre[leaf]) / radius[leaf], _degree(len(u))) @ coefficients[link[leaf]]
 
 
 @jax.custom_jvp
@@ -158,7 +158,8 @@ def fit_readout(function: Function, dimensions: int, tolerance: float, seed: int
                 axis = _roughest(coefficients, dimensions)
                 cells += cells[len(links)].halves(axis)
                 links.append((axis, len(cells) - 2))
-    return Readout(*np.swapaxes(cells, 0, 1), *np.transpose(links), np.array(leaves), front)
+    (centre, radius), (cut, link) = np.swapaxes(cells, 0, 1), np.transpose(links)
+    return Readout(centre, radius, cut, link, np.array(leaves), front)
 
 
 def _front(function: Function, cube: _Cell, rng: np.random.Generator) -> Front:

@@ -60,7 +60,8 @@ class StoredRoots(Inversion):
             return self._converted(own_name)
         trials = self.start + SEARCH
         if own_name is not None:
-            trials = np.linspace(*self.facts.free(np.array(self.network.ranges[own_name])), _TRIALS)
+            low, high = self.facts.free(np.array(self.network.ranges[own_name]))
+            trials = np.linspace(low, high, _TRIALS)
         first, second, nearest = search(self._miss, trials, np.arange(count(self.values)), self.rank)
         return Roots(self.facts.value(first), ~np.isnan(second), self.facts.value(second), nearest + self.log_omega_h2)
 

@@ -103,7 +103,7 @@ def _parts(facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> Parts | Outda
 
 
 def _readout(arrays: dict[str, Any]) -> Readout:
-    return Readout(**arrays | {"front": Front(**arrays["front"])})
+    return Readout(**arrays)._replace(front=Front(**arrays["front"]))
 
 
 def _box_facts(box: Box) -> dict[str, Any]:

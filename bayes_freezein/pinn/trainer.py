@@ -172,16 +172,15 @@ class Trainer:
         if sizes[-1] <= max(goal, self.plan.slack * sizes[0]) or not is_divisible:
             return [stage.piece], steps
 
-        edges = np.mean(cases.edges, axis=0)
-        middle = np.interp(np.interp([start, end], np.arange(len(edges)), edges).mean(), edges, np.arange(len(edges)))
-        pieces, left = [], stage.points.left
-        for span in np.array([[start, middle], [middle, end]]):
+        pieces: list[Piece] = []
+        left = stage.points.left
+        for span in _halves(stage.piece.span, np.mean(cases.edges, axis=0)):
             points = self.programs.points(cases, span, left)
             half = self._stage(self._new(span, points, rng), points)
-            trained, more = self._visit(cases, half, importance, goal, rng, halvings - 1)
-            for piece in trained:
+            parts, more = self._visit(cases, half, importance, goal, rng, halvings - 1)
+            for piece in parts:
                 left = self._stage(piece, self.programs.points(cases, piece.span, left)).verdict.right
-            pieces, steps = pieces + trained, steps + more
+            pieces, steps = pieces + parts, steps + more
         return pieces, steps
 
     def _loss(self, stage: Stage, importance: Importance, rng: np.random.Generator) -> PieceLoss:
@@ -247,6 +246,13 @@ class Trainer:
 
     def _rng(self, task: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.rounds, task])
+
+
+def _halves(span: NDArray, edges: NDArray) -> NDArray:
+    """The two spans that are equally long between these edges."""
+    panels = np.arange(len(edges))
+    middle = np.interp(np.interp(span, panels, edges).mean(), edges, panels)
+    return np.array([[span[0], middle], [middle, span[1]]])
 
 
 def _stressed(errors: NDArray) -> float:

@@ -14,10 +14,11 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.numerics.batching import take
+from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann, logarithmic
 from bayes_freezein.physics.background import Background, Track
 from bayes_freezein.physics.boltzmann import Terms
-from bayes_freezein.physics.cosmology.base import Standard
+from bayes_freezein.physics.cosmology.base import Cosmology, Standard
 from bayes_freezein.physics.eos import ConstantEos
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.wiring import Wiring
@@ -153,7 +154,9 @@ class Yields(Problem):
         """Edges that pass each other within the box slow the training, so those of mild features are left out."""
         edges = boltzmann.edges(model, background)
         if self.box.inputs and background.track is None:
-            cosmology = Standard(T_reheat=model.cosmology.T_reheat) if self.box.gentle else model.cosmology
+            cosmology = model.cosmology
+            if self.box.gentle and isinstance(cosmology, Cosmology):
+                cosmology = Standard(T_reheat=cosmology.T_reheat)
             plain = dataclasses.replace(cosmology, eos=ConstantEos(1.0), eos_pull=None)
             plain_model = dataclasses.replace(model, cosmology=plain)
             inner = boltzmann.edges(plain_model, boltzmann.background_of(plain_model))[1:-1]
@@ -214,7 +217,7 @@ class Stretch:
         terms = terms.shifted([-jnp.log(speed)] * len(terms.log_forward))
         return Rates(terms.log_forward, terms.log_backward, terms.log_equilibrium), t
 
-    def _coordinate(self, clock: Array, log_volume: Array, log_e_folds: Array) -> tuple[Array, Array]:
+    def _coordinate(self, clock: Array, log_volume: Array, log_e_folds: Scalar) -> tuple[Array, Array]:
         # While an empty plasma fills, the universe hardly grows, and the clock must carry the coordinate.
         by_clock = 0.0 if self.background.only_cools else 1.0
         place, speed = log_volume + by_clock * clock, 3 * jnp.exp(log_e_folds) + by_clock
