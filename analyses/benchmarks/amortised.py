@@ -3,11 +3,10 @@
     python analyses/benchmarks/amortised.py [--card NAME]... [--only PART]... [--networks DIR]
 
 A network that is already in DIR is used again. Errors are against the classical solvers at 1e-5, on points that
-training has not seen. Both posteriors are whole processes with a warm compilation cache, by `nuts`.
+training has not seen. Posteriors are by `nuts`.
 """
 
 import argparse
-import json
 import subprocess
 import sys
 import time
@@ -90,30 +89,46 @@ def speed(card: Path, network: bf.Network) -> None:
     print(f"  value and gradient: {ours:.1f} us against {ode:.0f} us, {ode / ours:.0f} times faster")
 
 
-def infer(*arguments: object) -> tuple[float, dict[str, Any]]:
-    """The seconds that the command takes the second time, and what it prints."""
-    command = [sys.executable, "-m", "bayes_freezein", "infer", "--json", *map(str, arguments)]
-    for _ in range(2):
-        started = time.perf_counter()
-        printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    return time.perf_counter() - started, json.loads(printed)
+def timed(function: Callable) -> tuple[float, Any]:
+    """The seconds that it takes the second time, and its result."""
+    function()
+    started = time.perf_counter()
+    result = function()
+    return time.perf_counter() - started, result
+
+
+def report(route: str, ours: float, classical: float, network: bf.Network) -> None:
+    """Two posteriors' times."""
+    print(
+        f"  posterior {route}: {ours:.1f} s against {classical:.0f} s, {classical / ours:.1f} times sooner; "
+        f"training pays after {float(network.seconds) / (classical - ours):.1f} posteriors"
+    )
 
 
 def posterior(card: Path, network: bf.Network) -> None:
-    """The network's folder lies beside the card."""
-    (ours, found), (classical, exact) = infer(card, "--network", card.with_suffix("")), infer(card)
-    checks = found["diagnostics"]["nuts"]
+    """In Python, once the programs are traced."""
+    (ours, run), (classical, exact) = timed(lambda: bf.infer(card, network=network)), timed(lambda: bf.infer(card))
+    report("in Python", ours, classical, network)
+    checks = run.best.diagnostics
     print(
-        f"  posterior: {ours:.0f} s against {classical:.0f} s, {classical / ours:.1f} times sooner; "
-        f"training pays after {float(network.seconds) / (classical - ours):.1f} posteriors\n"
         f"  the correction moved a mean by {checks['correction_shift']:.3f} sd, and kept "
-        f"{checks['correction_efficiency']:.1%}; ln Z {found['log_evidence']:.3f} against {exact['log_evidence']:.3f}"
+        f"{checks['correction_efficiency']:.1%}; ln Z {run.log_evidence:.3f} against {exact.log_evidence:.3f}"
     )
+
+
+def command(card: Path, network: bf.Network) -> None:
+    """The whole process, with a warm compilation cache. The network's folder lies beside the card."""
+
+    def seconds(*options: object) -> float:
+        line = [sys.executable, "-m", "bayes_freezein", "infer", str(card), *map(str, options)]
+        return timed(lambda: subprocess.run(line, stdout=subprocess.DEVNULL, check=True))[0]
+
+    report("as a command", seconds("--network", card.with_suffix("")), seconds(), network)
 
 
 def main() -> None:
     """Run the parts asked for."""
-    parts = {part.__name__: part for part in (accuracy, speed, posterior)}
+    parts = {part.__name__: part for part in (accuracy, speed, posterior, command)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--card", action="append", choices=CARDS)
     parser.add_argument("--only", action="append", choices=parts)

@@ -58,7 +58,7 @@ class YieldEquations(Equations):
 
     @property
     def tolerable(self) -> float:
-        """The trial function adapts to the values at its left end, unless species that exchange start out of balance."""
+        """The trial function adapts to the values at its left end, unless coupled species start out of balance."""
         return 0.03 if self.wiring.coupled else 1.0
 
     @property
