@@ -28,6 +28,7 @@ COUPLING_STEP = 8.0
 """The e-folds of the rate between a coupling's starts."""
 _ROUNDS = 60
 _STEPS = 3  # in a round
+_TRIES = 5  # a round whose steps were all refused goes on, with the larger damping that they left
 _MORE_STARTS = 14  # these reach 64 to either side of the first, in an unknown's coordinate
 _STALLED = 0.99  # a short step that leaves this much of the distance has found a minimum
 _CLEAR = 3.0  # a miss of more than this many errors is real
@@ -56,6 +57,13 @@ class Attempt(NamedTuple):
     def is_miss_clear(self) -> bool:
         """Whether the networks' error is too small to account for the miss."""
         return bool(np.abs(self.miss).max() > _CLEAR * self.error)
+
+    def slope_from(self, earlier: "Attempt") -> float:
+        """That of the miss since an earlier attempt, or 0 if the networks' errors could account for its change."""
+        change, step = self.miss - earlier.miss, self.x - earlier.x
+        if not (np.abs(change).max() > self.error + earlier.error and step.any()):
+            return 0.0
+        return float(np.copysign(np.abs(change).max() / np.abs(step).max(), change[0] * step[0]))
 
     def is_on_plateau(self, earlier: "Attempt") -> bool:
         """Whether the miss has changed so little since an earlier attempt that no solution can be near."""
@@ -131,6 +139,10 @@ class Inverse:
                 if best is None:
                     raise
                 now = None
+            if now and best and (slope := now.slope_from(best)):
+                self.slope = slope
+                if not self._is_on_branch:
+                    return None
             if now and now.distance <= attainable(self._wanted, survey.last):
                 return (now, survey) if self._is_on_branch else None
             if now and best and now.is_on_plateau(best):
@@ -146,13 +158,7 @@ class Inverse:
                 radius *= 2
             elif best and now.distance > _STALLED * best.distance:
                 break
-            best, shift = now, self._step(trainer, survey, now, radius)
-            x = x + shift
-            if now.is_miss_clear:
-                size = np.abs(now.miss).max() / max(np.abs(shift).max(), 1e-300)
-                self.slope = float(np.copysign(size, -now.miss[0] * shift[0]))
-                if not self._is_on_branch:
-                    return None
+            best, x = now, x + self._step(trainer, survey, now, radius)
         if best is None or best.is_miss_clear or not self._is_on_branch:
             return None
         self.system.require(best.distance, self.tolerance)
@@ -200,9 +206,13 @@ class Inverse:
         each = zip(survey.stages, points, trainer.importances(survey, self.tolerance), strict=True)
         links = [Link(trainer.programs, stage.piece, at, stage.verdict.right, weight) for stage, at, weight in each]
         loss = InverseLoss(links, conditions, np.full(len(self.names), radius / _STEPS))
-        params, self.damping = minimise(loss, loss.start(), min(self.damping, trainer.plan.damping), _STEPS)
+        params, self.damping = loss.start(), min(self.damping, trainer.plan.damping)
+        for _ in range(_TRIES):
+            params, self.damping = minimise(loss, params, self.damping, _STEPS)
+            trainer.steps += _STEPS
+            if params.shared.any():
+                break
         trainer.pieces, shift = loss.trained(params)
-        trainer.steps += _STEPS
         return shift
 
     def _linearised(self, trainer: Trainer, survey: Survey, now: Attempt) -> tuple[list[Linear], Linear]:
