@@ -49,7 +49,7 @@ def test_a_network_that_is_too_inexact_is_refused(network):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "card",
-    [constant_sigma_v(log_uniform(1e-28, 1e-7)), two_species(log_uniform(1e-10, 1e-6), mass=log_uniform(100.0, 900.0))],
+    [constant_sigma_v(log_uniform(1e-32, 1e-7)), two_species(log_uniform(1e-10, 1e-6), mass=log_uniform(100.0, 900.0))],
     ids=["both branches", "a parent"],
 )
 def test_a_stiff_posterior_is_the_classical_one(card):

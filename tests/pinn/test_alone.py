@@ -68,7 +68,7 @@ def test_a_scan_trains_its_roots(roots, no_classical_solver):
 
 
 def test_a_stored_network_is_trained_and_searched(roots, no_classical_solver):
-    network = bf.train(wimp(1e-26), set={"sigma_v": log_uniform(1e-28, 1e-7)}, tolerance=1e-3)
+    network = bf.train(wimp(1e-26), set={"sigma_v": log_uniform(1e-32, 1e-7)}, tolerance=1e-3)
     found = bf.solve(wimp(1e-20), "sigma_v", network=network)
     assert (found.value, found.second_value) == approx(roots, rel=1.1e-3)
     assert bf.relic_density(wimp(1e-20), network=network)(sigma_v=roots[1]) == approx(TARGET, abs=1e-3)
