@@ -1,9 +1,11 @@
 """No classical solution is a target, a feature, a start or a bracket: every route works when those solvers raise."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from comparing import approx
-from examples import log_uniform
+from examples import log_uniform, two_species
 from pinn_examples import TARGET
 
 import bayes_freezein as bf
@@ -82,6 +84,5 @@ def test_the_friedmann_system_and_a_parent(no_classical_solver):
     diluted = bf.Model(bf.DarkMatter(1.0), decay, UnseenMatter(T_end=1.0, density_ratio=0.01, T_reheat=1e5))
     assert np.exp(pinn.forward(diluted, tolerance=1e-4).log_yield) == approx(7.81982e-13, rel=1e-3)  # SciPy's
 
-    channels = {"bath": bf.ConstantSigmaV(1e-6, makes="parent"), "late": bf.Decay(parent="parent", width=1e-19)}
-    coupled = bf.Model(bf.DarkMatter(1.0), channels, Unseen(T_reheat=1e6), species={"parent": bf.Species(1000.0)})
+    coupled = dataclasses.replace(bf.load_card(two_species()).model, cosmology=Unseen(T_reheat=1e6))
     assert pinn.inverse(coupled, "mass", TARGET, start=10.0, tolerance=1e-4).error <= 1e-4
