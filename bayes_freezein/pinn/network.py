@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from math import isclose
 from pathlib import Path
 from typing import Any, Self
@@ -124,8 +125,11 @@ class Network(eqx.Module):
         if isinstance(self.parts, Parts):
             return self.parts
         stored = json.loads(self.identity)
-        numbers = {name: stored[name] for name in model.parameters() if isinstance(stored.get(name), float)}
-        fixed = model.replace(numbers).replace({name: low for name, (low, _) in self.ranges.items()})
+        # What the equation does not depend on was not stored, and may have any value.
+        idle = {name: facts.typical for name, facts in model.parameters().items() if not facts.in_equation}
+        numbers = {name: stored[name] for name in model.values() if isinstance(stored.get(name), int | float)}
+        fixed = model.replace(idle | numbers).replace({name: low for name, (low, _) in self.ranges.items()})
+        fixed = jax.tree.map_with_path(partial(_stored_setting, stored), fixed)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(fixed)):
             raise InputError("this network is of an earlier format; call network.renewed(model) outside jit first.")
         network = Network(self.parts, self.parts.error, 0.0, 0, self.identity)
@@ -239,6 +243,13 @@ def default_tolerance(model: Model, ranges: Mapping[str, tuple[float, float]]) -
     """The model's own, unless a stiff system over three or more parameters would take hours to meet it."""
     is_hard = not model.is_linear and len(ranges) >= _MANY_INPUTS
     return _LOOSE_TOLERANCE if is_hard else model.conventions.network_tolerance
+
+
+def _stored_setting(stored: Mapping[str, Any], path: Any, leaf: Any) -> Any:
+    """For a traced number that is no parameter, such as a multiplicity, its stored value if that is unambiguous."""
+    name = "." + jax.tree_util.keystr(path[-1:], simple=True)
+    values = {value for key, value in stored.items() if key.endswith(name) and isinstance(value, float)}
+    return values.pop() if isinstance(leaf, jax.core.Tracer) and len(values) == 1 else leaf
 
 
 def _of_all_species(model: Model, of_stable: Array, of_decayed: float) -> Array:

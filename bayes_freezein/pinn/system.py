@@ -79,6 +79,8 @@ class System:
         programs = Programs(Friedmann(model, box))
         self.background = self.background or Trainer(programs, self.seed, self.journal, self.is_exacting)
         self.background.programs = programs
+        if programs.is_single and self.background.pieces:
+            self.background.forget_unless(_BACKGROUNDS_SHARE * tolerance)
         self.background.train(_BACKGROUNDS_SHARE * tolerance)
         pieces = stack(self.background.pieces, 1 if box.names else _PADDING)
         u = self.box.sample(plan_for(self.box).cases, np.random.default_rng(self.seed))

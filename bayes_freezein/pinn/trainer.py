@@ -88,6 +88,12 @@ class Trainer:
                     self.improve(survey, tolerance)
                 hard = self._hard(survey)
 
+    def forget_unless(self, tolerance: float) -> None:
+        """Drop the pieces if they no longer meet the tolerance. For another background, new ones train more surely."""
+        with on_the_host():
+            if not self.error(self.survey()) <= tolerance:
+                self.pieces = []
+
     def _hard(self, survey: Survey) -> NDArray:
         """The worst cases, and new ones near the very worst. Those may lie in a spot that random cases seldom hit."""
         ranked = survey.cases.u[np.argsort(-np.abs(survey.errors).max(axis=1))]

@@ -101,7 +101,7 @@ def test_a_real_model_with_two_free_parameters(cosmology):
     ("card", "name", "low", "high"),
     [
         (constant_sigma_v(1e-9), "sigma_v", 1e-11, 1e-7),
-        (two_species(mass=300.0), "bath.sigma_v", 1e-11, 1e-7),
+        (two_species(width=1e-23, mass=300.0), "bath.sigma_v", 1e-11, 1e-7),
         (reheating({"kind": "uv", "scale": 1e13}, mass=100.0), "scale", 1e8, 1e20),
     ],
     ids=["freeze-out", "a parent", "reheating"],

@@ -49,7 +49,10 @@ def test_a_network_that_is_too_inexact_is_refused(network):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "card",
-    [constant_sigma_v(log_uniform(1e-32, 1e-7)), two_species(log_uniform(1e-10, 1e-6), mass=log_uniform(100.0, 900.0))],
+    [
+        constant_sigma_v(log_uniform(1e-32, 1e-7)),
+        two_species(log_uniform(1e-10, 1e-6), 1e-23, mass=log_uniform(100.0, 900.0)),
+    ],
     ids=["both branches", "a parent"],
 )
 def test_a_stiff_posterior_is_the_classical_one(card):
@@ -64,6 +67,6 @@ def test_a_stiff_posterior_is_the_classical_one(card):
 
 @pytest.mark.slow
 def test_a_prior_may_reach_where_the_model_is_invalid():
-    card = two_species(1e-9, mass=log_uniform(10.0, 3000.0))
+    card = two_species(1e-9, 1e-23, mass=log_uniform(10.0, 3000.0))
     posterior = bf.infer(card, solver="pinn", methods="importance").best
     assert np.median(posterior["mass"]) == approx(bf.solve(card, "mass").value, rel=3e-3)

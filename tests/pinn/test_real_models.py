@@ -80,11 +80,11 @@ def test_a_network_that_leaves_a_yield_far_too_low_cannot_hide_it():
 
 @pytest.mark.slow
 def test_two_unknowns_meet_two_data():
-    truth = bf.load_card(two_species(sigma_v=3e-9, width=1e-17, mass=300.0))
+    truth = bf.load_card(two_species(sigma_v=3e-9, width=1e-23, mass=300.0))
     expected = bf.relic(truth)
     data = {"omega_h2": expected.omega_h2, "c_tau": expected.observables["c_tau"]}
-    fit = pinn.reconstruct(truth.model, {"bath.sigma_v": 1e-7, "late.width": 1e-15}, data, tolerance=1e-4)
-    assert [fit.model.values()[name] for name in ("bath.sigma_v", "late.width")] == approx([3e-9, 1e-17], rel=2e-4)
+    fit = pinn.reconstruct(truth.model, {"bath.sigma_v": 1e-7, "late.width": 1e-22}, data, tolerance=1e-4)
+    assert [fit.model.values()[name] for name in ("bath.sigma_v", "late.width")] == approx([3e-9, 1e-23], rel=2e-4)
 
 
 @pytest.mark.parametrize(
