@@ -7,7 +7,6 @@ import time
 import warnings
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from math import isclose
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +25,7 @@ from bayes_freezein.io.files import PathLike
 from bayes_freezein.io.job import Job
 from bayes_freezein.io.lock import check_replaceable, hold_folder
 from bayes_freezein.physics.constants import LOG_ZERO
+from bayes_freezein.physics.eos import BUILT_IN
 from bayes_freezein.physics.fingerprint import corrections, equation_fingerprint
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.wiring import DARK_MATTER
@@ -129,8 +129,10 @@ class Network(eqx.Module):
         idle = {name: facts.typical for name, facts in model.parameters().items() if not facts.in_equation}
         numbers = {name: stored[name] for name in model.values() if isinstance(stored.get(name), int | float)}
         fixed = model.replace(idle | numbers).replace({name: low for name, (low, _) in self.ranges.items()})
-        fixed = jax.tree.map_with_path(partial(_stored_setting, stored), fixed)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(fixed)):
+        if _is_traced(fixed):  # its table of g(T) may be a built-in one
+            tables = [each for each in map(fixed.with_eos, BUILT_IN) if not _is_traced(each)]
+            fixed = next((each for each in tables if equation_fingerprint(each)["eos"] == stored["eos"]), fixed)
+        if _is_traced(fixed):
             raise InputError("this network is of an earlier format; call network.renewed(model) outside jit first.")
         network = Network(self.parts, self.parts.error, 0.0, 0, self.identity)
         with ThreadPoolExecutor(1) as outside_any_trace:
@@ -245,11 +247,8 @@ def default_tolerance(model: Model, ranges: Mapping[str, tuple[float, float]]) -
     return _LOOSE_TOLERANCE if is_hard else model.conventions.network_tolerance
 
 
-def _stored_setting(stored: Mapping[str, Any], path: Any, leaf: Any) -> Any:
-    """For a traced number that is no parameter, such as a multiplicity, its stored value if that is unambiguous."""
-    name = "." + jax.tree_util.keystr(path[-1:], simple=True)
-    values = {value for key, value in stored.items() if key.endswith(name) and isinstance(value, float)}
-    return values.pop() if isinstance(leaf, jax.core.Tracer) and len(values) == 1 else leaf
+def _is_traced(model: Model) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(model))
 
 
 def _of_all_species(model: Model, of_stable: Array, of_decayed: float) -> Array:
