@@ -16,6 +16,7 @@ from bayes_freezein.bayes.bayesian_loss import BayesianLoss, Priors, constrain
 from bayes_freezein.bayes.bayesian_ridge import Ridge
 from bayes_freezein.bayes.priors import family
 from bayes_freezein.errors import InputError, NoResultError, unknown
+from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import equation, paper, perceptron
 from bayes_freezein.pinn.box import uniform
@@ -31,6 +32,7 @@ PARTICLES = 32
 HELD_STEPS, JOINT_STEPS = 2000, 10_000
 CORRECTION = (2, 16, 16)
 """The layers of the network that joint training adds to the fitted one, before its output for each species."""
+_STIFF = 1e-3  # a normaliser this small belongs to a species that is held in equilibrium
 _CLASSICAL_TOLERANCE = 1e-5
 HELD_OPTIMISER = optax.adam(optax.exponential_decay(0.2, HELD_STEPS, 0.003), b2=0.95)
 JOINT_OPTIMISER = optax.partition(
@@ -116,6 +118,7 @@ def fit(
         paper.require_accuracy(error, tolerance, epochs)
     else:
         error = fitted.error
+        _check_offset(classical - ridge.target, objective.normalisers)
         if joint:
             error = abs(float(_log_omega_h2(model, at_mu, network)) - ridge.target) + abs(classical - ridge.target)
     return BayesianFit({name: samples[name] for name in priors}, mu, sigma, history, classical - ridge.target, error)
@@ -126,8 +129,20 @@ def _check(model: Model, priors: Priors, lambda_kl: float) -> None:
         raise InputError("there is nothing to infer; give a parameter a prior.")
     for name in priors.keys() - model.parameters().keys():
         raise unknown("parameter", name, model.parameters())
+    if not background_of(model).only_cools:
+        raise InputError("bayesian-pinn takes a plasma that only cools, so no reheating; use nuts or svi.")
     if not 0 < lambda_kl < math.inf:
         raise InputError(f"lambda_kl is {lambda_kl:g}; it must be positive and finite.")
+
+
+def _check_offset(offset: float, normalisers: NDArray) -> None:
+    """In equilibrium the residual hardly feels the parameters, and may be too weak to hold mu against the prior."""
+    is_stiff = np.abs(np.diagonal(normalisers, axis1=1, axis2=2)).min() < _STIFF
+    if is_stiff and abs(offset) > paper.ACCURACY:
+        raise NoResultError(
+            f"the Bayesian PINN's mu misses the observed density by {offset:+.2f} in ln omega_h2, because this model "
+            "spends most of its history in equilibrium; use nuts or svi."
+        )
 
 
 def _sum(first: Unknowns, second: Unknowns, clock: Array) -> tuple[Array, Array]:

@@ -131,7 +131,7 @@ class Network(eqx.Module):
         fixed = model.replace(idle | numbers).replace({name: low for name, (low, _) in self.ranges.items()})
         if _is_traced(fixed):  # its table of g(T) may be a built-in one
             tables = [each for each in map(fixed.with_eos, BUILT_IN) if not _is_traced(each)]
-            fixed = next((each for each in tables if equation_fingerprint(each)["eos"] == stored["eos"]), fixed)
+            fixed = next((each for each in tables if equation_fingerprint(each, ())["eos"] == stored["eos"]), fixed)
         if _is_traced(fixed):
             raise InputError("this network is of an earlier format; call network.renewed(model) outside jit first.")
         network = Network(self.parts, self.parts.error, 0.0, 0, self.identity)

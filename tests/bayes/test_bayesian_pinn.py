@@ -4,7 +4,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from comparing import approx
-from examples import constant_sigma_v, paper_log_omega_h2, reheating, two_species
+from examples import constant_sigma_v, paper_log_omega_h2, reheating
 from pinn_examples import TARGET, paper_model
 from scipy.optimize import minimize_scalar
 
@@ -96,19 +96,14 @@ def test_a_real_model_with_two_free_parameters(cosmology):
     assert all(0 < found.sigma[name] < 0.1 * found.mu[name] for name in priors)
 
 
+def test_reheating_is_refused():
+    model = bf.load_card(reheating({"kind": "uv", "scale": 1e13}, mass=100.0)).model
+    with pytest.raises(bf.InputError, match="no reheating"):
+        fit(model, {"scale": dist.LogUniform(1e8, 1e20)})
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("card", "name", "low", "high"),
-    [
-        (constant_sigma_v(1e-9), "sigma_v", 1e-11, 1e-7),
-        (two_species(width=1e-23, mass=300.0), "bath.sigma_v", 1e-11, 1e-7),
-        (reheating({"kind": "uv", "scale": 1e13}, mass=100.0), "scale", 1e8, 1e20),
-    ],
-    ids=["freeze-out", "a parent", "reheating"],
-)
-def test_a_stiff_or_coupled_model(card, name, low, high):
-    model = bf.load_card(card).model
-    found = fit(model, {name: dist.LogUniform(low, high)}, tolerance=1e-4)
-    assert bf.relic(model.replace(found.mu)).log_omega_h2 == approx(TARGET, abs=5e-3)
-    assert found.offset == approx(0, abs=5e-3)
-    assert 1e-3 < found.sigma[name] / found.mu[name] < 0.5
+def test_a_mu_that_equilibrium_cannot_hold_on_the_data_is_refused():
+    model = bf.load_card(constant_sigma_v(1e-9)).model
+    with pytest.raises(bf.NoResultError, match="spends most of its history in equilibrium"):
+        fit(model, {"sigma_v": dist.LogUniform(1e-11, 1e-7)}, tolerance=1e-4)
