@@ -211,12 +211,12 @@ class Analysis:
 
     def _bayesian_pinn(self) -> Outcome:
         """The paper's method ignores the data's errors, and so also that of g(T) unless the card asks for it."""
-        from bayes_freezein.bayes import bayesian_pinn, surrogate
+        from bayes_freezein.bayes import bayesian_pinn
 
         _ = self.fit  # it refuses priors that miss the data
         model, priors, settings = self.card.model, dict(self.card.priors), self.card.inference
         if EOS_PULL in priors.keys() - self.card.document["cosmology"].keys():
-            model = surrogate.unpulled(model)
+            model = model.unpulled()
             del priors[EOS_PULL]
         fit = bayesian_pinn.fit(
             model,

@@ -85,7 +85,7 @@ class BayesianLoss(Objective):
     def loss(self, params: Any, step: Array) -> Array:
         parts = [] if self.held is None else [(self.held.values, self.held.slopes)]
         if "weights" in params:
-            parts.append(paper.with_slopes(self.trained(params), self.clock))
+            parts.append(equation.with_slopes(self.trained(params), self.clock))
         on_points = jax.tree.map(lambda *leaves: sum(leaves), *parts)
         key = jax.random.fold_in(jax.random.key(self.seed), step)
         elbo = TraceMeanField_ELBO(self.particles)

@@ -43,20 +43,15 @@ class Surrogate(PinnSolver):
         if pull is None or not self.network.knows_pull:
             log_yields, error = self.network.solution(model)
         else:
-            log_yields, error = self.network.solution(unpulled(model))
+            log_yields, error = self.network.solution(model.unpulled())
             log_yields += pull * self.network.pull_slopes(model)
         return Solution(log_yields, jnp.where(jnp.isfinite(error), 0.0, jnp.inf))
-
-
-def unpulled(model: Model) -> Model:
-    """The model without `eos_pull`."""
-    return dataclasses.replace(model, cosmology=dataclasses.replace(model.cosmology, eos_pull=None))
 
 
 def check(network: Network, model: Model, free: list[str]) -> None:
     """Raise InputError unless the network serves a model with these free parameters."""
     if EOS_PULL in free and EOS_PULL not in network.ranges:
-        model, free = unpulled(model), [name for name in free if name != EOS_PULL]
+        model, free = model.unpulled(), [name for name in free if name != EOS_PULL]
     network.check(model, free=free)
 
 
@@ -70,7 +65,7 @@ def train(joint: Joint, tolerance: float | None, seed: int) -> Network:
         is_bound = np.array(axis.ends) & axis.facts.allows(axis.bounds)
         ranges[name] = tuple(np.where(is_bound, axis.bounds, np.clip(ends, *axis.bounds)).tolist())
     if EOS_PULL in joint.names and EOS_PULL not in ranges:
-        model = unpulled(model)
+        model = model.unpulled()
     return pinn.train(model, ranges, tolerance=tolerance or default_tolerance(model, ranges), seed=seed, exacting=False)
 
 

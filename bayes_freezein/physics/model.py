@@ -107,6 +107,10 @@ class Model(eqx.Module):
         """A copy with another equation of state, which is not pulled."""
         return dataclasses.replace(self, cosmology=dataclasses.replace(self.cosmology, eos=eos, eos_pull=None))
 
+    def unpulled(self) -> Self:
+        """A copy without `eos_pull`."""
+        return self.with_eos(self.cosmology.eos)
+
     def log_hubble(self, log_rho: Scalar) -> Array:
         """ln H from Friedmann's equation, H^2 = 8 pi rho/(3 M^2)."""
         return (log_rho + jnp.log(8 * jnp.pi / 3)) / 2 - jnp.log(self.conventions.planck_mass)

@@ -1,6 +1,6 @@
 """The Boltzmann system as the paper's losses see it: one function of the clock across the whole history.
 
-For the paper's model a tick is z = ln(m/T), less ln m. Every function takes one tick.
+For the paper's model a tick is z = ln(m/T), less ln m. A function takes one tick, unless it says otherwise.
 """
 
 from collections.abc import Callable
@@ -63,6 +63,11 @@ def log_omega_h2(model: Model, clock: Scalar, value: Pair) -> Array:
     return model.total_log_omega_h2(log_yields_today(model, clock, value))
 
 
+def with_slopes(unknowns: Callable[[Array], Pair], clock: Array) -> tuple[Pair, Pair]:
+    """(W, state) and its derivative at each of many ticks."""
+    return jax.jvp(jax.vmap(unknowns), (clock,), (jnp.ones_like(clock),))
+
+
 def bound(model: Model, unknowns: Callable[[Array], Pair]) -> Array:
     """For the paper's model, the bound on the last W of any function from a tick to (W, state).
 
@@ -72,7 +77,7 @@ def bound(model: Model, unknowns: Callable[[Array], Pair]) -> Array:
     edges = boltzmann.edges(model, boltzmann.background_of(model))
     inner, weights = spread(edges, _HALVINGS, kronrod.KRONROD)
     clock, weights = jnp.concatenate([edges[:1], inner, edges[-1:]]), jnp.pad(weights, 1)
-    values, slopes = jax.jvp(jax.vmap(unknowns), (clock,), (jnp.ones_like(clock),))
+    values, slopes = with_slopes(unknowns, clock)
     W, defects = values[0], jax.vmap(residuals, (None, 0, 0, 0))(model, clock, values, slopes)
     at_start = jnp.abs(jnp.exp(W[0] - W[-1]) - jnp.exp(initial_W(model) - W[-1]))
     relative = MARGIN * (at_start + weights @ (jnp.exp(W - W[-1]) * jnp.abs(defects))).sum()

@@ -19,7 +19,7 @@ from bayes_freezein.pinn.probe import Points
 from bayes_freezein.pinn.problem import Case
 from bayes_freezein.pinn.programs import Programs
 from bayes_freezein.pinn.residual import Importance
-from bayes_freezein.pinn.survey import Stage
+from bayes_freezein.pinn.survey import Stage, stages_of
 
 _LEAST_SPREAD = 0.3  # an input that varies less is not magnified
 _SHORTEST = 2.0**-14  # in panels
@@ -58,11 +58,11 @@ class Fitting:
             loss = self._loss(stage)
             params, damping = minimise(loss, loss.start(), damping, plan.chunk)
             trained = Stage.of(self.programs, loss.trained(params.own[0]), stage.points)
-            if trained.size(self.importance) < _SETBACK * sizes[-1]:
+            if (size := trained.size(self.importance)) < _SETBACK * sizes[-1]:
                 stage = trained
             else:  # the loss fell, but between its points the network has gone astray
-                damping = _CAUTION * max(damping, plan.damping)
-            sizes.append(stage.size(self.importance))
+                size, damping = sizes[-1], _CAUTION * max(damping, plan.damping)
+            sizes.append(size)
         steps = plan.chunk * (len(sizes) - 1)
 
         is_divisible = halvings and np.ptp(stage.piece.span) > _SHORTEST
@@ -78,9 +78,7 @@ class Fitting:
             points = self.programs.points(self.cases, span, left)
             stage = Stage.of(self.programs, piece or new_piece(self.programs, span, points, self.rng), points)
             parts.append(self.fit(stage, halvings))
-            for fitted in parts[-1].pieces:
-                points = self.programs.points(self.cases, fitted.span, left)
-                left = Stage.of(self.programs, fitted, points).verdict.right
+            left = stages_of(self.programs, parts[-1].pieces, self.cases, left)[-1].verdict.right
         return Fitted.joined(parts)
 
     def _loss(self, stage: Stage) -> PieceLoss:

@@ -34,15 +34,18 @@ class OnPoints(NamedTuple):
 
 def on_points(fit: Fit) -> OnPoints:
     """Evaluate a fit's network for the paper's inverse loss."""
-    model, (first, last) = uniform(fit.model), fit.span
-    count, is_papers = paper.INVERSE_POINTS, equation.has_initial_yield(model)
+    model, count = uniform(fit.model), paper.INVERSE_POINTS
+    if equation.has_initial_yield(model):
+        clock = np.linspace(*fit.span, count)
+        return OnPoints(clock, *jax.device_get(_with_slopes(fit.unknowns, clock)), np.ones((count, 1)))
     # Where Y starts from nothing W' starts infinite, so the ticks are the middles of equal cells.
-    shares = np.linspace(0, 1, count) if is_papers else (np.arange(count) + 0.5) / count
-    clock = first + (last - first) * shares
+    starts, step = np.linspace(*fit.span, count, endpoint=False, retstep=True)
+    clock = starts + step / 2
     values, slopes, jacobians, at_end = jax.device_get(_linearised(model, fit.unknowns, clock))
-    if is_papers:
-        return OnPoints(clock, values, slopes, np.ones((count, 1)))
-    return OnPoints(clock, values, slopes, (last - first) * _adjoint(jacobians, at_end, (last - first) / count))
+    return OnPoints(clock, values, slopes, count * step * _adjoint(jacobians, at_end, step))
+
+
+_with_slopes = jax.jit(equation.with_slopes)
 
 
 def _adjoint(jacobians: NDArray, at_end: NDArray, step: float) -> NDArray:
@@ -56,7 +59,7 @@ def _adjoint(jacobians: NDArray, at_end: NDArray, step: float) -> NDArray:
 @jax.jit
 def _linearised(model: Model, network: Unknowns, clock: Array) -> tuple[Pair, Pair, Array, Array]:
     """The network's values and slopes, the equations' Jacobian at each tick, and the last d ln omega_h2/d unknowns."""
-    values, slopes = paper.with_slopes(network, clock)
+    values, slopes = equation.with_slopes(network, clock)
     last = (values[0][-1], values[1][-1])
     at_end = jax.grad(partial(equation.log_omega_h2, model, clock[-1]))(last)
     return values, slopes, jax.vmap(partial(_jacobian, model))(clock, values, slopes), jnp.concatenate(at_end)

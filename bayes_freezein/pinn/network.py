@@ -189,7 +189,7 @@ def train(
     with open_journal(checkpoint, run | {"seed": seed, "tolerance": tolerance}) as journal:
         training = Parametric(model, System(box, Settings(seed, journal, exacting)))
         chain, readout, error = training.train(tolerance)
-    parts = Parts(chain, readout, training.pull_slopes(chain))
+        parts = Parts(chain, readout, training.pull_slopes())
     return Network(parts, error, time.perf_counter() - started, training.system.steps, json.dumps(identity))
 
 

@@ -53,11 +53,6 @@ def points(model: Model, count: int) -> Array:
     return start + (end - start) * np.linspace(0, 1, count)
 
 
-def with_slopes(network: Unknowns, clock: Array) -> tuple[Pair, Pair]:
-    """(W, state) and its derivative at each tick."""
-    return jax.jvp(jax.vmap(network), (clock,), (jnp.ones_like(clock),))
-
-
 def inverse_loss(
     model: Model, clock: Array, values: Pair, slopes: Pair, target: Array, influence: Scalar = 1.0
 ) -> Array:
@@ -97,7 +92,7 @@ class InverseLoss(Objective):
     def loss(self, params: Any, step: Array) -> Array:
         model = self.model.replace(self.watch(params))
         network = partial(unknowns, self.model, params["weights"], jnp.zeros(0))
-        on_points = with_slopes(network, points(self.model, INVERSE_POINTS))
+        on_points = equation.with_slopes(network, points(self.model, INVERSE_POINTS))
         return inverse_loss(model, points(model, INVERSE_POINTS), *on_points, self.target)
 
     def watch(self, params: Any) -> dict[str, Array]:

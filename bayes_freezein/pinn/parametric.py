@@ -17,8 +17,8 @@ from bayes_freezein.pinn.box import uniform
 from bayes_freezein.pinn.curve import Curve, Trained
 from bayes_freezein.pinn.levenberg_marquardt import on_the_host
 from bayes_freezein.pinn.programs import Programs
-from bayes_freezein.pinn.readout import Readout, fit_readout
-from bayes_freezein.pinn.survey import MARGIN
+from bayes_freezein.pinn.readout import Function, Readout, fit_readout
+from bayes_freezein.pinn.survey import MARGIN, Survey, stages_of
 from bayes_freezein.pinn.system import System
 
 _CHAINS_SHARE, _READOUTS_SHARE = 0.9, 0.55
@@ -27,7 +27,9 @@ _TIGHTER = 0.7  # on both shares, each time that the check fails
 _ATTEMPTS = 4
 _CHECKS, _LEAST_CHECKS = 5, 32  # surveys of fresh points, and the fewest points in all
 _MORE_NODES = 12  # for each check; the first has twice those of training
-_PULLS_TOLERANCE = 5e-3  # at worst, and mostly ten times less; inference corrects for that
+_SLOPES_TOLERANCE = 5e-3  # at worst, and mostly ten times less; inference corrects for that
+_PULLED_BACKGROUND = 1e-3  # the tolerance to which a decaying field's networks are trained on at another eos_pull
+_BLOCK = 64  # the points at which the residual is taken together, for those slopes
 _LANES = 32  # the points at which the chain is evaluated together
 
 
@@ -52,19 +54,39 @@ class Parametric:
         self.system.require(error, tolerance)
         return trained, readout, error
 
-    def pull_slopes(self, trained: Trained) -> Readout | None:
-        """d ln Y/d eos_pull, for a model that inference would give that parameter.
-
-        The chain was not trained on it, but follows it through the rates that its trial functions are made of.
-        """
+    def pull_slopes(self) -> Readout | None:
+        """d ln Y/d eos_pull, for a trained model that inference would give that parameter."""
         if self.model.cosmology.eos_pull is not None or not is_built_in(self.model.unpulled_eos, DEFAULT_EOS):
             return None
-        up, down = (uniform(self.model.replace({"eos_pull": pull})) for pull in (1.0, -1.0))
+        up, down, box = self._pulled(1.0), self._pulled(-1.0), self.system.box
 
         def slopes(u: NDArray) -> NDArray:
-            return (_at_points(up, trained, u) - _at_points(down, trained, u)) / 2
+            # A coupling that only scales the yield leaves its slope as it is.
+            _, distinct, each = np.unique(u[:, list(box.inputs)], axis=0, return_index=True, return_inverse=True)
+            return ((up(u[distinct]) - down(u[distinct])) / 2)[each]
 
-        return fit_readout(slopes, len(self.system.box.names), _PULLS_TOLERANCE, self.system.settings.seed)
+        return fit_readout(slopes, len(box.names), _SLOPES_TOLERANCE, self.system.settings.seed)
+
+    def _pulled(self, pull: float) -> Function:
+        """Today's ln Y at another `eos_pull`.
+
+        The yields' chain was not trained there, and follows it only roughly, through the rates that its trial
+        functions are made of. Its residual tells by how much it misses, and that is taken off.
+        """
+        trainer = self.system.trainer(self.model.replace({"eos_pull": pull}), _PULLED_BACKGROUND)
+        programs = Programs(trainer.programs.problem)
+        block = min(programs.plan.cases, _BLOCK)
+
+        def log_yields(u: NDArray) -> NDArray:
+            found = []
+            for start in range(0, len(u), block):
+                cases = programs.cases(np.resize(u[start : start + block], (block, u.shape[1])))
+                stages = stages_of(programs, trainer.pieces, cases, cases.first)
+                survey = Survey(cases, stages, programs.problem.results, is_complete=True)
+                found.append(np.where(np.reshape(cases.is_valid, (-1, 1)), _by_chain(survey) - survey.errors, np.nan))
+            return np.concatenate(found)[: len(u)]
+
+        return np.errstate(all="ignore")(log_yields)
 
     def _error(self, readout: Readout) -> float:
         """The largest at fresh points and the corners: the chain's error by its residual, plus the readout's miss.
@@ -74,17 +96,19 @@ class Parametric:
         """
         trainer, box = self.system.yields, self.system.box
         assert trainer is not None
-        if not trainer.programs.is_single:  # which is never trained on its nodes
-            finer = trainer.plan._replace(nodes=trainer.plan.nodes + _MORE_NODES)
-            trainer.programs = Programs(trainer.programs.problem, finer)
+        trainer.add_nodes(_MORE_NODES)
         surveys = max(_CHECKS, _LEAST_CHECKS // trainer.plan.cases)
         corners, errors = np.array_split(box.corners(), surveys), []
         for some_corners in corners:
             with on_the_host():
                 survey = trainer.survey(some_corners[: trainer.plan.cases])
-                by_chain = survey.cases.facts.log_yields(survey.last)[:, survey.results]
-                errors.append(np.abs(survey.errors + _read(readout, survey.cases.u) - by_chain).max())
+                errors.append(np.abs(survey.errors + _read(readout, survey.cases.u) - _by_chain(survey)).max())
         return float(MARGIN * np.max(errors)) + self.system.track_error
+
+
+def _by_chain(survey: Survey) -> NDArray:
+    """The stable species' ln Y today, for each of a survey's cases."""
+    return survey.cases.facts.log_yields(survey.last)[:, survey.results]
 
 
 def _at_points(model: Model, trained: Trained, u: NDArray) -> NDArray:

@@ -52,6 +52,15 @@ class Stage(NamedTuple):
         return not (np.isfinite(self.verdict.right).all() and errors.max() < tolerable)
 
 
+def stages_of(programs: Programs, pieces: list[Piece], cases: Case, left: NDArray) -> list[Stage]:
+    """Judge adjacent pieces in turn, for cases that have these unknowns at the `left` end of the first."""
+    stages = []
+    for piece in pieces:
+        stages.append(Stage.of(programs, piece, programs.points(cases, piece.span, left)))
+        left = stages[-1].verdict.right
+    return stages
+
+
 @dataclass(frozen=True)
 class Survey:
     """The stages from the first piece to the last, or to the first that is lost."""

@@ -71,6 +71,11 @@ class Trainer:
         """That of its programs."""
         return self.programs.plan
 
+    def add_nodes(self, count: int) -> None:
+        """From now on, judge and train on more nodes. A single problem needs none: it is never trained on its own."""
+        if not self.programs.is_single:
+            self.programs = Programs(self.programs.problem, self.plan._replace(nodes=self.plan.nodes + count))
+
     def train(self, tolerance: float) -> tuple[Survey, float]:
         """The last survey and the error, which misses the tolerance if the rounds have stopped helping."""
         passes: list[float] = []

@@ -155,16 +155,19 @@ class Yields(Problem):
         return Interval(take(anchors, slice(2)), inputs)
 
     def _edges(self, model: Model, background: Background) -> Array:
-        """Edges that pass each other within the box slow the training, so those of mild features are left out."""
-        edges = boltzmann.edges(model, background)
+        """Edges that pass each other within the box slow the training, so those of mild features are left out.
+
+        `eos_pull` adds none either, so that the same pieces serve a model with it and without.
+        """
+        plain = model.unpulled()
         if self.box.inputs and background.track is None:
-            cosmology = model.cosmology
+            cosmology = plain.cosmology
             if self.box.gentle and isinstance(cosmology, Cosmology):
                 cosmology = Standard(T_reheat=cosmology.T_reheat)
-            plain = dataclasses.replace(cosmology, eos=ConstantEos(1.0), eos_pull=None)
-            plain_model = dataclasses.replace(model, cosmology=plain)
-            inner = boltzmann.edges(plain_model, boltzmann.background_of(plain_model))[1:-1]
-            edges = boltzmann.with_edges(jnp.stack(boltzmann.span(model, background)), inner)
+            plain = dataclasses.replace(model, cosmology=cosmology).with_eos(ConstantEos(1.0))
+        plain_background = dataclasses.replace(boltzmann.background_of(plain), track=background.track)
+        inner = boltzmann.edges(plain, plain_background)[1:-1]
+        edges = boltzmann.with_edges(jnp.stack(boltzmann.span(model, background)), inner)
         annihilating = sorted({r.product for r in model.wiring.reactions if r.parent is None and r.order == 2})
         if not annihilating:
             return edges
