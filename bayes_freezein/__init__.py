@@ -10,6 +10,8 @@ from typing import Any
 
 from wrapt import when_imported
 
+from bayes_freezein.cache import folder as _  # noqa: F401  # it notes when the package was imported
+
 
 # Importing JAX here would slow `--help`, and JAX's environment variable would reach every child process.
 @when_imported("jax")
@@ -19,7 +21,7 @@ def _use_float64(jax: ModuleType) -> None:
 
 
 _EXPORTS = {
-    "cache": ["enable_cache"],
+    "cache.folder": ["enable_cache"],
     "cards": ["Card", "load_card"],
     "errors": ["FreezeInError", "InputError", "NoResultError"],
     "numerics.bessel": ["k1e", "k2e"],

@@ -1,16 +1,31 @@
-"""Progress bars on standard error. They show only in a terminal or a notebook, and vanish when done."""
+"""Progress on standard error: bars that vanish in a terminal or a notebook, and an occasional line in a log file."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
-from threading import Lock
+from threading import Event, Lock, Thread
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+type Advance = Callable[[float], None]
+
+FIRST_LINE, LONGEST_SILENCE = 10.0, 60.0
+"""In seconds. Short work leaves no line, and the gaps then double up to the longest."""
+
 _lock = Lock()
+
+
+@contextmanager
+def progress(label: str, total: float | None = None) -> Iterator[Advance]:
+    """Show that the block is at work, and yield the function that advances it. Blocks nest, also across threads."""
+    is_interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+    with (_bar if is_interactive else _log.task)(label, total) as advance:
+        yield advance
 
 
 @cache
@@ -22,11 +37,7 @@ def _display() -> "Progress":
 
 
 @contextmanager
-def progress(label: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """Show a bar for the block, and yield the function that advances it. Bars nest, also across threads."""
-    if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        yield lambda amount: None
-        return
+def _bar(label: str, total: float | None) -> Iterator[Advance]:
     from rich.markup import escape
 
     with _lock:
@@ -40,3 +51,52 @@ def progress(label: str, total: float | None = None) -> Iterator[Callable[[float
             display.remove_task(task)
             if not display.tasks:
                 display.stop()
+
+
+@dataclass(eq=False)
+class _Task:
+    label: str
+    total: float | None
+    done: float = 0.0
+
+    def advance(self, amount: float) -> None:
+        with _lock:
+            self.done += amount
+
+    def __str__(self) -> str:
+        return f"{self.label}, {self.done:,.0f} of {self.total:,.0f} done" if self.total else self.label
+
+
+@dataclass
+class _Log:
+    """A thread writes the lines, so they also come while one long step runs."""
+
+    tasks: list[_Task] = field(default_factory=list)
+    finished: Event = field(default_factory=Event)
+
+    @contextmanager
+    def task(self, label: str, total: float | None) -> Iterator[Advance]:
+        task = _Task(label, total)
+        with _lock:
+            if not self.tasks:
+                self.finished = Event()
+                Thread(target=self._write_lines, args=[self.finished], daemon=True).start()
+            self.tasks.append(task)
+        try:
+            yield task.advance
+        finally:
+            with _lock:
+                self.tasks.remove(task)
+                if not self.tasks:
+                    self.finished.set()
+
+    def _write_lines(self, finished: Event) -> None:
+        started, silence = time.monotonic(), FIRST_LINE
+        while not finished.wait(silence):
+            with _lock:
+                if state := "; ".join(map(str, self.tasks)):
+                    print(f"after {time.monotonic() - started:,.0f} s: {state}", file=sys.stderr, flush=True)
+            silence = min(2 * silence, LONGEST_SILENCE)
+
+
+_log = _Log()

@@ -6,7 +6,8 @@ import jax
 import pytest
 from hypothesis import settings
 
-from bayes_freezein import cli
+from bayes_freezein import cli, progress
+from bayes_freezein.cache import folder as cache_folder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -18,6 +19,13 @@ def private_compilation_cache(tmp_path_factory):
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+
+
+@pytest.fixture(autouse=True)
+def forget_earlier_commands(monkeypatch):
+    """A program that an earlier test stored would hide this one's patches, and a slow machine would add to stderr."""
+    monkeypatch.setattr(cache_folder, "_folder", None)
+    monkeypatch.setattr(progress, "FIRST_LINE", 1e6)
 
 
 @pytest.fixture(autouse=True)

@@ -22,6 +22,7 @@ from bayes_freezein.bayes.evaluation import rung_of
 from bayes_freezein.bayes.importance import Sample, log_defensive
 from bayes_freezein.bayes.mixture import resample
 from bayes_freezein.bayes.ridge import BRANCH, LATENT, Ridge
+from bayes_freezein.cache.traced import traced_once
 from bayes_freezein.io.job import Job
 from bayes_freezein.numerics.batching import in_threads, take
 from bayes_freezein.progress import progress
@@ -70,13 +71,13 @@ def _surrogate(position: Position) -> Array:
 
 
 @partial(jax.jit, static_argnums=1)
+@traced_once
 def _first_state(ridge: Ridge, gradient: Gradient, start: ParamInfo, key: Array) -> HMCState:
     state = _kernel(ridge, gradient).init(key, CHUNK, start)
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # without weak types, as it is after a chunk
 
 
-@partial(jax.jit, static_argnums=1)
-def advance(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
+def _chunk(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
     """A chunk of one chain: the new state, and the draws' positions and statistics."""
     kernel = _kernel(ridge, gradient)
     # NumPyro's kernel sets itself up in `init`. Given the potential and its gradient, that does not run the model.
@@ -97,7 +98,12 @@ def advance(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState
     return jax.lax.scan(transition, state, length=CHUNK)
 
 
-_advance_together = jax.jit(jax.vmap(advance, (None, None, 0)), static_argnums=1)
+@partial(jax.jit, static_argnums=1)
+@traced_once
+def advance(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
+    """A chunk of one chain, or of several in lockstep if the state has a first axis for them."""
+    chunk = partial(_chunk, ridge, gradient)
+    return jax.vmap(chunk)(state) if state.i.ndim else chunk(state)
 
 
 def lockstep(ridge: Ridge) -> bool:
@@ -166,17 +172,17 @@ class Chains:
         return f"{self.name}-{len(self.blocks)}"
 
     def _extend(self, chunks: int) -> None:
-        def run(kernel: Any, chain: int | slice) -> tuple[HMCState, dict[str, NDArray]]:
+        def run(chain: int | slice) -> tuple[HMCState, dict[str, NDArray]]:
             state, parts = take(self.states, chain), []
             for _ in range(chunks):
-                state, part = jax.device_get(kernel(self.ridge, self.gradient, state))
+                state, part = jax.device_get(advance(self.ridge, self.gradient, state))
                 parts.append(part)
             return state, jax.tree.map(lambda *columns: np.concatenate(columns, axis=state.i.ndim), *parts)
 
         if lockstep(self.ridge):
-            states, block = run(_advance_together, slice(None))
+            states, block = run(slice(None))
         else:
-            states, block = _stack(in_threads(partial(run, advance), range(len(self.states.i))))
+            states, block = _stack(in_threads(run, range(len(self.states.i))))
         if self.checkpoint:
             leaves = {f"state{index}": leaf for index, leaf in enumerate(jax.tree.leaves(states))}
             self.checkpoint.save(self._block_name(), block | leaves)

@@ -23,6 +23,7 @@ from bayes_freezein.bayes import importance
 from bayes_freezein.bayes.importance import Normals, Sample
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.ridge import BRANCH, LATENT, Ridge
+from bayes_freezein.cache.traced import traced_once
 from bayes_freezein.cards.schema import Inference
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.progress import progress
@@ -65,7 +66,13 @@ def fit(ridge: Ridge, settings: Inference, rng: np.random.Generator) -> Outcome:
 
 def pareto_k(log_weights: NDArray) -> float:
     """The shape of the weights' tail. Above 0.7 the guide's tails are too light for its own draws to be trusted."""
-    return float(jax.jit(psis_weights)(log_weights)[1])
+    return float(_pareto_k(log_weights))
+
+
+@jax.jit
+@traced_once
+def _pareto_k(log_weights: Array) -> Array:
+    return psis_weights(log_weights)[1]
 
 
 def _guide(ridge: Ridge, several_charts: bool) -> None:
@@ -77,6 +84,7 @@ def _guide(ridge: Ridge, several_charts: bool) -> None:
 
 
 @partial(jax.jit, static_argnums=1)
+@traced_once
 def _train(ridge: Ridge, several_charts: bool, key: Array) -> tuple[dict[str, Array], Array]:
     """The guide's parameters after each chunk, and the loss at each step."""
     optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, STEPS))

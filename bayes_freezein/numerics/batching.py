@@ -19,6 +19,8 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
+from bayes_freezein.cache.traced import traced_once
+
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _FEW = 16_000  # up to this many points, several lanes do not repay their longer compilation
 _SMALL_BLOCK = 256  # cheap to pad, even for a single point
@@ -80,6 +82,7 @@ def _layout(points: int, lanes: int | None) -> tuple[int, int]:
 
 
 @partial(jax.jit, static_argnames=("size", "lanes"))
+@traced_once
 def _map_block(function: Partial, columns: Any, used: int, size: int, lanes: int) -> Any:
     """The results for a block of `size` points, of which only the first `used` mean anything."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.cache.traced import traced_once
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.pinn.levenberg_marquardt import minimise
 from bayes_freezein.pinn.losses import PieceLoss
@@ -114,5 +115,6 @@ def new_piece(programs: Programs, span: NDArray, points: Points | None, rng: np.
 
 
 @jax.jit
+@traced_once
 def _inputs(equations: Equations, interval: Any, left: Array) -> Array:
     return jax.vmap(equations.inputs)(interval, left)

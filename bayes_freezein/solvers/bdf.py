@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.cache.traced import traced_once
 from bayes_freezein.numerics.batching import count, take
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
@@ -112,10 +113,10 @@ def _integrate(model: Model, values: Values, tolerance: float, names: tuple[str,
 
     def slope(time: float, unknowns: NDArray) -> NDArray:
         next(budget)
-        return np.asarray(_slope(structure, names, points, leaves, np.append(unknowns, time)))
+        return np.asarray(_slope(structure, names, points, leaves, np.append(unknowns, time), as_jacobian=False))
 
     def jacobian(time: float, unknowns: NDArray) -> NDArray:
-        return np.asarray(_jacobian(structure, names, points, leaves, np.append(unknowns, time)))[:, :-1]
+        return np.asarray(_slope(structure, names, points, leaves, np.append(unknowns, time), as_jacobian=True))
 
     each = max(STEP_TOLERANCE * tolerance / np.sqrt(points), 1e-13)  # SciPy limits the root mean square
     atol = np.full_like(unknowns, each).reshape(points, 1 + len(names), -1)
@@ -163,6 +164,7 @@ def _each(function: Callable[[Model, Array], Any], model: Model, values: Values,
 
 
 @partial(jax.jit, static_argnames="names")
+@traced_once
 def _start(model: Model, values: Values, names: tuple[str, ...], nothing: Array) -> tuple[Array, tuple[Array, Array]]:
     def point(model: Model, row: Array) -> tuple[Array, tuple[Array, Array]]:
         first = _with_sensitivities(lambda _, model: system.first(model), model, names, row)
@@ -171,17 +173,29 @@ def _start(model: Model, values: Values, names: tuple[str, ...], nothing: Array)
     return _each(point, model, values, nothing)
 
 
-@partial(jax.jit, static_argnames=("structure", "names", "points"))
-def _slope(structure: Any, names: tuple[str, ...], points: int, leaves: list[Array], unknowns_and_time: Array) -> Array:
-    (model, values), slope = jax.tree.unflatten(structure, leaves), partial(system.slope, unknowns_and_time[-1])
-    rows = unknowns_and_time[:-1].reshape(points, -1)
-    return _each(lambda model, row: _with_sensitivities(slope, model, names, row), model, values, rows).ravel()
+@partial(jax.jit, static_argnames=("structure", "names", "points", "as_jacobian"))
+@traced_once
+def _slope(
+    structure: Any,
+    names: tuple[str, ...],
+    points: int,
+    leaves: list[Array],
+    unknowns_and_time: Array,
+    as_jacobian: bool,
+) -> Array:
+    """The right-hand side for all the points, or its derivatives by the unknowns."""
+    model, values = jax.tree.unflatten(structure, leaves)
+    unknowns, slope = unknowns_and_time[:-1], partial(system.slope, unknowns_and_time[-1])
 
+    def of_all(unknowns: Array) -> Array:
+        rows = unknowns.reshape(points, -1)
+        return _each(lambda model, row: _with_sensitivities(slope, model, names, row), model, values, rows).ravel()
 
-_jacobian = jax.jit(jax.jacfwd(_slope, argnums=4), static_argnums=(0, 1, 2))
+    return jax.jacfwd(of_all)(unknowns) if as_jacobian else of_all(unknowns)
 
 
 @partial(jax.jit, static_argnames="names")
+@traced_once
 def _today(model: Model, values: Values, names: tuple[str, ...], rows: Array) -> Array:
     def point(model: Model, row: Array) -> Array:
         given, facts = model.values(), model.parameters()

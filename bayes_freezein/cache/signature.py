@@ -1,0 +1,96 @@
+"""A name for everything that decides what a function traces to, which is the same in every process.
+
+That is the package's source, the libraries, JAX's settings, and the arguments apart from their arrays' values.
+A user's own class or function may depend on anything, so it has no signature.
+"""
+
+import dataclasses
+import hashlib
+import pkgutil
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from types import FunctionType, NoneType
+from typing import Any
+
+import jax
+from jax.tree_util import PyTreeDef
+
+from bayes_freezein.cache.folder import IMPORTED
+
+_PACKAGE = Path(__file__).parent.parent
+_SOURCE_SUFFIXES = (".py", ".csv")
+_LIBRARIES = ("jax", "jaxlib", "equinox", "numpy", "scipy", "numpyro", "blackjax", "optax", "flax")
+_KNOWN_MODULES = {_PACKAGE.name, "builtins", "functools", *_LIBRARIES}
+
+
+class UnknownCodeError(Exception):
+    """An argument holds something whose behaviour its name does not fix."""
+
+
+def signature(function: Callable[..., Any], arguments: Any) -> str:
+    """The digest for one of the package's functions and a pytree, whose leaves are either traced or static."""
+    surroundings = (_software(), jax.default_backend(), sorted(jax.config.values.items()))
+    call = (function.__module__, function.__qualname__, _words(jax.tree.flatten(arguments)))
+    return hashlib.sha256(repr((surroundings, call)).encode()).hexdigest()
+
+
+def is_source_as_imported() -> bool:
+    """Whether no file of the package has been edited while this process ran."""
+    return all(path.stat().st_mtime < IMPORTED for path in _sources())
+
+
+def full_name(code: type | FunctionType) -> str:
+    """The name by which a class or function of the package or its libraries can be imported."""
+    name = f"{code.__module__}:{code.__qualname__}"
+    if str(code.__module__).partition(".")[0] in _KNOWN_MODULES:
+        with suppress(ValueError, AttributeError):  # a lambda or a closure cannot be found by its name
+            if pkgutil.resolve_name(name) is code:
+                return name
+    raise UnknownCodeError(code)
+
+
+def _words(value: Any) -> Any:
+    """Nested lists of text that tell a static value from any other."""
+    match value:
+        case jax.core.Tracer():
+            return repr(jax.typeof(value))
+        case None | bool() | int() | float() | str() | Enum():
+            return repr(value)
+        case type() | FunctionType():
+            return "NoneType" if value is NoneType else full_name(value)
+    return [full_name(type(value)), *map(_words, _parts(value))]
+
+
+def _parts(value: Any) -> Any:
+    match value:
+        case PyTreeDef():
+            return [value.node_data(), *value.children()]
+        case tuple() | list():
+            return value
+        case dict():
+            return value.items()
+        case partial():
+            return [value.func, value.args, value.keywords]
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if repr(value) == "Missing":  # how Equinox marks an attribute that a module lacks
+        return []
+    if type(value).__name__ == "_HashableCallableShim":  # how JAX's `Partial` holds a `partial`
+        return [value.fun]
+    raise UnknownCodeError(value)
+
+
+@cache
+def _software() -> tuple[str, list[str]]:
+    source = hashlib.sha256()
+    for path in _sources():
+        source.update(path.read_bytes())
+    return source.hexdigest(), [version(name) for name in _LIBRARIES]
+
+
+def _sources() -> list[Path]:
+    return sorted(path for path in _PACKAGE.rglob("*") if path.suffix in _SOURCE_SUFFIXES)

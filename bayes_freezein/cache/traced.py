@@ -1,0 +1,136 @@
+"""Traced programs on disk.
+
+JAX's own cache spares a new process the compilation of a program, but finds that program only by tracing and lowering
+it again, which takes seconds. So the traced program is kept as well, by `jax.export`, under its signature.
+"""
+
+import ast
+import pkgutil
+from collections.abc import Callable
+from compression import zstd
+from contextlib import suppress
+from functools import wraps
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from types import NoneType
+from typing import Any, NamedTuple
+
+import jax
+from jax.export import Exported
+from jax.tree_util import PyTreeDef
+
+from bayes_freezein.cache.folder import cache_folder
+from bayes_freezein.cache.signature import UnknownCodeError, full_name, is_source_as_imported, signature
+
+_CHECKED = {zstd.CompressionParameter.checksum_flag: True}
+
+
+def traced_once[Function: Callable[..., Any]](function: Function) -> Function:
+    """Trace a function once for all processes. It goes directly under `jax.jit`.
+
+    The result can be neither differentiated nor mapped, so this is for functions that are called from the host.
+    Their results may be nested in tuples, named tuples, lists and dicts.
+    """
+
+    @wraps(function)
+    def lookup(*arguments: Any, **options: Any) -> Any:
+        if (folder := cache_folder()) is None:
+            return function(*arguments, **options)
+        try:
+            path = folder / "traced" / f"{function.__name__}-{signature(function, (arguments, options))}"
+        except UnknownCodeError:
+            return function(*arguments, **options)
+        traced = [leaf for leaf in jax.tree.leaves((arguments, options)) if isinstance(leaf, jax.core.Tracer)]
+        program = _read(path) or _trace(_of_traced_leaves(function, arguments, options), traced, path)
+        return program(*traced)
+
+    return lookup  # type: ignore[return-value]
+
+
+class _Program(NamedTuple):
+    """From the arguments' traced leaves to the results' leaves, with the structure that those belong in."""
+
+    exported: Exported
+    results: PyTreeDef
+
+    def __call__(self, *traced: Any) -> Any:
+        return self.results.unflatten(self.exported.call(*traced))
+
+
+def _of_traced_leaves(function: Callable[..., Any], arguments: tuple, options: dict[str, Any]) -> Callable[..., Any]:
+    """The function with everything static bound to it."""
+    leaves, structure = jax.tree.flatten((arguments, options))
+
+    def call(*traced: Any) -> Any:
+        fresh = iter(traced)
+        arguments, options = structure.unflatten(
+            next(fresh) if isinstance(leaf, jax.core.Tracer) else leaf for leaf in leaves
+        )
+        return function(*arguments, **options)
+
+    return call
+
+
+def _trace(function: Callable[..., Any], traced: list[Any], path: Path) -> Callable[..., Any]:
+    """Trace a function and store it. The stored form is also the one that runs, so JAX compiles it only once."""
+    function = jax.jit(function)
+    results = jax.tree.structure(jax.eval_shape(function, *traced))
+    flat = jax.jit(lambda *traced: jax.tree.leaves(function(*traced)))
+    try:
+        content = repr(_outline(results)).encode() + b"\n" + jax.export.export(flat)(*traced).serialize()
+    except UnknownCodeError, NotImplementedError:  # JAX exports no program that calls back into Python
+        return function
+    with suppress(OSError):  # a full disk only costs time
+        if is_source_as_imported():
+            _write(path, content)
+    return _parse(content)
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile(dir=path.parent, delete_on_close=False) as scratch:
+        scratch.write(zstd.compress(content, options=_CHECKED))
+        scratch.close()
+        Path(scratch.name).replace(path)
+
+
+def _read(path: Path) -> _Program | None:
+    """None if it is missing or damaged."""
+    try:
+        return _parse(zstd.decompress(path.read_bytes()))
+    except OSError, ValueError, zstd.ZstdError:
+        return None
+
+
+def _parse(content: bytes) -> _Program:
+    outline, exported = content.split(b"\n", 1)
+    results = jax.tree.structure(_skeleton(ast.literal_eval(outline.decode())))
+    return _Program(jax.export.deserialize(bytearray(exported)), results)
+
+
+def _outline(structure: PyTreeDef) -> Any:
+    """A pytree's structure as a literal: 0 for a leaf, and for a tuple its class's name and its items."""
+    if (node := structure.node_data()) is None:
+        return 0
+    (kind, keys), children = node, [_outline(child) for child in structure.children()]
+    if kind is NoneType:
+        return None
+    if kind is list:
+        return children
+    if kind is dict:
+        return dict(zip(keys, children, strict=True))
+    if issubclass(kind, tuple):
+        return full_name(kind), children
+    raise UnknownCodeError(kind)
+
+
+def _skeleton(outline: Any) -> Any:
+    """A pytree with that structure."""
+    match outline:
+        case list():
+            return [_skeleton(child) for child in outline]
+        case dict():
+            return {key: _skeleton(child) for key, child in outline.items()}
+        case name, children:
+            return tuple.__new__(pkgutil.resolve_name(name), _skeleton(children))
+    return outline
