@@ -20,7 +20,7 @@ _TO_ENDS = np.linalg.solve(legendre.legvander(_X, 5).T, legendre.legvander([-1, 
 NARROWEST = 1e-13
 """The relative width below which float64 no longer resolves a panel."""
 _BANDS = np.exp(np.arange(-16.3, 52.0))
-_TOLERANCES = (1e-7, 1e-5, 1e-4, 1e-3)
+_TOLERANCES = (1e-6, 1e-5, 1e-4, 1e-3)
 _MOST_PANELS, _MOST_PIECES, _MOST_SCALES, _CHUNK = 300, 2000, 4, 4096
 
 

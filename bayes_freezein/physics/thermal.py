@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.polynomial import legendre, polynomial
+from numpy.polynomial import chebyshev, legendre, polynomial
 from numpy.typing import NDArray
 
 from bayes_freezein.numerics.bessel import horner
@@ -25,6 +25,8 @@ STATISTICS = {"bose": 1.0, "fermi": -1.0, "boltzmann": 0.0}
 _LOG_Z_LIMIT = 30.0
 _LOG_PAIR_MASSES = np.arange(-12, 7.01, 0.125)
 _PAIR_DEGREE, _KNEE = 15, 1.5
+_BOLTZMANN_DEGREE = 20  # for 2e-8
+_KINETIC = np.exp(np.arange(-36, 4.5, 0.25))
 
 
 class Equilibrium(NamedTuple):
@@ -34,6 +36,8 @@ class Equilibrium(NamedTuple):
 
     def moment(self, z: Array, order: int) -> Array:
         """e^z int p^order n dE, for order 1 or 3. The first is z e^z sum of sign^(k+1) K1(k z)/k."""
+        if self.statistics == "boltzmann":  # a polynomial serves, and is several times faster than a table
+            return horner(_boltzmann_polynomial(order), 2 * _KNEE * _compact(z) - 1) * _growth(z, order)
         log_z = jnp.log(z)
         tabulated = jnp.vectorize(_equilibrium_table(self.statistics, order))(log_z)
         return jnp.exp(tabulated + order / 2 * jnp.maximum(log_z - _LOG_Z_LIMIT, 0))
@@ -116,9 +120,20 @@ def _integrate(z: NDArray, kinetic: NDArray, order: int, scaled_occupation: NDAr
 def _equilibrium_table(statistics: str, order: int) -> Spline:
     """The moment's logarithm against ln z."""
     log_z = np.arange(-_LOG_Z_LIMIT, _LOG_Z_LIMIT + 0.01, 0.04)
-    z, kinetic = np.exp(log_z)[:, None], np.exp(np.arange(-36, 4.5, 0.25))
-    occupation = 1 / _vacancy(z + kinetic, STATISTICS[statistics])
-    return Spline.sampled(log_z, np.log(_integrate(z, kinetic, order, occupation)))
+    z = np.exp(log_z)[:, None]
+    occupation = 1 / _vacancy(z + _KINETIC, STATISTICS[statistics])
+    return Spline.sampled(log_z, np.log(_integrate(z, _KINETIC, order, occupation)))
+
+
+@cache
+def _boltzmann_polynomial(order: int) -> NDArray:
+    """The moment over its `_growth`, in a compact function of z that runs from 1 to -1."""
+
+    def scaled(u: NDArray) -> NDArray:
+        z = (2 * _KNEE / (u + 1) - _KNEE) ** 2
+        return _integrate(z[:, None], _KINETIC, order, np.ones(())) / _growth(z, order)
+
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, _BOLTZMANN_DEGREE))
 
 
 @cache

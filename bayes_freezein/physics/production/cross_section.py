@@ -1,9 +1,14 @@
-"""The production rate from any cross section for dark matter annihilation, integrated over panels in sqrt(s)."""
+"""The production rate from any cross section for dark matter annihilation, integrated over panels in sqrt(s).
+
+sigma is sampled once, on panels that serve every temperature. Each temperature then needs only a window of them. Above
+it the Boltzmann factor leaves nothing. Below it the energies differ by so much less than T that they count as one.
+"""
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from typing import ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,13 +21,20 @@ from bayes_freezein.physics.component import Requirement, positive
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.parents import Parents
-from bayes_freezein.physics.production.scattering import Energies, Scattering, colliding
+from bayes_freezein.physics.production.scattering import Energies, Scattering, strength
 from bayes_freezein.physics.thermal import Equilibrium
 
 _LADDER = np.exp(np.arange(-30.0, 106.0))
 """Panel edges above a threshold, in its units. One e-fold each resolves exp(-sqrt(s)/T) at any T."""
+_LUMPED = 1e-3
+"""Energies within this many T of the threshold are replaced by their mean, which changes their part by about 1e-7."""
+_WINDOW = 14
+"""In steps of the ladder. It reaches from there to beyond 400 T."""
+_AT_THRESHOLD = np.append(1.0, 1 + _LADDER[18:31])
+"""Edges that close in on any further threshold, in its units."""
 _RUNGS = np.linspace(0, 1, 28)
 _PIECES = 32
+_LEAST_STRENGTH = 1e-300  # of a panel whose edges coincide
 _LOG_NOTHING = 10 * LOG_ZERO
 
 
@@ -52,11 +64,18 @@ class CrossSectionRate(Scattering):
         return ()
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
-        edges = self._edges(model)
+        start, edges = 2 * model.mass, self._edges(model)
         widths = jnp.diff(edges)[:, None]
-        excess = (edges[:-1, None] + widths * panels.NODES).ravel()
-        at, log_sigma = self._sample(Energies(2 * model.mass, excess, (widths * panels.WEIGHTS).ravel()), model)
-        return [self._colliding(at, log_sigma - at.excess / T, T, model)]
+        nodes = Energies(start, edges[:-1, None] + widths * panels.NODES, widths * panels.WEIGHTS)
+        at, log_sigma = self._sample(nodes, model)
+        log_weights = self._log_weights(at, log_sigma, model)
+
+        log_totals, means = _running(log_weights, at.excess)
+
+        size = len(widths) - len(_LADDER) + _WINDOW  # any of the other edges may lie in the window
+        first = jnp.minimum(jnp.sum(edges[1:] <= edges[1] + _LUMPED * T), len(widths) - size)
+        window = (jax.lax.dynamic_slice_in_dim(column, first, size).ravel() for column in (at.excess, log_weights))
+        return [self._colliding(*window, T, model), self._colliding(means[first - 1], log_totals[first - 1], T, model)]
 
     def varying(self, names: Collection[str], model: Model) -> Self:
         model.dark_matter.require_conjugacy(names)
@@ -106,12 +125,17 @@ class CrossSectionRate(Scattering):
             ),
         ]
 
-    def _colliding(self, at: Energies, log_sigma: Array, T: Array, model: Model) -> Parents:
-        """The pairs at some energies. Either their weights or `log_sigma` hold the factor exp(-excess/T)."""
+    def _log_weights(self, at: Energies, log_sigma: Array, model: Model) -> Array:
+        """ln of the part of each energy's `Parents` that does not depend on T."""
         particle = model.dark_matter
         G = particle.annihilating_share() * (particle.dof * at.sqrt_s * at.velocity(model.mass)) ** 2
-        log_scale = jnp.log(self.norm) + log_sigma - (at.start - self.threshold(model)) / T
-        return colliding(Equilibrium("boltzmann"), at, G, log_scale, model)
+        return jnp.log(self.norm) + log_sigma + jnp.log(jnp.maximum(strength(at, G), _LEAST_STRENGTH))
+
+    def _colliding(self, excess: Array, log_weights: Array, T: Array, model: Model) -> Parents:
+        """The pairs at the energies 2m + excess."""
+        at = Energies(2 * model.mass, excess, jnp.ones(()))
+        log_scale = log_weights - (excess + (at.start - self.threshold(model))) / T
+        return Parents(Equilibrium("boltzmann"), at.sqrt_s, at.momentum(model.mass), 1.0, log_scale)
 
     def _sigma(self, sqrt_s: Array, model: Model) -> Array:
         return jnp.vectorize(lambda energy: jnp.asarray(self.sigma(energy, model), dtype=float))(sqrt_s)
@@ -120,7 +144,7 @@ class CrossSectionRate(Scattering):
         """The points and ln sigma. Where it has no logarithm it is asked elsewhere, for finite gradients."""
         trial = self._sigma(at.sqrt_s, model)
         valid = (trial > 0) & (trial < jnp.inf)
-        sigma = self._sigma(jnp.where(valid, at.sqrt_s, at.sqrt_s[jnp.where(valid, trial, 0).argmax()]), model)
+        sigma = self._sigma(jnp.where(valid, at.sqrt_s, at.sqrt_s.ravel()[jnp.where(valid, trial, 0).argmax()]), model)
         return at, jnp.where(valid, jnp.log(jnp.where(valid, sigma, 1.0)), _LOG_NOTHING)
 
     def _starts(self, model: Model) -> Array:
@@ -132,14 +156,25 @@ class CrossSectionRate(Scattering):
 
     def _features(self, model: Model) -> list[Array]:
         """Panel edges that close in on each threshold and resonance."""
-        edges = [threshold * jnp.array([1.0, *(1 + _LADDER[:31])]) for threshold in self.thresholds(model)]
+        edges = [threshold * _AT_THRESHOLD for threshold in self.thresholds(model)]
         for mass, width in self.resonances(model):
             distance = width / 4 * jnp.power(4 * mass / width, _RUNGS)
             edges += [mass - distance, mass + distance]
         return edges
 
     def _edges(self, model: Model) -> Array:
-        """The panels' edges in sqrt(s) - 2m, ascending. One sample of sigma then serves every T."""
-        start = 2 * model.mass
-        inner = [jnp.maximum(edges - start, start * _LADDER[0]) for edges in self._features(model)]
-        return jnp.sort(jnp.concatenate([jnp.zeros(1), start * _LADDER, *inner]))
+        """The panels' edges in sqrt(s) - 2m, ascending. The first panel ends where sigma begins."""
+        start, threshold = 2 * model.mass, self.threshold(model)
+        ladder = threshold - start + threshold * _LADDER
+        inner = [jnp.maximum(edges - start, ladder[0]) for edges in self._features(model)]
+        return jnp.sort(jnp.concatenate([jnp.zeros(1), ladder, *inner]))
+
+
+def _running(log_weights: Array, values: Array) -> tuple[Array, Array]:
+    """For each panel together with all before it: ln of the nodes' total weight, and the weighted mean of a value."""
+
+    def merged(log_weights: Array, values: Array) -> tuple[Array, Array]:
+        return jax.nn.logsumexp(log_weights, axis=1), jnp.sum(jax.nn.softmax(log_weights, axis=1) * values, axis=1)
+
+    log_weights, values = merged(log_weights, values)
+    return merged(jnp.where(jnp.tri(len(values), dtype=bool), log_weights, -jnp.inf), values)

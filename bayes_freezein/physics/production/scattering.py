@@ -33,6 +33,10 @@ class Energies(NamedTuple):
         """sqrt(1 - 4 mass^2/s), for a pair whose threshold is not above `start`."""
         return jnp.sqrt((self.start - 2 * mass + self.excess) * (self.sqrt_s + 2 * mass)) / self.sqrt_s
 
+    def momentum(self, mass: Scalar) -> Array:
+        """That of each particle of such a pair."""
+        return self.sqrt_s * self.velocity(mass) / 2
+
 
 def velocity(sqrt_s: Scalar, mass: Scalar) -> Array:
     """sqrt(1 - 4 mass^2/s), and zero below the threshold, with a finite gradient on both sides."""
@@ -55,8 +59,12 @@ class Scattering(FromParents):
 
 def colliding(gas: Equilibrium | Pairs, at: Energies, G: Scalar, log_scale: Array, model: Model) -> Parents:
     """The parents that sum to `Scattering`'s integral, with G exp(log_scale) for G exp(-sqrt(s)/T)."""
-    momentum = at.sqrt_s * at.velocity(model.mass) / 2
-    return Parents(gas, at.sqrt_s, momentum, G * at.sqrt_s * at.weight / (16 * np.pi**4), log_scale)
+    return Parents(gas, at.sqrt_s, at.momentum(model.mass), strength(at, G), log_scale)
+
+
+def strength(at: Energies, G: Scalar) -> Array:
+    """The `strength` of those parents."""
+    return G * at.sqrt_s * at.weight / (16 * np.pi**4)
 
 
 def thermal_energies(start: Scalar, T: Array, points: int) -> Energies:

@@ -1,6 +1,7 @@
 """A user's own cross section for dark matter annihilation, from a subclass, a function or a table."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,6 +14,7 @@ from bayes_freezein.errors import InputError
 from bayes_freezein.io.files import PathLike
 from bayes_freezein.io.tables import read_table
 from bayes_freezein.numerics import panels
+from bayes_freezein.numerics.fusion import stored, summed
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import Requirement, consent
 from bayes_freezein.physics.model import Model
@@ -29,6 +31,18 @@ _BELOW_TABLE = (
     "the sigma table starts above the threshold sqrt(s) = 2 mass, and the energies between could add more than 1% to "
     "the yield; extend it down to the threshold, or set zero_below = true in [production] if sigma is zero there."
 )
+
+
+class _Collisions(NamedTuple):
+    """The pairs that make R at one temperature, with what each adds to it."""
+
+    sqrt_s: Array
+    rates: Array
+    log_unit: Array
+    """That of their weights, as in `weighted_parents`."""
+
+    def mean(self, values: Array) -> Array:
+        return summed(self.rates * values) / summed(self.rates)
 
 
 class CrossSection(CrossSectionRate):
@@ -75,17 +89,18 @@ class FixedCrossSection(MassBlind, CrossSection):
     smoothness = np.inf
 
     def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
-        mass_effect = self._mean(lambda sqrt_s: (2 * model.mass / sqrt_s) ** 2, T, model)
+        log_unit, groups = self.weighted_parents(T, model)
+        sqrt_s = jnp.hstack([parents.mass for parents, _ in groups])
+        rates = stored(jnp.hstack([weight * parents.gas.moment(parents.mass / T, 1) for parents, weight in groups]))
+        return self._doubts(_Collisions(sqrt_s, rates, log_unit), T, model)
+
+    def _doubts(self, collisions: _Collisions, T: Array, model: Model) -> dict[str, Scalar]:
+        mass_effect = collisions.mean((2 * model.mass / collisions.sqrt_s) ** 2)
         return self.other_mass_doubt(mass_effect, self._is_for_lighter_mass(model))
 
     def _is_for_lighter_mass(self, model: Model) -> Array | bool:
         """Whether the curve shows that. A formula is often left to go on below the threshold, so it does not."""
         return False
-
-    def _mean(self, function: Callable[[Array], Array], T: Array, model: Model) -> Array:
-        """The mean of a function of sqrt(s) over the collisions at one temperature."""
-        _, [(parents, weight)] = self.weighted_parents(T, model)
-        return total([(parents, weight * function(parents.mass))], T) / total([(parents, weight)], T)
 
     def _sample(self, at: Energies, model: Model) -> tuple[Energies, Array]:
         """A change of mass leaves the points where they are, so sigma's slope is never needed."""
@@ -123,19 +138,19 @@ class TabulatedCrossSection(FixedCrossSection):
         first = jnp.argmax(jnp.asarray(self.table.sigma) > 0)
         return [jnp.asarray(self.table.sqrt_s)[jnp.maximum(first - 1, 0)]]
 
-    def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
-        doubts = super().doubts(T, model)
-        doubts[_ABOVE_TABLE] = self._mean(lambda sqrt_s: sqrt_s > self.table.sqrt_s[-1], T, model)
+    def _doubts(self, collisions: _Collisions, T: Array, model: Model) -> dict[str, Scalar]:
+        doubts = super()._doubts(collisions, T, model)
+        doubts[_ABOVE_TABLE] = collisions.mean(collisions.sqrt_s > self.table.sqrt_s[-1])
         if not self.zero_below:
-            doubts[_BELOW_TABLE] = self._missing_below(T, model)
+            doubts[_BELOW_TABLE] = self._missing_below(collisions.log_unit, T, model) / summed(collisions.rates)
         return doubts
 
     def _is_for_lighter_mass(self, model: Model) -> Array:
         """Nothing annihilates below its own threshold."""
         return jnp.any((self.table.sigma > 0) & (self.table.sqrt_s < _ROUNDED_THRESHOLD * 2 * model.mass))
 
-    def _missing_below(self, T: Array, model: Model) -> Array:
-        """A generous estimate of what the energies below the first row would add to R, as a share of it.
+    def _missing_below(self, log_unit: Array, T: Array, model: Model) -> Array:
+        """A generous estimate of what the energies below the first row would add to the collisions' rates.
 
         It assumes an s wave, for which sigma grows as one over the velocity.
         """
@@ -143,13 +158,14 @@ class TabulatedCrossSection(FixedCrossSection):
         at = panel_energies(2 * model.mass, first_energy, T, points=12)
         s_wave = velocity(first_energy, model.mass) / at.velocity(model.mass)
         log_sigma = jnp.log(first_sigma * s_wave) + self.table.log_growth_below(at.sqrt_s)
-        missing = self._colliding(at, log_sigma, T, model)
-        log_unit, present = self.weighted_parents(T, model)
-        weight = missing.strength * jnp.exp(jnp.minimum(missing.log_scale - log_unit, 300))
-        return total([(missing, weight)], T) / total(present, T)
+        log_weights = self._log_weights(at, log_sigma, model) + at.excess / T  # `at` has a Boltzmann factor already
+        missing = self._colliding(at.excess, log_weights, T, model)
+        weight = jnp.exp(jnp.minimum(missing.log_scale - log_unit, 300))
+        return total([(missing, weight)], T)
 
     def _features(self, model: Model) -> list[Array]:
-        return [*super()._features(model), jnp.asarray(self.table.sqrt_s[-1:])]
+        """Its one threshold is where the panels begin."""
+        return [jnp.asarray(self.panel_edges), jnp.asarray(self.table.sqrt_s[-1:])]
 
     def requirements(self, model: Model) -> list[Requirement]:
         """None: the survey has compared the rule with every row."""
