@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
+from numpy.typing import NDArray
 
-from bayes_freezein.numerics.batching import take
+from bayes_freezein.numerics.batching import map_in_blocks, take
 from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn.box import Box
@@ -16,6 +18,8 @@ from bayes_freezein.pinn.expansion import Expansion
 from bayes_freezein.pinn.pieces import Piece, chain, ends
 from bayes_freezein.pinn.problem import Case
 from bayes_freezein.pinn.yields import Interval, Stretch, Yields
+
+_LANES = 32  # the points at which the chain is evaluated together
 
 
 class Trained(eqx.Module):
@@ -58,6 +62,16 @@ class Curve(eqx.Module):
         t = stretch.coordinate(clock[None])[0][0]
         t += jax.lax.stop_gradient(jnp.maximum(t, 1e-15) - t)  # the trial function takes its logarithm
         return self.problem.equations.unknowns(piece, interval, left, t), stretch.background.state(clock)
+
+
+def log_yields_at(model: Model, trained: Trained, u: NDArray) -> NDArray:
+    """The stable species' ln Y today at each row of points of the cube. It is NaN where the model is invalid."""
+    return map_in_blocks(Partial(_log_yields_at_point, model, trained), u, _LANES)
+
+
+def _log_yields_at_point(model: Model, trained: Trained, u: Array) -> Array:
+    curve = Curve.of(trained.box.place(model, u), trained)
+    return jnp.where(curve.case.is_valid, curve.log_yields(), jnp.nan)
 
 
 def unknowns(model: Model, trained: Trained, clock: Array) -> tuple[Array, Array]:

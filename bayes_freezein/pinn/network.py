@@ -32,6 +32,7 @@ from bayes_freezein.pinn.identity import Identity, in_other_words, with_alternat
 from bayes_freezein.pinn.journal import open_journal
 from bayes_freezein.pinn.parametric import Parametric
 from bayes_freezein.pinn.problems import check_settings
+from bayes_freezein.pinn.pull import pull_slopes
 from bayes_freezein.pinn.storage import DESCRIPTION, WEIGHTS, Outdated, Parts
 from bayes_freezein.pinn.system import System
 from bayes_freezein.pinn.trainer import Settings
@@ -189,7 +190,7 @@ def train(
     with open_journal(checkpoint, run | {"seed": seed, "tolerance": tolerance}) as journal:
         training = Parametric(model, System(box, Settings(seed, journal, exacting)))
         chain, readout, error = training.train(tolerance)
-        parts = Parts(chain, readout, training.pull_slopes())
+        parts = Parts(chain, readout, pull_slopes(model, training.system))
     return Network(parts, error, time.perf_counter() - started, training.system.steps, json.dumps(identity))
 
 

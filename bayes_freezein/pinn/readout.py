@@ -16,6 +16,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 from numpy.typing import NDArray
 
+from bayes_freezein.cache.traced import traced_once
 from bayes_freezein.numerics import chebyshev
 from bayes_freezein.numerics.batching import in_threads
 from bayes_freezein.pinn.levenberg_marquardt import on_the_host
@@ -83,6 +84,13 @@ class Readout(NamedTuple):
         return _read(self, u)
 
 
+@jax.jit
+@traced_once
+def read(readout: Readout, u: Array) -> Array:
+    """A readout's values at each row of points, for calls from the host."""
+    return jax.vmap(readout)(u)
+
+
 def _evaluate(readout: Readout, u: Array) -> Array:
     centre, radius, cut, link, coefficients, front = jax.tree.map(jnp.asarray, readout)
     v = front.warp(jnp.where(jnp.abs(u) > 1, jnp.sign(u), u))
@@ -136,7 +144,9 @@ class _Cell(NamedTuple):
         return [_Cell(self.centre + side * step, self.radius - step) for side in (-1, 1)]
 
 
-def fit_readout(function: Function, dimensions: int, tolerance: float, seed: int) -> Readout:
+def fit_readout(
+    function: Function, dimensions: int, tolerance: float, seed: int, most_nodes: int = _MOST_NODES
+) -> Readout:
     """Polynomials that miss the function by at most the tolerance, unless that would take too many cells."""
     cells = [_Cell(np.zeros(dimensions), np.ones(dimensions))]
     with on_the_host():
@@ -151,7 +161,7 @@ def fit_readout(function: Function, dimensions: int, tolerance: float, seed: int
         with on_the_host():
             fits = in_threads(fit, range(len(links), len(cells)))
         for coefficients, error in fits:
-            if error <= tolerance or len(cells) >= _MOST_NODES:
+            if error <= tolerance or len(cells) >= most_nodes:
                 links.append((-1, len(leaves)))
                 leaves.append(coefficients)
             else:
