@@ -33,8 +33,8 @@ def sigma(E, narrowness, area=1.0):
     return continuum(E, jnp) + area * narrowness * POLE**2 / ((E**2 - POLE**2) ** 2 + (narrowness * POLE**2) ** 2)
 
 
-def exact(narrowness, area=1.0):
-    """ln R at `TEMPERATURES`. The resonance is integrated in y, with s - M^2 = M Gamma sinh y."""
+def exact(narrowness, area=1.0, temperatures=TEMPERATURES):
+    """ln R. The resonance is integrated in y, with s - M^2 = M Gamma sinh y."""
 
     def log_rate(T):
         def kernel(E):
@@ -50,7 +50,7 @@ def exact(narrowness, area=1.0):
         total += sum(integrate(resonance, *y)[0] for y in pairwise(np.arcsinh(((edges / POLE) ** 2 - 1) / narrowness)))
         return np.log(T / (32 * np.pi**4) * total) - 2 * MASS / T
 
-    return [log_rate(T) for T in TEMPERATURES]
+    return [log_rate(T) for T in temperatures]
 
 
 def model_of(production, mass=MASS, dof=1.0):
@@ -100,6 +100,34 @@ def test_a_declared_resonance(narrowness):
     model = model_of(Declared(narrowness, 1.0))
     assert log_rates(model) == approx(exact(narrowness), abs=1e-6)
     assert accepted(model).all()
+
+
+@pytest.mark.parametrize("area", [1.0, 1e15])
+def test_a_resonance_counts_however_far_it_lies_from_the_temperature(area):
+    """The larger one is most of the rate both at 30 T and at a thousandth of T."""
+    T = np.array([2.0, 25.0, 9e5, 3e6])
+    assert log_rates(model_of(Declared(1e-5, area)), T) == approx(exact(1e-5, area, T), abs=1e-6)
+
+
+class OpensLate(CrossSection):
+    def sigma(self, sqrt_s, model):
+        return velocity(sqrt_s, OPENING / 2) / sqrt_s**2
+
+    def thresholds(self, model):
+        return [OPENING]
+
+
+def test_a_cross_section_that_opens_far_above_the_mass_and_the_temperature():
+    def log_rate(T):
+        def integrand(root):
+            E = OPENING + T * root**2
+            sigma = np.sqrt(T * root**2 * (E + OPENING)) / E**3
+            return sigma * (E**2 - 4 * MASS**2) * 2 * E**2 * k1e(E / T) * np.exp(-(root**2)) * 2 * T * root
+
+        return np.log(T / (32 * np.pi**4) * quad(integrand, 0, 9, epsabs=0, epsrel=1e-10)[0]) - OPENING / T
+
+    T = np.array([1e-3, 0.1, 10.0, 1e3])
+    assert log_rates(model_of(OpensLate()), T) == approx([log_rate(each) for each in T], abs=1e-6)
 
 
 @pytest.mark.parametrize(("narrowness", "area"), [(1e-2, 1.0), (1e-5, 1.0), (1e-8, 1e-3), (1e-11, 1.0)])

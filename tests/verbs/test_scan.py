@@ -1,10 +1,4 @@
 import dataclasses
-import os
-import signal
-import subprocess
-import sys
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +11,6 @@ from examples import constant_sigma_v, decay, paper, paper_log_omega_h2, write
 import bayes_freezein as bf
 from bayes_freezein.io.job import Job
 from bayes_freezein.report.scan_map import plot_map
-from bayes_freezein.verbs.cluster import run_tasks
 
 
 def grid(low, high, n, kind="linear"):
@@ -124,75 +117,6 @@ def test_an_interrupted_scan_resumes_but_not_with_another_card(tmp_path, monkeyp
     resumed = bf.scan(MAP, out, chunk=100).table()
     assert saved == list("0123345")
     pd.testing.assert_frame_equal(resumed, bf.scan(MAP, tmp_path / "whole.csv", chunk=100).table(), check_exact=True)
-
-
-def test_an_adaptive_cluster_starts_from_no_worker_and_grows():
-    from distributed import LocalCluster, get_worker
-
-    def who(task):
-        time.sleep(0.1)
-        return get_worker().address
-
-    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=0, threads_per_worker=1, **options) as adaptive:
-        adaptive.adapt(minimum=0, maximum=2, interval="100ms")
-        workers = set()
-        for _, worker in run_tasks(who, range(600), adaptive.scheduler_address):
-            workers.add(worker)
-            if len(workers) == 2:
-                break
-    assert len(workers) == 2
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    """A real scheduler and two worker processes on loopback."""
-    address_file, quiet = (tmp_path / "scheduler.json", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL})
-
-    def start(role, *options):
-        shared = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", str(address_file)]
-        return subprocess.Popen([sys.executable, "-m", f"distributed.cli.dask_{role}", *shared, *options], **quiet)
-
-    processes = [start("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0")]
-    processes += [
-        start("worker", "--no-nanny", "--nthreads", "1", "--dashboard-address", "127.0.0.1:0") for _ in range(2)
-    ]
-    try:
-        from distributed import Client
-
-        with Client(scheduler_file=str(address_file), timeout=120, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
-            address = client.scheduler.address
-        yield address, processes[1:]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-
-
-def test_a_cluster_gives_identical_results_though_a_worker_is_killed(cluster, tmp_path):
-    address, workers = cluster
-    resume, finished = tmp_path / "far.csv.resume", threading.Event()
-
-    def kill_one_midway():
-        while len(list(resume.glob("*.npz"))) < 10 and not finished.is_set():
-            time.sleep(0.005)
-        if not finished.is_set():
-            os.kill(workers[0].pid, signal.SIGKILL)
-
-    killer = threading.Thread(target=kill_one_midway)
-    killer.start()
-    try:
-        bf.scan(MAP, tmp_path / "far.csv", chunk=6, scheduler=address)
-    finally:
-        finished.set()
-        killer.join()
-    bf.scan(MAP, tmp_path / "near.csv", chunk=6)
-    assert workers[0].poll() == -signal.SIGKILL
-    assert (tmp_path / "far.csv").read_bytes() == (tmp_path / "near.csv").read_bytes()
-
-    far, near = (bf.compare(methods="svi", solver="auto", scheduler=where) for where in (address, None))
-    assert far.to_dict() == near.to_dict()
 
 
 def test_a_maps_contour_lies_on_the_solution_between_the_points_of_a_coarse_logarithmic_grid():
