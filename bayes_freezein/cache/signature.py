@@ -93,4 +93,4 @@ def _software() -> tuple[str, list[str]]:
 
 
 def _sources() -> list[Path]:
-    return sorted(path for path in _PACKAGE.rglob("*") if path.suffix in _SOURCE_SUFFIXES)
+    return sorted(path for path in _PACKAGE.rglob("*") if path.suffix in _SOURCE_SUFFIXES and path.is_file())

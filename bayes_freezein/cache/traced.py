@@ -78,7 +78,7 @@ def _trace(function: Callable[..., Any], traced: list[Any], path: Path) -> Calla
     flat = jax.jit(lambda *traced: jax.tree.leaves(function(*traced)))
     try:
         content = repr(_outline(results)).encode() + b"\n" + jax.export.export(flat)(*traced).serialize()
-    except UnknownCodeError, NotImplementedError:  # JAX exports no program that calls back into Python
+    except UnknownCodeError, NotImplementedError, ValueError:  # JAX exports no callback, and not every kernel
         return function
     with suppress(OSError):  # a full disk only costs time
         if is_source_as_imported():

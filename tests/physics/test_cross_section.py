@@ -109,6 +109,15 @@ def test_a_resonance_counts_however_far_it_lies_from_the_temperature(area):
     assert log_rates(model_of(Declared(1e-5, area)), T) == approx(exact(1e-5, area, T), abs=1e-6)
 
 
+class LostAtThreshold(Declared):
+    def sigma(self, sqrt_s, model):
+        return jnp.where(sqrt_s > 2 * MASS * (1 + 2e-9), super().sigma(sqrt_s, model), 0.0)
+
+
+def test_a_sigma_that_rounds_to_zero_at_its_threshold_counts_below_the_next_one():
+    assert log_rates(model_of(LostAtThreshold(1e-2, 1.0))) == approx(exact(1e-2), abs=1e-6)
+
+
 class OpensLate(CrossSection):
     def sigma(self, sqrt_s, model):
         return velocity(sqrt_s, OPENING / 2) / sqrt_s**2

@@ -69,7 +69,6 @@ class CrossSectionRate(Scattering):
         nodes = Energies(start, edges[:-1, None] + widths * panels.NODES, widths * panels.WEIGHTS)
         at, log_sigma = self._sample(nodes, model)
         log_weights = self._log_weights(at, log_sigma, model)
-
         log_totals, means = _running(log_weights, at.excess)
 
         size = len(widths) - len(_LADDER) + _WINDOW  # any of the other edges may lie in the window
@@ -165,7 +164,10 @@ class CrossSectionRate(Scattering):
     def _edges(self, model: Model) -> Array:
         """The panels' edges in sqrt(s) - 2m, ascending. The first panel ends where sigma begins."""
         start, threshold = 2 * model.mass, self.threshold(model)
-        ladder = threshold - start + threshold * _LADDER
+        # `threshold` passes over an opening at which rounding has made sigma vanish.
+        opens_earlier = jnp.any(self._sigma(start + (threshold - start) * panels.NODES, model) > 0)
+        opening = jnp.where(opens_earlier, start, threshold)
+        ladder = opening - start + opening * _LADDER
         inner = [jnp.maximum(edges - start, ladder[0]) for edges in self._features(model)]
         return jnp.sort(jnp.concatenate([jnp.zeros(1), ladder, *inner]))
 
