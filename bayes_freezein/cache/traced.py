@@ -13,16 +13,18 @@ from functools import wraps
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-from jax.export import Exported
 from jax.tree_util import PyTreeDef
 
 from bayes_freezein.cache.folder import cache_folder
 from bayes_freezein.cache.signature import UnknownCodeError, full_name, is_source_as_imported, signature
 
-_CHECKED = {zstd.CompressionParameter.checksum_flag: True}
+type Program = Callable[..., Any]
+"""From the traced leaves of a function's arguments to its results."""
+
+_CHECKED: dict[int, int] = {zstd.CompressionParameter.checksum_flag: True}
 
 
 def traced_once[Function: Callable[..., Any]](function: Function) -> Function:
@@ -47,31 +49,20 @@ def traced_once[Function: Callable[..., Any]](function: Function) -> Function:
     return lookup  # type: ignore[return-value]
 
 
-class _Program(NamedTuple):
-    """From the arguments' traced leaves to the results' leaves, with the structure that those belong in."""
-
-    exported: Exported
-    results: PyTreeDef
-
-    def __call__(self, *traced: Any) -> Any:
-        return self.results.unflatten(self.exported.call(*traced))
-
-
-def _of_traced_leaves(function: Callable[..., Any], arguments: tuple, options: dict[str, Any]) -> Callable[..., Any]:
+def _of_traced_leaves(function: Callable[..., Any], arguments: tuple, options: dict[str, Any]) -> Program:
     """The function with everything static bound to it."""
     leaves, structure = jax.tree.flatten((arguments, options))
 
     def call(*traced: Any) -> Any:
         fresh = iter(traced)
-        arguments, options = structure.unflatten(
-            next(fresh) if isinstance(leaf, jax.core.Tracer) else leaf for leaf in leaves
-        )
+        renewed = [next(fresh) if isinstance(leaf, jax.core.Tracer) else leaf for leaf in leaves]
+        arguments, options = jax.tree.unflatten(structure, renewed)
         return function(*arguments, **options)
 
     return call
 
 
-def _trace(function: Callable[..., Any], traced: list[Any], path: Path) -> Callable[..., Any]:
+def _trace(function: Program, traced: list[Any], path: Path) -> Program:
     """Trace a function and store it. The stored form is also the one that runs, so JAX compiles it only once."""
     function = jax.jit(function)
     results = jax.tree.structure(jax.eval_shape(function, *traced))
@@ -94,7 +85,7 @@ def _write(path: Path, content: bytes) -> None:
         Path(scratch.name).replace(path)
 
 
-def _read(path: Path) -> _Program | None:
+def _read(path: Path) -> Program | None:
     """None if it is missing or damaged."""
     try:
         return _parse(zstd.decompress(path.read_bytes()))
@@ -102,10 +93,12 @@ def _read(path: Path) -> _Program | None:
         return None
 
 
-def _parse(content: bytes) -> _Program:
-    outline, exported = content.split(b"\n", 1)
+def _parse(content: bytes) -> Program:
+    """A file holds the outline of the results in its first line, and then the program that gives their leaves."""
+    outline, serialised = content.split(b"\n", 1)
     results = jax.tree.structure(_skeleton(ast.literal_eval(outline.decode())))
-    return _Program(jax.export.deserialize(bytearray(exported)), results)
+    exported = jax.export.deserialize(bytearray(serialised))
+    return lambda *traced: jax.tree.unflatten(results, exported.call(*traced))
 
 
 def _outline(structure: PyTreeDef) -> Any:

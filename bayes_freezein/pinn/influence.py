@@ -35,12 +35,13 @@ class OnPoints(NamedTuple):
 
 def on_points(fit: Fit) -> OnPoints:
     """Evaluate a fit's network for the paper's inverse loss."""
-    model, count = uniform(fit.model), paper.INVERSE_POINTS
+    model, (first, last), count = uniform(fit.model), fit.span, paper.INVERSE_POINTS
     if equation.has_initial_yield(model):
-        clock = np.linspace(*fit.span, count)
-        return OnPoints(clock, *jax.device_get(_with_slopes(fit.unknowns, clock)), np.ones((count, 1)))
+        clock = np.linspace(first, last, count)
+        values, slopes = jax.device_get(_with_slopes(fit.unknowns, clock))
+        return OnPoints(clock, values, slopes, np.ones((count, 1)))
     # Where Y starts from nothing W' starts infinite, so the ticks are the middles of equal cells.
-    starts, step = np.linspace(*fit.span, count, endpoint=False, retstep=True)
+    starts, step = np.linspace(first, last, count, endpoint=False, retstep=True)
     clock = starts + step / 2
     values, slopes, jacobians, at_end = jax.device_get(_linearised(model, fit.unknowns, clock))
     return OnPoints(clock, values, slopes, count * step * _adjoint(jacobians, at_end, step))

@@ -88,7 +88,7 @@ class Readout(NamedTuple):
 @traced_once
 def read(readout: Readout, u: Array) -> Array:
     """A readout's values at each row of points, for calls from the host."""
-    return jax.vmap(readout)(u)
+    return jax.vmap(readout.__call__)(u)
 
 
 def _evaluate(readout: Readout, u: Array) -> Array:

@@ -6,6 +6,7 @@ it the Boltzmann factor leaves nothing. Below it the energies differ by so much 
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import ClassVar, Self
 
 import jax
@@ -73,8 +74,11 @@ class CrossSectionRate(Scattering):
 
         size = len(widths) - len(_LADDER) + _WINDOW  # any of the other edges may lie in the window
         first = jnp.minimum(jnp.sum(edges[1:] <= edges[1] + _LUMPED * T), len(widths) - size)
-        window = (jax.lax.dynamic_slice_in_dim(column, first, size).ravel() for column in (at.excess, log_weights))
-        return [self._colliding(*window, T, model), self._colliding(means[first - 1], log_totals[first - 1], T, model)]
+        in_window = partial(jax.lax.dynamic_slice_in_dim, start_index=first, slice_size=size)
+        return [
+            self._colliding(in_window(at.excess).ravel(), in_window(log_weights).ravel(), T, model),
+            self._colliding(means[first - 1], log_totals[first - 1], T, model),
+        ]
 
     def varying(self, names: Collection[str], model: Model) -> Self:
         model.dark_matter.require_conjugacy(names)
@@ -155,7 +159,7 @@ class CrossSectionRate(Scattering):
 
     def _features(self, model: Model) -> list[Array]:
         """Panel edges that close in on each threshold and resonance."""
-        edges = [threshold * _AT_THRESHOLD for threshold in self.thresholds(model)]
+        edges = [threshold * jnp.asarray(_AT_THRESHOLD) for threshold in self.thresholds(model)]
         for mass, width in self.resonances(model):
             distance = width / 4 * jnp.power(4 * mass / width, _RUNGS)
             edges += [mass - distance, mass + distance]
@@ -165,7 +169,7 @@ class CrossSectionRate(Scattering):
         """The panels' edges in sqrt(s) - 2m, ascending. The first panel ends where sigma begins."""
         start, threshold = 2 * model.mass, self.threshold(model)
         # `threshold` passes over an opening at which rounding has made sigma vanish.
-        opens_earlier = jnp.any(self._sigma(start + (threshold - start) * panels.NODES, model) > 0)
+        opens_earlier = jnp.any(self._sigma(start + (threshold - start) * jnp.asarray(panels.NODES), model) > 0)
         opening = jnp.where(opens_earlier, start, threshold)
         ladder = opening - start + opening * _LADDER
         inner = [jnp.maximum(edges - start, ladder[0]) for edges in self._features(model)]
