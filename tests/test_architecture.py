@@ -8,11 +8,12 @@ from examples import ROOT
 
 import bayes_freezein as bf
 
-FOUNDATION = {"errors", "formatting", "progress", "provenance", "cache"}
+FOUNDATION = {"errors", "formatting", "progress", "provenance"}
 LAYERS = [
     FOUNDATION,
-    {"numerics"},
     {"io"},
+    {"cache"},
+    {"numerics"},
     {"physics"},
     {"cards"},
     {"solvers"},

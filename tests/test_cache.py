@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 import bayes_freezein as bf
 from bayes_freezein.cache import folder, signature
 from bayes_freezein.cache.signature import UnknownCodeError
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.solvers.interface import Solution
 from bayes_freezein.solvers.quadrature import Gauss, Quadrature
 
@@ -32,13 +32,13 @@ def program(tmp_path, monkeypatch):
         return jax.tree.map(lambda _: x * len(settings), RESULTS)
 
     def run(x, settings="ab"):
-        return jax.jit(traced_once(multiples), static_argnums=1)(x, settings)
+        return cached_jit(multiples, static_argnums=1)(x, settings)
 
     run.traces = 0
     return run
 
 
-def test_a_program_is_traced_once_for_each_signature(program):
+def test_a_program_is_cached_jit_for_each_signature(program):
     for _ in range(2):
         assert program(2.0) == jax.tree.map(lambda _: 4.0, RESULTS)
         assert program(2.0, "abc") == jax.tree.map(lambda _: 6.0, RESULTS)

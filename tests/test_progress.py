@@ -14,8 +14,9 @@ from bayes_freezein.progress import progress
 
 
 def wait_for_a_line(log, pattern):
+    deadline = time.monotonic() + 60
     while not re.search(pattern, log.read_text(), re.MULTILINE):
-        assert threading.active_count() > 1
+        assert threading.active_count() > 1 and time.monotonic() < deadline
         time.sleep(0.01)
 
 

@@ -22,7 +22,7 @@ from bayes_freezein.bayes.evaluation import rung_of
 from bayes_freezein.bayes.importance import Sample, log_defensive
 from bayes_freezein.bayes.mixture import resample
 from bayes_freezein.bayes.ridge import BRANCH, LATENT, Ridge
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.io.job import Job
 from bayes_freezein.numerics.batching import in_threads, take
 from bayes_freezein.progress import progress
@@ -70,8 +70,7 @@ def _surrogate(position: Position) -> Array:
     return position[BRANCH] ** 2 / 2 - log_defensive(position[LATENT])
 
 
-@partial(jax.jit, static_argnums=1)
-@traced_once
+@partial(cached_jit, static_argnums=1)
 def _first_state(ridge: Ridge, gradient: Gradient, start: ParamInfo, key: Array) -> HMCState:
     state = _kernel(ridge, gradient).init(key, CHUNK, start)
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # without weak types, as it is after a chunk
@@ -98,8 +97,7 @@ def _chunk(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState,
     return jax.lax.scan(transition, state, length=CHUNK)
 
 
-@partial(jax.jit, static_argnums=1)
-@traced_once
+@partial(cached_jit, static_argnums=1)
 def advance(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
     """A chunk of one chain, or of several in lockstep if the state has a first axis for them."""
     chunk = partial(_chunk, ridge, gradient)

@@ -16,7 +16,7 @@ from bayes_freezein.cards.schema import Prior
 from bayes_freezein.errors import InputError
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.component import Parameter
-from bayes_freezein.physics.eos import BUILT_IN, DEFAULT_EOS, TabulatedEos, is_built_in
+from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
 from bayes_freezein.solvers.ode import default_solver
 from bayes_freezein.solvers.points import Points, quick_points
 
@@ -28,7 +28,7 @@ _ACCURACY = 0.05  # of the datum's error: what the likelihood's solver must reac
 
 def with_eos_error(card: Card) -> Card:
     """The card with a standard Normal prior on `eos_pull`, unless it says otherwise or has another table of g(T)."""
-    if EOS_PULL in card.document["cosmology"] or not is_built_in(card.model.unpulled_eos, DEFAULT_EOS):
+    if EOS_PULL in card.document["cosmology"] or not card.model.has_default_eos:
         return card
     priors = card.priors | {EOS_PULL: Prior(prior="normal", loc=0.0, scale=1.0)}
     return dataclasses.replace(card, priors=priors, model=card.model.replace({EOS_PULL: 0.0}))

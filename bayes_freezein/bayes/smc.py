@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from bayes_freezein.bayes import mixture
 from bayes_freezein.bayes.evaluation import Evaluation
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.numerics.batching import take
 
 _KEPT = 0.4  # the share of the particles that stay effective in a step
@@ -125,7 +125,6 @@ class _Annealing:
 _resample = jax.jit(resampling.systematic, static_argnums=2)
 
 
-@jax.jit
-@traced_once
+@cached_jit
 def _step_length(change: Array, remaining: Array) -> Array:
     return ess.ess_solver(lambda change: change, change, _KEPT, remaining, solver.dichotomy)

@@ -23,7 +23,7 @@ from bayes_freezein.bayes import importance
 from bayes_freezein.bayes.importance import Normals, Sample
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.ridge import BRANCH, LATENT, Ridge
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.cards.schema import Inference
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.progress import progress
@@ -69,8 +69,7 @@ def pareto_k(log_weights: NDArray) -> float:
     return float(_pareto_k(log_weights))
 
 
-@jax.jit
-@traced_once
+@cached_jit
 def _pareto_k(log_weights: Array) -> Array:
     return psis_weights(log_weights)[1]
 
@@ -83,8 +82,7 @@ def _guide(ridge: Ridge, several_charts: bool) -> None:
     numpyro.sample(LATENT, dist.Normal(loc[chart], jnp.exp(log_scale[chart])).to_event(1))
 
 
-@partial(jax.jit, static_argnums=1)
-@traced_once
+@partial(cached_jit, static_argnums=1)
 def _train(ridge: Ridge, several_charts: bool, key: Array) -> tuple[dict[str, Array], Array]:
     """The guide's parameters after each chunk, and the loss at each step."""
     optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, STEPS))

@@ -40,7 +40,7 @@ def signature(function: Callable[..., Any], arguments: Any) -> str:
 
 def is_source_as_imported() -> bool:
     """Whether no file of the package has been edited while this process ran."""
-    return all(path.stat().st_mtime < IMPORTED for path in _sources())
+    return all(path.is_file() and path.stat().st_mtime < IMPORTED for path in _sources())
 
 
 def full_name(code: type | FunctionType) -> str:
@@ -92,5 +92,6 @@ def _software() -> tuple[str, list[str]]:
     return source.hexdigest(), [version(name) for name in _LIBRARIES]
 
 
+@cache
 def _sources() -> list[Path]:
     return sorted(path for path in _PACKAGE.rglob("*") if path.suffix in _SOURCE_SUFFIXES and path.is_file())

@@ -9,9 +9,9 @@ import pkgutil
 from collections.abc import Callable
 from compression import zstd
 from contextlib import suppress
+from contextvars import Context
 from functools import wraps
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from types import NoneType
 from typing import Any
 
@@ -20,6 +20,7 @@ from jax.tree_util import PyTreeDef
 
 from bayes_freezein.cache.folder import cache_folder
 from bayes_freezein.cache.signature import UnknownCodeError, full_name, is_source_as_imported, signature
+from bayes_freezein.io.files import WriteError, write_bytes
 
 type Program = Callable[..., Any]
 """From the traced leaves of a function's arguments to its results."""
@@ -27,8 +28,8 @@ type Program = Callable[..., Any]
 _CHECKED: dict[int, int] = {zstd.CompressionParameter.checksum_flag: True}
 
 
-def traced_once[Function: Callable[..., Any]](function: Function) -> Function:
-    """Trace a function once for all processes. It goes directly under `jax.jit`.
+def cached_jit[Function: Callable[..., Any]](function: Function, **settings: Any) -> Function:
+    """`jax.jit` with its `settings`, for a function that is traced once for all processes.
 
     The result can be neither differentiated nor mapped, so this is for functions that are called from the host.
     Their results may be nested in tuples, named tuples, lists and dicts.
@@ -42,24 +43,24 @@ def traced_once[Function: Callable[..., Any]](function: Function) -> Function:
             path = folder / "traced" / f"{function.__name__}-{signature(function, (arguments, options))}"
         except UnknownCodeError:
             return function(*arguments, **options)
-        traced = [leaf for leaf in jax.tree.leaves((arguments, options)) if isinstance(leaf, jax.core.Tracer)]
-        program = _read(path) or _trace(_of_traced_leaves(function, arguments, options), traced, path)
+        of_traced, traced = _bind_static(function, arguments, options)
+        program = _read(path) or _trace(of_traced, traced, path)
         return program(*traced)
 
-    return lookup  # type: ignore[return-value]
+    return jax.jit(lookup, **settings)  # type: ignore[return-value]
 
 
-def _of_traced_leaves(function: Callable[..., Any], arguments: tuple, options: dict[str, Any]) -> Program:
-    """The function with everything static bound to it."""
+def _bind_static(function: Callable[..., Any], arguments: tuple, options: dict[str, Any]) -> tuple[Program, list[Any]]:
+    """The function with everything static bound to it, and the traced leaves that it still takes."""
     leaves, structure = jax.tree.flatten((arguments, options))
+    places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, jax.core.Tracer)]
 
     def call(*traced: Any) -> Any:
-        fresh = iter(traced)
-        renewed = [next(fresh) if isinstance(leaf, jax.core.Tracer) else leaf for leaf in leaves]
-        arguments, options = jax.tree.unflatten(structure, renewed)
+        fresh = dict(zip(places, traced, strict=True))
+        arguments, options = structure.unflatten(fresh.get(place, leaf) for place, leaf in enumerate(leaves))
         return function(*arguments, **options)
 
-    return call
+    return call, [leaves[place] for place in places]
 
 
 def _trace(function: Program, traced: list[Any], path: Path) -> Program:
@@ -71,18 +72,11 @@ def _trace(function: Program, traced: list[Any], path: Path) -> Program:
         content = repr(_outline(results)).encode() + b"\n" + jax.export.export(flat)(*traced).serialize()
     except UnknownCodeError, NotImplementedError, ValueError:  # JAX exports no callback, and not every kernel
         return function
-    with suppress(OSError):  # a full disk only costs time
+    with suppress(WriteError):  # a full disk only costs time
         if is_source_as_imported():
-            _write(path, content)
+            # In a context of its own, the file does not join the results that are being written `together`.
+            Context().run(write_bytes, path, zstd.compress(content, options=_CHECKED))
     return _parse(content)
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=path.parent, delete_on_close=False) as scratch:
-        scratch.write(zstd.compress(content, options=_CHECKED))
-        scratch.close()
-        Path(scratch.name).replace(path)
 
 
 def _read(path: Path) -> Program | None:

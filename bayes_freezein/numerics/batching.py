@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _FEW = 16_000  # up to this many points, several lanes do not repay their longer compilation
@@ -81,8 +81,7 @@ def _layout(points: int, lanes: int | None) -> tuple[int, int]:
     return _LARGE_BLOCK, _CPU_LANES if jax.default_backend() == "cpu" else _LARGE_BLOCK
 
 
-@partial(jax.jit, static_argnames=("size", "lanes"))
-@traced_once
+@partial(cached_jit, static_argnames=("size", "lanes"))
 def _map_block(function: Partial, columns: Any, used: int, size: int, lanes: int) -> Any:
     """The results for a block of `size` points, of which only the first `used` mean anything."""
 

@@ -88,6 +88,11 @@ class Model(eqx.Module):
         return eos if isinstance(eos, TabulatedEos) else ConstantEos(eos)
 
     @property
+    def has_default_eos(self) -> bool:
+        """Whether that is the default table, which is the one whose error is known."""
+        return is_built_in(self.unpulled_eos, DEFAULT_EOS)
+
+    @property
     def eos(self) -> Eos:
         """The equation of state: `model.eos(T)` is the plasma at T."""
         eos, pull = self.unpulled_eos, self.cosmology.eos_pull

@@ -105,6 +105,11 @@ def _compact(z: Any) -> Any:
     return 1 / (_KNEE + z.__array_namespace__().sqrt(z))
 
 
+def _uncompact(compact: NDArray) -> NDArray:
+    """z from its `_compact` form."""
+    return (1 / compact - _KNEE) ** 2
+
+
 def _growth(z: Any, order: int) -> Any:
     """A moment's first two terms at large z, up to a factor."""
     return z.__array_namespace__().sqrt(z + {1: 3 / 4, 3: 5 / 4}[order]) ** order
@@ -130,7 +135,7 @@ def _boltzmann_polynomial(order: int) -> NDArray:
     """The moment over its `_growth`, in a compact function of z that runs from 1 to -1."""
 
     def scaled(u: NDArray) -> NDArray:
-        z = (2 * _KNEE / (u + 1) - _KNEE) ** 2
+        z = _uncompact((u + 1) / (2 * _KNEE))
         return _integrate(z[:, None], _KINETIC, order, np.ones(())) / _growth(z, order)
 
     return chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, _BOLTZMANN_DEGREE))
@@ -146,7 +151,7 @@ def _pair_table(statistics: str, order: int) -> Spline:
     sign, log_x = STATISTICS[statistics], _LOG_PAIR_MASSES
     u = np.cos(np.pi * (np.arange(32) + 0.5) / 32)
     x, kinetic = np.exp(log_x)[:, None, None], np.exp(np.arange(-13, 4, 0.5))
-    z = (2 / (_compact(2 * x) * (u[:, None] + 1)) - _KNEE) ** 2
+    z = _uncompact(_compact(2 * x) * (u[:, None] + 1) / 2)
     occupation = _stimulation(z, kinetic, x, sign) / _vacancy(z + kinetic, sign**2)
     moment, weight = _integrate(z, kinetic, order, occupation)[..., None], (z / (z + 3)) ** 2
     fit = np.linalg.pinv(weight * polynomial.polyvander(u, _PAIR_DEGREE)) @ (weight * moment / _growth(z, order))

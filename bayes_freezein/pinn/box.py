@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.errors import InputError, unknown
 from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.physics.model import Model
@@ -115,8 +115,7 @@ def uniform(model: Model) -> Model:
     return jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, dtype=float), model))
 
 
-@jax.jit
-@traced_once
+@cached_jit
 def _sharpest_bend(box: Box, model: Model) -> Array:
     """The largest curvature of ln(H/H_standard) at the cosmology's features, over the corners. A kink's is huge."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.pinn.levenberg_marquardt import minimise
 from bayes_freezein.pinn.losses import PieceLoss
@@ -114,7 +114,6 @@ def new_piece(programs: Programs, span: NDArray, points: Points | None, rng: np.
     return Piece(span, (low + high) / 2, np.maximum((high - low) / 2, _LEAST_SPREAD), weights)
 
 
-@jax.jit
-@traced_once
+@cached_jit
 def _inputs(equations: Equations, interval: Any, left: Array) -> Array:
     return jax.vmap(equations.inputs)(interval, left)

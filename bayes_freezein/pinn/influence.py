@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import equation, paper
 from bayes_freezein.pinn.box import uniform
@@ -58,8 +58,7 @@ def _adjoint(jacobians: NDArray, at_end: NDArray, step: float) -> NDArray:
     return np.array(found[:0:-1])
 
 
-@jax.jit
-@traced_once
+@cached_jit
 def _linearised(model: Model, network: Unknowns, clock: Array) -> tuple[Pair, Pair, Array, Array]:
     """The network's values and slopes, the equations' Jacobian at each tick, and the last d ln omega_h2/d unknowns."""
     values, slopes = equation.with_slopes(network, clock)

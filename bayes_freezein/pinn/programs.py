@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.pinn.pieces import Piece
 from bayes_freezein.pinn.plans import Plan, plan_for
 from bayes_freezein.pinn.probe import Points, Probe, probe
@@ -66,7 +66,7 @@ def _jitted(is_single: bool) -> tuple[Any, Any, Any]:
 
     def jit(function: Callable, *static: str) -> Any:
         options = {"xla_backend_optimization_level": 0} if is_single else None
-        return jax.jit(traced_once(function), static_argnames=static, compiler_options=options)
+        return cached_jit(function, static_argnames=static, compiler_options=options)
 
     return jit(_cases), jit(_tables), jit(probe, "derivatives")
 

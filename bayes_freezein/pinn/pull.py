@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayes_freezein.physics.eos import DEFAULT_EOS, is_built_in
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn.box import uniform
 from bayes_freezein.pinn.curve import Trained, log_yields_at
@@ -28,7 +27,7 @@ _BLOCK = 64  # the points at which the residual is taken together
 
 def pull_slopes(model: Model, system: System) -> Readout | None:
     """d ln Y/d eos_pull over the box of a trained system, or None if inference would not add that parameter."""
-    if model.cosmology.eos_pull is not None or not is_built_in(model.unpulled_eos, DEFAULT_EOS):
+    if model.cosmology.eos_pull is not None or not model.has_default_eos:
         return None
     up, down = _Pulled.of(model, system, 1.0), _Pulled.of(model, system, -1.0)
     box, seed = system.box, system.settings.seed

@@ -16,7 +16,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 from numpy.typing import NDArray
 
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.numerics import chebyshev
 from bayes_freezein.numerics.batching import in_threads
 from bayes_freezein.pinn.levenberg_marquardt import on_the_host
@@ -84,8 +84,7 @@ class Readout(NamedTuple):
         return _read(self, u)
 
 
-@jax.jit
-@traced_once
+@cached_jit
 def read(readout: Readout, u: Array) -> Array:
     """A readout's values at each row of points, for calls from the host."""
     return jax.vmap(readout.__call__)(u)

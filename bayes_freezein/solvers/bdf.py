@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.cache.traced import traced_once
+from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.numerics.batching import count, take
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
@@ -113,10 +113,10 @@ def _integrate(model: Model, values: Values, tolerance: float, names: tuple[str,
 
     def slope(time: float, unknowns: NDArray) -> NDArray:
         next(budget)
-        return np.asarray(_slope(structure, names, points, leaves, np.append(unknowns, time), as_jacobian=False))
+        return np.asarray(_slope(structure, names, points, leaves, np.append(unknowns, time)))
 
     def jacobian(time: float, unknowns: NDArray) -> NDArray:
-        return np.asarray(_slope(structure, names, points, leaves, np.append(unknowns, time), as_jacobian=True))
+        return np.asarray(_jacobian(structure, names, points, leaves, np.float64(time), unknowns))
 
     each = max(STEP_TOLERANCE * tolerance / np.sqrt(points), 1e-13)  # SciPy limits the root mean square
     atol = np.full_like(unknowns, each).reshape(points, 1 + len(names), -1)
@@ -163,8 +163,7 @@ def _each(function: Callable[[Model, Array], Any], model: Model, values: Values,
     return jax.vmap(lambda values, row: function(model.replace(values), row))(values, rows)
 
 
-@partial(jax.jit, static_argnames="names")
-@traced_once
+@partial(cached_jit, static_argnames="names")
 def _start(model: Model, values: Values, names: tuple[str, ...], nothing: Array) -> tuple[Array, tuple[Array, Array]]:
     def point(model: Model, row: Array) -> tuple[Array, tuple[Array, Array]]:
         first = _with_sensitivities(lambda _, model: system.first(model), model, names, row)
@@ -173,29 +172,30 @@ def _start(model: Model, values: Values, names: tuple[str, ...], nothing: Array)
     return _each(point, model, values, nothing)
 
 
-@partial(jax.jit, static_argnames=("structure", "names", "points", "as_jacobian"))
-@traced_once
-def _slope(
-    structure: Any,
-    names: tuple[str, ...],
-    points: int,
-    leaves: list[Array],
-    unknowns_and_time: Array,
-    as_jacobian: bool,
-) -> Array:
-    """The right-hand side for all the points, or its derivatives by the unknowns."""
+def _right_hand_side(structure: Any, names: tuple[str, ...], points: int, leaves: list[Array], time: Array) -> Any:
+    """The slopes of all the points' unknowns, as a function of those."""
     model, values = jax.tree.unflatten(structure, leaves)
-    unknowns, slope = unknowns_and_time[:-1], partial(system.slope, unknowns_and_time[-1])
 
-    def of_all(unknowns: Array) -> Array:
-        rows = unknowns.reshape(points, -1)
-        return _each(lambda model, row: _with_sensitivities(slope, model, names, row), model, values, rows).ravel()
+    def of_point(model: Model, row: Array) -> Array:
+        return _with_sensitivities(partial(system.slope, time), model, names, row)
 
-    return jax.jacfwd(of_all)(unknowns) if as_jacobian else of_all(unknowns)
+    return lambda unknowns: _each(of_point, model, values, unknowns.reshape(points, -1)).ravel()
 
 
-@partial(jax.jit, static_argnames="names")
-@traced_once
+# The time comes with the unknowns, since each argument adds to the cost of a call.
+@partial(cached_jit, static_argnums=(0, 1, 2))
+def _slope(structure: Any, names: tuple[str, ...], points: int, leaves: list[Array], unknowns_and_time: Array) -> Array:
+    return _right_hand_side(structure, names, points, leaves, unknowns_and_time[-1])(unknowns_and_time[:-1])
+
+
+@partial(cached_jit, static_argnums=(0, 1, 2))
+def _jacobian(
+    structure: Any, names: tuple[str, ...], points: int, leaves: list[Array], time: Array, unknowns: Array
+) -> Array:
+    return jax.jacfwd(_right_hand_side(structure, names, points, leaves, time))(unknowns)
+
+
+@partial(cached_jit, static_argnames="names")
 def _today(model: Model, values: Values, names: tuple[str, ...], rows: Array) -> Array:
     def point(model: Model, row: Array) -> Array:
         given, facts = model.values(), model.parameters()
