@@ -24,7 +24,7 @@ from bayes_freezein.cards import Card
 from bayes_freezein.cards.schema import METHODS
 from bayes_freezein.errors import InputError, NoResultError
 from bayes_freezein.io.job import Job
-from bayes_freezein.numerics.batching import count
+from bayes_freezein.numerics.batching import count, distinct, take
 from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.progress import progress
 from bayes_freezein.solvers.bdf import Bdf
@@ -163,7 +163,8 @@ class Analysis:
         joint = self.problem.joint
         ladder = ladder_from(self.fit.ridge.joint.solver)
         solve = partial(ladder, joint.model, tolerance=float(joint.tolerance), flags=self.card.data.flags)
-        points = solve(joint.physical(outcome.flat()))
+        firsts, each = distinct(outcome.flat())  # chains and resampling repeat draws
+        points = solve(joint.physical(take(outcome.flat(), firsts))).at(each)
         agreement, evidence, rng = against_importance(outcome, self.fit.sample), self._evidence, self._rng(method)
         if outcome.at is not None and outcome.diagnostics["solver"] == "pinn":
             from bayes_freezein.bayes.surrogate import corrected

@@ -1,14 +1,13 @@
 """NumPyro's NUTS on the reparameterised model, in compiled chunks between which a run can be saved.
 
-The leapfrog steps follow the model's exact gradient, or a surrogate: that of the importance sampler's proposal, which
-the charts bring close to the posterior. Either way the draws are chosen by the model's exact density, so both sample
-the same posterior (Neal, arXiv:1206.1901). The surrogate costs nothing, and carries a chain from chart to chart.
+The leapfrog steps follow a surrogate for the gradient: that of the importance sampler's proposal, which the charts
+bring close to the posterior. The draws are chosen by the model's exact density, so they are the posterior's (Neal,
+arXiv:1206.1901, section 5.5). The surrogate costs nothing, needs no warm-up, and carries a chain from chart to chart.
 """
 
 import time
-from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
@@ -27,66 +26,68 @@ from bayes_freezein.io.job import Job
 from bayes_freezein.numerics.batching import in_threads, take
 from bayes_freezein.progress import progress
 
-type Gradient = Literal["exact", "surrogate"]
 type Position = dict[str, Array]
 
 CHUNK = 125
-"""Draws in one compiled call. The first chunk is the warm-up."""
+"""Draws in one compiled call."""
 SAVE_SECONDS = 2.0
-_ACCEPTANCE = 0.85
-_TREE_DEPTH = 6  # the coordinates are whitened, so a longer trajectory only means that something is wrong
-_LONGEST_STEP = 1.1  # three of these cross a standard Normal
-_FINE_DIMENSIONS = 6  # with more, the steps shorten so that their error in the energy stays the same
+_TREE_DEPTH = 3  # two doublings cross the proposal's bulk; longer trajectories only run out into its tails
+_TURN = np.radians(67)  # of a standard Normal's oscillation in one step, so that three steps make a U-turn
+_OVERSHOOT = 0.36  # ln of the factor by which the steps widen a Normal's variance, which helps in the tails
+_FEW_DIMENSIONS = 6  # with more, that is lessened so that the error in the energy stays the same
 
 
-class DivergenceError(Exception):
-    """The exact gradient has led chains astray."""
+def _kernel(ridge: Ridge) -> NUTS:
+    step, stiffness = _leapfrog(len(ridge.axes))
 
-    def __init__(self, count: int) -> None:
-        super().__init__(count)
-        self.count = count
-
-
-def _kernel(ridge: Ridge, gradient: Gradient) -> NUTS:
     def potential(position: Position) -> Array:
-        return potential_energy(ridge.whole, (BRANCH in position,), {}, position)
+        return potential_energy(ridge.whole, (True,), {}, position)
 
-    nuts = partial(NUTS, adapt_mass_matrix=False, max_tree_depth=_TREE_DEPTH)
-    if gradient == "exact":
-        return nuts(potential_fn=potential, target_accept_prob=_ACCEPTANCE)
-    # The step is not tuned: a shorter one would not lower the surrogate's own error.
-    step = _LONGEST_STEP * min(1, _FINE_DIMENSIONS / len(ridge.axes)) ** 0.25
-    return nuts(potential_fn=_with_surrogate_gradient(potential), step_size=step, adapt_step_size=False)
+    def surrogate(position: Position) -> Array:
+        """Without its heavy tails, a chain would stick wherever the posterior reaches beyond the charts."""
+        return stiffness * (position[BRANCH] ** 2 / 2 - log_defensive(position[LATENT]))
 
-
-def _with_surrogate_gradient(potential: Callable[[Position], Array]) -> Callable[[Position], Array]:
     steered = jax.custom_jvp(potential)
-    steered.defjvp(lambda primals, tangents: (potential(*primals), jax.jvp(_surrogate, primals, tangents)[1]))
-    return steered
+    steered.defjvp(lambda primals, tangents: (potential(*primals), jax.jvp(surrogate, primals, tangents)[1]))
+    # The step is not tuned: a shorter one would not lower the surrogate's own error.
+    return NUTS(
+        potential_fn=steered,
+        step_size=step,
+        adapt_step_size=False,
+        adapt_mass_matrix=False,
+        max_tree_depth=_TREE_DEPTH,
+    )
 
 
-def _surrogate(position: Position) -> Array:
-    """Without its heavy tails, a chain would stick wherever the posterior reaches beyond the charts."""
-    return position[BRANCH] ** 2 / 2 - log_defensive(position[LATENT])
+def _leapfrog(dimensions: int) -> tuple[float, float]:
+    """The step h, and the factor k on the surrogate, that give `_TURN` and `_OVERSHOOT`.
+
+    In the potential k z^2/2, a step turns (z, p) by the angle with 2 sin(angle/2) = h sqrt(k), on an ellipse that
+    conserves k cos^2(angle/2) z^2 + p^2. A stiffer surrogate makes that a circle, so the steps need not shorten however
+    many dimensions there are (compare Shahbaba et al., arXiv:1106.5941).
+    """
+    overshoot = _OVERSHOOT * np.sqrt(min(1, _FEW_DIMENSIONS / dimensions))
+    stiffness = np.exp(-overshoot) / np.cos(_TURN / 2) ** 2
+    return float(2 * np.sin(_TURN / 2) / np.sqrt(stiffness)), float(stiffness)
 
 
-@partial(cached_jit, static_argnums=1)
-def _first_state(ridge: Ridge, gradient: Gradient, start: ParamInfo, key: Array) -> HMCState:
-    state = _kernel(ridge, gradient).init(key, CHUNK, start)
+@cached_jit
+def _first_state(ridge: Ridge, start: ParamInfo, key: Array) -> HMCState:
+    state = _kernel(ridge).init(key, 0, start)
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # without weak types, as it is after a chunk
 
 
-def _chunk(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
+def _chunk(ridge: Ridge, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
     """A chunk of one chain: the new state, and the draws' positions and statistics."""
-    kernel = _kernel(ridge, gradient)
+    kernel = _kernel(ridge)
     # NumPyro's kernel sets itself up in `init`. Given the potential and its gradient, that does not run the model.
-    kernel.init(state.rng_key, CHUNK, ParamInfo(state.z, state.potential_energy, state.z_grad))
+    kernel.init(state.rng_key, 0, ParamInfo(state.z, state.potential_energy, state.z_grad))
 
     def transition(state: HMCState, _: None) -> tuple[HMCState, dict[str, Array]]:
         new = kernel.sample(state, (), {})
         return new, {
             "z": new.z[LATENT],
-            "chart": ridge.chart_at(new.z.get(BRANCH, 0.0)),
+            "chart": ridge.chart_at(new.z[BRANCH]),
             "diverging": new.diverging,
             "energy": new.energy,
             "n_steps": new.num_steps,
@@ -97,10 +98,10 @@ def _chunk(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState,
     return jax.lax.scan(transition, state, length=CHUNK)
 
 
-@partial(cached_jit, static_argnums=1)
-def advance(ridge: Ridge, gradient: Gradient, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
+@cached_jit
+def advance(ridge: Ridge, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
     """A chunk of one chain, or of several in lockstep if the state has a first axis for them."""
-    chunk = partial(_chunk, ridge, gradient)
+    chunk = partial(_chunk, ridge)
     return jax.vmap(chunk)(state) if state.i.ndim else chunk(state)
 
 
@@ -117,17 +118,15 @@ class Chains:
         ridge: Ridge,
         starts: Sample,
         count: int,
-        gradient: Gradient,
         rng: np.random.Generator,
         checkpoint: Job | None,
     ) -> None:
         self.ridge = ridge
-        self.gradient = gradient
-        self.name = f"chains-{rung_of(ridge.joint.solver)}-{gradient}"
+        self.name = f"chains-{rung_of(ridge.joint.solver)}"
         self.checkpoint = checkpoint
-        self.states = _stack([_first(ridge, gradient, starts, rng) for _ in range(count)])
+        self.states = _stack([_first(ridge, starts, rng) for _ in range(count)])
         self.blocks: list[dict[str, NDArray]] = []
-        """Runs of chunks, warm-up included, with arrays whose first axes are (chain, draw)."""
+        """Runs of chunks, with arrays whose first axes are (chain, draw)."""
         while checkpoint and checkpoint.has(self._block_name()):
             arrays = checkpoint.load(self._block_name())
             structure: Any = jax.tree.structure(self.states)
@@ -135,36 +134,22 @@ class Chains:
             self.blocks.append(arrays)
 
     def first(self, chunks: int) -> dict[str, NDArray]:
-        """The draws of that many chunks after warm-up. Raises DivergenceError if the exact gradient fails in them."""
-        with progress("nuts", 1 + chunks) as show:
+        """The draws of that many chunks."""
+        with progress("nuts", chunks) as show:
             show(self._done)
             size = 1
-            while self._done <= chunks and not self._failures(chunks):
-                size = min(size, 1 + chunks - self._done)
+            while self._done < chunks:
+                size = min(size, chunks - self._done)
                 start = time.perf_counter()
                 self._extend(size)
                 show(size)
                 size = int(np.clip(size * SAVE_SECONDS / (time.perf_counter() - start), 1, 8 * size))
-        if count := self._failures(chunks):
-            raise DivergenceError(count)
-        return {name: self._column(name)[:, : chunks * CHUNK] for name in self.blocks[0]}
-
-    def _failures(self, chunks: int) -> int:
-        """The exact gradient's divergences in the first of that many chunks that has any.
-
-        Later ones do not count, since how many chunks ran together depends on the clock.
-        """
-        if self.gradient != "exact" or not self.blocks:
-            return 0
-        by_chunk = self._column("diverging").sum(axis=0).reshape(-1, CHUNK).sum(axis=1)
-        return next((int(count) for count in by_chunk[:chunks] if count), 0)
+        draws = jax.tree.map(lambda *columns: np.concatenate(columns, axis=1), *self.blocks)
+        return take(draws, np.s_[:, : chunks * CHUNK])
 
     @property
     def _done(self) -> int:
         return sum(block["chart"].shape[1] for block in self.blocks) // CHUNK
-
-    def _column(self, name: str) -> NDArray:
-        return np.concatenate([block[name] for block in self.blocks], axis=1)[:, CHUNK:]
 
     def _block_name(self) -> str:
         return f"{self.name}-{len(self.blocks)}"
@@ -173,7 +158,7 @@ class Chains:
         def run(chain: int | slice) -> tuple[HMCState, dict[str, NDArray]]:
             state, parts = take(self.states, chain), []
             for _ in range(chunks):
-                state, part = jax.device_get(advance(self.ridge, self.gradient, state))
+                state, part = jax.device_get(advance(self.ridge, state))
                 parts.append(part)
             return state, jax.tree.map(lambda *columns: np.concatenate(columns, axis=state.i.ndim), *parts)
 
@@ -188,18 +173,16 @@ class Chains:
         self.blocks.append(block)
 
 
-def _first(ridge: Ridge, gradient: Gradient, starts: Sample, rng: np.random.Generator) -> HMCState:
+def _first(ridge: Ridge, starts: Sample, rng: np.random.Generator) -> HMCState:
     """A chain that starts at a posterior draw.
 
-    The first gradient is a standard Normal's. It steers one step, and saves compiling the model's a second time.
+    The first gradient is a standard Normal's. It steers one step, and saves compiling the model a second time.
     """
     row = resample(starts.log_weights, 1, rng)[0]
-    position, log_density = {LATENT: starts.z[row]}, starts.at.log_density()[row]
-    if gradient == "surrogate":
-        position[BRANCH], log_branch = ridge.branch_for(starts.charts[row], rng)
-        log_density += log_branch
+    branch, log_branch = ridge.branch_for(starts.charts[row], rng)
+    position, log_density = {LATENT: starts.z[row], BRANCH: branch}, starts.at.log_density()[row] + log_branch
     key = rng.integers(2**32, size=2, dtype=np.uint32)
-    return _first_state(ridge, gradient, ParamInfo(position, -log_density, position), key)
+    return _first_state(ridge, ParamInfo(position, -log_density, position), key)
 
 
 def _stack(trees: list[Any]) -> Any:

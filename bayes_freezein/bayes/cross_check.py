@@ -1,7 +1,8 @@
 """The check of a method's draws against the classical solvers, and of Markov chains against importance sampling."""
 
-import jax
 import numpy as np
+from jax.tree_util import Partial
+from numpy.typing import NDArray
 
 from bayes_freezein.bayes.importance import Sample
 from bayes_freezein.bayes.mixture import distance
@@ -13,6 +14,7 @@ from bayes_freezein.errors import NoResultError
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers import bdf
+from bayes_freezein.solvers.mapping import Values, map_points
 from bayes_freezein.solvers.points import Points
 
 BDF_CHECKS = 6
@@ -46,11 +48,8 @@ def cross_check(card: Card, joint: Joint, outcome: Outcome, points: Points, tole
     if outcome.diagnostics["solver"] == "bdf":
         differences["bdf_difference"] = differences["solver_difference"]
     elif outcome.sample_stats:
-        subset, draws = (
-            relevant[np.linspace(0, len(relevant) - 1, BDF_CHECKS).astype(int)],
-            joint.physical(outcome.flat()),
-        )
-        by_bdf = np.array([_by_bdf(card.model.replace(take(draws, index)), tolerance) for index in subset])
+        subset = relevant[np.linspace(0, len(relevant) - 1, BDF_CHECKS).astype(int)]
+        by_bdf = _by_bdf(card.model, joint.physical(take(outcome.flat(), subset)), tolerance)
         if np.isfinite(by_bdf).any():
             differences["bdf_difference"] = float(np.nanmax(np.abs(by_bdf - seen[subset])))
             worst = max(worst, differences["bdf_difference"])
@@ -75,9 +74,7 @@ def against_importance(outcome: Outcome, sample: Sample) -> dict[str, float]:
     return {"importance_distance": apart}
 
 
-def _by_bdf(model: Model, tolerance: float) -> float:
-    """ln omega_h2, or NaN on failure."""
-    return float(_log_omega_h2(model, bdf.log_yields(model, {}, tolerance)[0, 0]))
-
-
-_log_omega_h2 = jax.jit(Model.total_log_omega_h2)
+def _by_bdf(model: Model, values: Values, tolerance: float) -> NDArray:
+    """ln omega_h2 at each point, or NaN on failure."""
+    log_yields = bdf.log_yields(model, values, tolerance)[:, 0]
+    return map_points(Partial(Model.total_log_omega_h2), model, values, log_yields)

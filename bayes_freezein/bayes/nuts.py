@@ -2,22 +2,21 @@
 
 import dataclasses
 import math
-from functools import partial
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes import arviz_boundary
-from bayes_freezein.bayes.chains import CHUNK, Chains, DivergenceError
+from bayes_freezein.bayes.chains import CHUNK, Chains
 from bayes_freezein.bayes.evaluation import Evaluation, trace
 from bayes_freezein.bayes.importance import Sample
 from bayes_freezein.bayes.outcome import Outcome
 from bayes_freezein.bayes.ridge import Ridge
-from bayes_freezein.bayes.shears import Scaling
 from bayes_freezein.cards.schema import Inference
 from bayes_freezein.errors import NoResultError
 from bayes_freezein.io.job import Job
+from bayes_freezein.numerics.batching import distinct, take
 
 R_HAT = 1.01
 _EVEN_SHARE = 1 / 3  # of the proposals, which goes to all charts alike
@@ -27,18 +26,7 @@ def sample(
     ridge: Ridge, starts: Sample, settings: Inference, rng: np.random.Generator, checkpoint: Job | None
 ) -> Outcome:
     """Draws that meet the settings. `starts` is an importance sample of the same ridge."""
-    ridge = with_visits(ridge, starts)
-    # Elsewhere the exact gradient costs several times the density, and at an edge it is of no use.
-    is_smooth = isinstance(ridge.shear, Scaling) and ridge.charts == 1 and bool(starts.at.valid.all())
-    start_chains = partial(Chains, ridge, starts, settings.chains, rng=rng, checkpoint=checkpoint)
-    divergences = 0
-    try:
-        outcome = _converge(start_chains("exact" if is_smooth else "surrogate"), settings)
-    except DivergenceError as error:
-        divergences = error.count
-        outcome = _converge(start_chains("surrogate"), settings)
-    restarts = {"restarts": min(divergences, 1), "divergences_before_restarts": divergences}
-    return dataclasses.replace(outcome, diagnostics=outcome.diagnostics | restarts)
+    return _converge(Chains(with_visits(ridge, starts), starts, settings.chains, rng, checkpoint), settings)
 
 
 def with_visits(ridge: Ridge, starts: Sample) -> Ridge:
@@ -63,7 +51,7 @@ def _converge(chains: Chains, settings: Inference) -> Outcome:
         charts, z = (np.concatenate(steps[name].swapaxes(0, 1)) for name in ("chart", "z"))
         known = sum(len(part.error) for part in traced)
         if known < len(z):
-            traced.append(trace(chains.ridge, charts[known:], z[known:]))
+            traced.append(_trace_draws(chains.ridge, charts[known:], z[known:]))
         outcome = _gather(chains, steps, jax.tree.map(lambda *parts: np.concatenate(parts), *traced), length)
 
         ess, r_hat = min(outcome.diagnostics["ess_bulk"], outcome.diagnostics["ess_tail"]), outcome.diagnostics["r_hat"]
@@ -78,6 +66,12 @@ def _converge(chains: Chains, settings: Inference) -> Outcome:
         length = min(limit, CHUNK * math.ceil(length * growth / CHUNK))
 
 
+def _trace_draws(ridge: Ridge, charts: NDArray, z: NDArray) -> Evaluation:
+    """The model at each draw. Those at which a chain has stayed are solved once."""
+    firsts, each = distinct(z)
+    return take(trace(ridge, charts[firsts], z[firsts]), each)
+
+
 def _gather(chains: Chains, steps: dict[str, NDArray], at: Evaluation, length: int) -> Outcome:
     """The first `length` draws of each chain."""
     index = np.arange(len(steps["z"]) * length).reshape(length, -1).T
@@ -85,7 +79,7 @@ def _gather(chains: Chains, steps: dict[str, NDArray], at: Evaluation, length: i
     free = {name: chains.ridge.axes[name].facts.free(column[index]) for name, column in at.values.items()}
     diagnostics = arviz_boundary.convergence(free | {"omega_h2": at.log_omega_h2[index]}) | {
         "divergences": int(statistics["diverging"].sum()),
-        "gradient": chains.gradient,
+        "gradient": "surrogate",
         "steps_per_draw": float(statistics["n_steps"].mean()),
     }
     return Outcome.of(at, index, diagnostics, sample_stats=statistics)

@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
+from numpy.typing import NDArray
 
 from bayes_freezein.cache.traced import cached_jit
 
@@ -39,6 +40,13 @@ def take(columns: Any, index: Any) -> Any:
     if isinstance(columns, Mapping):  # JAX would sort the names
         return {name: take(column, index) for name, column in columns.items()}
     return jax.tree.map(lambda column: column[index], columns)
+
+
+def distinct(columns: Any) -> tuple[NDArray, NDArray]:
+    """The indices of the points that differ, and for every point the place of its equal among those."""
+    rows = np.column_stack(jax.tree.leaves(columns))
+    _, firsts, each = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    return firsts, each
 
 
 def in_threads[In, Out](function: Callable[[In], Out], items: Iterable[In]) -> list[Out]:

@@ -59,12 +59,24 @@ class Spline(eqx.Module):
             index = jnp.clip(((nearest - low) / step).astype(jnp.int32), 0, last)
             t = nearest - low - index * step
         else:
-            index = jnp.clip(jnp.searchsorted(knots, nearest, method="scan_unrolled") - 1, 0, last)
+            index = interval(knots, nearest)
             t = nearest - _entry(knots, index)
         # Four look-ups, because XLA's compiler has mixed up the entries of a row that is read whole and then sliced.
         flat = jnp.reshape(self.coefficients, (-1, *self.coefficients.shape[2:]))
         a, b, c, d = (_entry(flat, 4 * index + power) for power in range(4))
         return a + t * (b + t * (c + t * d)), jnp.where(nearest == x, b + t * (2 * c + 3 * t * d), 0.0)
+
+
+def interval(knots: Array, x: Scalar) -> Array:
+    """The index of the interval between ascending knots that holds x, or of the nearest one.
+
+    It is a bisection. That of `jnp.searchsorted` also orders NaNs, which makes its code several times as long.
+    """
+    index, last = jnp.zeros(jnp.shape(x), jnp.int32), len(knots) - 2
+    for power in reversed(range(last.bit_length())):
+        trial = jnp.minimum(index + 2**power, last)
+        index = jnp.where(_entry(knots, trial) < x, trial, index)
+    return index
 
 
 def _entry(table: Array, index: Array) -> Array:

@@ -11,6 +11,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.cache.traced import cached_jit
+from bayes_freezein.numerics.fusion import UNOPTIMISED
 from bayes_freezein.pinn.pieces import Piece
 from bayes_freezein.pinn.plans import Plan, plan_for
 from bayes_freezein.pinn.probe import Points, Probe, probe
@@ -62,10 +63,10 @@ class Programs:
 
 @cache
 def _jitted(is_single: bool) -> tuple[Any, Any, Any]:
-    """A single problem runs for milliseconds, so optimising its machine code costs more than it saves."""
+    """The three programs. Those of a single problem run only briefly."""
 
     def jit(function: Callable, *static: str) -> Any:
-        options = {"xla_backend_optimization_level": 0} if is_single else None
+        options = UNOPTIMISED if is_single else None
         return cached_jit(function, static_argnames=static, compiler_options=options)
 
     return jit(_cases), jit(_tables), jit(probe, "derivatives")

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics.batching import distinct
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn.box import uniform
 from bayes_freezein.pinn.curve import Trained, log_yields_at
@@ -34,9 +35,9 @@ def pull_slopes(model: Model, system: System) -> Readout | None:
 
     def slope_errors(u: NDArray) -> NDArray:
         # A coupling that only scales the yield leaves them as they are.
-        _, distinct, each = np.unique(u[:, list(box.inputs)], axis=0, return_index=True, return_inverse=True)
+        firsts, each = distinct(u[:, list(box.inputs)])
         with np.errstate(all="ignore"):
-            return (up.errors(u[distinct]) - down.errors(u[distinct]))[each] / 2
+            return (up.errors(u[firsts]) - down.errors(u[firsts]))[each] / 2
 
     errors = fit_readout(slope_errors, len(box.names), _ERRORS_TOLERANCE, seed, most_nodes=_ERRORS_NODES)
 

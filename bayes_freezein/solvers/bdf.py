@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.numerics.batching import count, take
+from bayes_freezein.numerics.fusion import UNOPTIMISED
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers import system
 from bayes_freezein.solvers.interface import Solution, Solver, one_by_one, solution
 from bayes_freezein.solvers.mapping import Values
 from bayes_freezein.solvers.ode import default_solver
+from bayes_freezein.solvers.system import Unknowns
 
 STEP_TOLERANCE = 1e-3
 """The error allowed in one step, as a share of the tolerance on the result."""
@@ -84,7 +86,7 @@ def log_yields(model: Model, values: Values, tolerance: float, names: tuple[str,
     """
     shape = (count(values), 1 + len(names), len(model.particles))
     if (result := _integrate(model, values, tolerance, names)) is not None:
-        return np.asarray(_today(model, values, names, result.y[:, -1].reshape(count(values), -1)))
+        return np.asarray(_today(model, values, names, result.y[:, -1].reshape(*shape[:2], -1)))
     if count(values) == 1:
         return np.full(shape, np.nan)
     return np.concatenate([log_yields(model, take(values, [i]), tolerance, names) for i in range(count(values))])
@@ -96,7 +98,7 @@ def curve(model: Model, tolerance: float, species: int) -> tuple[NDArray, NDArra
         return None
 
     def at_step(time: Array, vector: Array) -> tuple[Array, Array]:
-        unknowns = system.Unknowns.of(vector, model)
+        unknowns = Unknowns.of(vector, model)
         moment = unknowns.moment(time, model)
         return jnp.log(model.mass / moment.T), unknowns.W[species] - moment.log_entropy
 
@@ -109,17 +111,19 @@ def _integrate(model: Model, values: Values, tolerance: float, names: tuple[str,
     # SciPy makes thousands of calls, so the model is flattened and sent to the device once.
     leaves, structure = jax.tree.flatten(jax.device_put((model, dict(values))))
     points, budget = count(values), iter(range(MAX_EVALUATIONS))
-    unknowns, (first_step, longest) = jax.device_get(_start(model, values, names, np.zeros((points, 1 + len(names)))))
+    unknowns = np.asarray(_start(model, values, names, points))
 
     def slope(time: float, unknowns: NDArray) -> NDArray:
         next(budget)
         return np.asarray(_slope(structure, names, points, leaves, np.append(unknowns, time)))
 
     def jacobian(time: float, unknowns: NDArray) -> NDArray:
-        return np.asarray(_jacobian(structure, names, points, leaves, np.float64(time), unknowns))
+        return np.asarray(_jacobian(model, values, names, points, np.float64(time), unknowns))
 
+    first_slopes = slope(0.0, unknowns).reshape(unknowns.shape)
+    first_step, longest = system.steps(Unknowns.of(unknowns[:, 0], model).ticks, first_slopes[:, 0])
     each = max(STEP_TOLERANCE * tolerance / np.sqrt(points), 1e-13)  # SciPy limits the root mean square
-    atol = np.full_like(unknowns, each).reshape(points, 1 + len(names), -1)
+    atol = np.full_like(unknowns, each)
     atol[:, 1:] = 1e-5  # the sensitivities only steer a sampler
     try:
         with np.errstate(all="ignore"):
@@ -131,8 +135,8 @@ def _integrate(model: Model, values: Values, tolerance: float, names: tuple[str,
                 jac=jacobian,
                 rtol=system.RELATIVE_TOLERANCE,
                 atol=atol.ravel(),
-                first_step=first_step.min(),
-                max_step=longest.min(),
+                first_step=first_step,
+                max_step=longest,
             )
     except StopIteration, ValueError:  # out of budget, or a rate that is not finite
         return None
@@ -140,66 +144,59 @@ def _integrate(model: Model, values: Values, tolerance: float, names: tuple[str,
 
 
 def _with_sensitivities(
-    function: Callable[[Array, Model], Array], model: Model, names: tuple[str, ...], stacked: Array
+    function: Callable[[Any, Model], Array], names: tuple[str, ...], model: Model, rows: Unknowns | None
 ) -> Array:
-    """A function of the unknowns, then its derivative by each parameter, given the unknowns' derivatives.
+    """A function of the unknowns, then a row for its derivative by each parameter, given such rows of the unknowns.
 
     Positive parameters are varied in their logarithm, which keeps all rows of order one.
     """
-    rows, values, facts = stacked.reshape(1 + len(names), -1), model.values(), model.parameters()
+    if not names:
+        return function(take(rows, 0), model)[None]
+    values, facts = model.values(), model.parameters()
 
-    def shifted(unknowns: Array, shifts: Array) -> Array:
+    def shifted(unknowns: Unknowns | None, shifts: Array) -> Array:
         moved = {
             name: values[name] * jnp.exp(shift) if facts[name].positive else values[name] + shift
             for name, shift in zip(names, shifts, strict=True)
         }
         return function(unknowns, model.replace(moved))
 
-    value, linear = jax.linearize(shifted, rows[0], jnp.zeros(len(names)))
-    return jnp.append(value, jax.vmap(linear)(rows[1:], jnp.eye(len(names))))
+    value, linear = jax.linearize(shifted, take(rows, 0), jnp.zeros(len(names)))
+    return jnp.vstack([value, jax.vmap(linear)(take(rows, slice(1, None)), jnp.eye(len(names)))])
 
 
-def _each(function: Callable[[Model, Array], Any], model: Model, values: Values, rows: Array) -> Any:
-    return jax.vmap(lambda values, row: function(model.replace(values), row))(values, rows)
+def _each(function: Callable[[Model, Any], Array], model: Model, values: Values, rows: Any, points: int) -> Array:
+    return jax.vmap(lambda values, row: function(model.replace(values), row), axis_size=points)(values, rows)
 
 
-@partial(cached_jit, static_argnames="names")
-def _start(model: Model, values: Values, names: tuple[str, ...], nothing: Array) -> tuple[Array, tuple[Array, Array]]:
-    def point(model: Model, row: Array) -> tuple[Array, tuple[Array, Array]]:
-        first = _with_sensitivities(lambda _, model: system.first(model), model, names, row)
-        return first, system.steps(first.reshape(1 + len(names), -1)[0], model)
-
-    return _each(point, model, values, nothing)
-
-
-def _right_hand_side(structure: Any, names: tuple[str, ...], points: int, leaves: list[Array], time: Array) -> Any:
-    """The slopes of all the points' unknowns, as a function of those."""
-    model, values = jax.tree.unflatten(structure, leaves)
-
-    def of_point(model: Model, row: Array) -> Array:
-        return _with_sensitivities(partial(system.slope, time), model, names, row)
-
-    return lambda unknowns: _each(of_point, model, values, unknowns.reshape(points, -1)).ravel()
-
-
-# The time comes with the unknowns, since each argument adds to the cost of a call.
-@partial(cached_jit, static_argnums=(0, 1, 2))
-def _slope(structure: Any, names: tuple[str, ...], points: int, leaves: list[Array], unknowns_and_time: Array) -> Array:
-    return _right_hand_side(structure, names, points, leaves, unknowns_and_time[-1])(unknowns_and_time[:-1])
+def _slopes(model: Model, values: Values, names: tuple[str, ...], points: int, time: Array, vector: Array) -> Array:
+    """The right-hand side of the whole system, whose axes (point, row, unknown) are flattened."""
+    rows = Unknowns.of(vector.reshape(points, 1 + len(names), -1), model).with_span_held()
+    return _each(partial(_with_sensitivities, partial(system.slope, time), names), model, values, rows, points).ravel()
 
 
 @partial(cached_jit, static_argnums=(0, 1, 2))
-def _jacobian(
-    structure: Any, names: tuple[str, ...], points: int, leaves: list[Array], time: Array, unknowns: Array
-) -> Array:
-    return jax.jacfwd(_right_hand_side(structure, names, points, leaves, time))(unknowns)
+def _slope(structure: Any, names: tuple[str, ...], points: int, leaves: list[Array], vector_and_time: Array) -> Array:
+    """The time comes with the unknowns, since each argument adds to the cost of a call."""
+    model, values = structure.unflatten(leaves)
+    return _slopes(model, values, names, points, vector_and_time[-1], vector_and_time[:-1])
 
 
-@partial(cached_jit, static_argnames="names")
-def _today(model: Model, values: Values, names: tuple[str, ...], rows: Array) -> Array:
-    def point(model: Model, row: Array) -> Array:
+@partial(cached_jit, static_argnames=("names", "points"), compiler_options=UNOPTIMISED)
+def _jacobian(model: Model, values: Values, names: tuple[str, ...], points: int, time: Array, vector: Array) -> Array:
+    return jax.jacfwd(partial(_slopes, model, values, names, points, time))(vector)
+
+
+@partial(cached_jit, static_argnames=("names", "points"), compiler_options=UNOPTIMISED)
+def _start(model: Model, values: Values, names: tuple[str, ...], points: int) -> Array:
+    return _each(partial(_with_sensitivities, lambda _, model: system.first(model), names), model, values, None, points)
+
+
+@partial(cached_jit, static_argnames="names", compiler_options=UNOPTIMISED)
+def _today(model: Model, values: Values, names: tuple[str, ...], vectors: Array) -> Array:
+    def point(model: Model, rows: Unknowns) -> Array:
         given, facts = model.values(), model.parameters()
         units = jnp.array([1.0, *(given[name] if facts[name].positive else 1.0 for name in names)])
-        return _with_sensitivities(system.today, model, names, row).reshape(len(units), -1) / units[:, None]
+        return _with_sensitivities(system.today, names, model, rows) / units[:, None]
 
-    return _each(point, model, values, rows)
+    return _each(point, model, values, Unknowns.of(vectors, model), len(vectors))

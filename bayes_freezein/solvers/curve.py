@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 from numpy.typing import NDArray
 
 from bayes_freezein.numerics.batching import take
+from bayes_freezein.numerics.fusion import running
 from bayes_freezein.physics.history import Budget
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.interface import Solver
@@ -126,5 +127,5 @@ def _curve(solver: Solver, model: Model) -> Curve:
 def _without_back_reaction(budget: Budget) -> Array:
     """ln Y at each point, which counts half of that point's own share."""
     made = budget.log_source + jnp.log(jnp.maximum(budget.weights, 1e-300))
-    by_end = jnp.logaddexp(jax.lax.cumlogsumexp(made), budget.W_start)
+    by_end = jnp.logaddexp(running(jnp.logaddexp, made), budget.W_start)
     return jnp.logaddexp(by_end, jnp.append(budget.W_start, by_end[:-1])) - np.log(2)

@@ -6,6 +6,7 @@ from jax import Array
 from jax.tree_util import Partial
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics.fusion import running
 from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.history import Budget
 from bayes_freezein.physics.model import Model
@@ -38,7 +39,7 @@ def _sudden_decoupling(budget: Budget) -> Array:
 
     def accumulate(log: Array | None, reverse: bool) -> Array | float:
         log_weights = jnp.log(jnp.maximum(budget.weights, 1e-300))
-        return LOG_ZERO if log is None else jax.lax.cumlogsumexp(log + log_weights, reverse=reverse)
+        return LOG_ZERO if log is None else running(jnp.logaddexp, log + log_weights, reverse=reverse)
 
     W = jnp.minimum(accumulate(budget.log_source, False), budget.log_equilibrium)
     depth = jnp.exp(jnp.minimum(accumulate(budget.log_single, True), 100.0))

@@ -17,6 +17,9 @@ from bayes_freezein.physics.history import Budget, History
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.interface import HOPELESS, Solution, Solver, solution
 
+_DEEP_IN_EQUILIBRIUM = 5.0
+"""An error this large is no coarse rule's. The series for back-reaction is then nowhere near converging."""
+
 
 class Quadrature(Solver):
     """The error is the difference from the 7-point rule. It is large where back-reaction is too strong."""
@@ -35,7 +38,9 @@ class Quadrature(Solver):
         return solution(history.today(W), errors.max() + history.background_error)
 
     def worth_trying(self, error: Any) -> Any:
-        return self.level <= 1 or error < HOPELESS
+        if self.level > 1:
+            return error < HOPELESS
+        return (error < _DEEP_IN_EQUILIBRIUM) | np.isinf(error)
 
     def for_flags(self, history: History) -> History:
         """Only the Gauss points. The reported error is theirs, so they suffice."""

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics.fusion import running
 from bayes_freezein.physics.background import Background
 from bayes_freezein.physics.boltzmann import with_edges
 from bayes_freezein.physics.history import History
@@ -52,14 +53,15 @@ def log_decline(history: History, species: int) -> Array:
     log_rate = _log_relaxation_rate(history, species)
     if log_rate is None:
         return jnp.zeros_like(history.clock)
-    depth_left = jnp.append(jnp.exp(jax.lax.cumlogsumexp(_log_depths(history.clock, log_rate), reverse=True)), 0.0)
+    depth_left = jnp.append(jnp.exp(running(jnp.logaddexp, _log_depths(history.clock, log_rate), reverse=True)), 0.0)
     log_equilibrium = history.terms.log_equilibrium[species]
-    return jax.lax.cummax(log_equilibrium - depth_left) + depth_left - jax.lax.cummax(log_equilibrium)
+    log_surviving = running(jnp.maximum, log_equilibrium - depth_left) + depth_left
+    return log_surviving - running(jnp.maximum, log_equilibrium)
 
 
 def _freeze_out(history: History, species: int, log_rate: Array) -> Array:
     """Ticks around a species' freeze-out. They lie before the start if it is never in equilibrium."""
-    log_left = jax.lax.cumlogsumexp(_log_depths(history.clock, log_rate), reverse=True)
+    log_left = running(jnp.logaddexp, _log_depths(history.clock, log_rate), reverse=True)
     # A rate with a Boltzmann factor is exponential in 1/T, and so is the depth that is left.
     coldness = jnp.exp(history.clock[:-1] - history.clock[0])
 
@@ -91,7 +93,7 @@ def _when_built_up(history: History, log_rate: Array, log_depths: NDArray) -> Ar
     first = history.edges[0]
     pieces = _log_depths(jnp.append(first, history.clock), jnp.append(log_rate[0], log_rate))
     log_elapsed = jnp.log(jnp.maximum(history.clock - first, 1e-100))
-    within = jnp.interp(log_depths, jax.lax.cumlogsumexp(pieces), log_elapsed, right=-jnp.inf)
+    within = jnp.interp(log_depths, running(jnp.logaddexp, pieces), log_elapsed, right=-jnp.inf)
     return first + jnp.exp(jnp.minimum(within, log_depths - log_rate[0]))
 
 

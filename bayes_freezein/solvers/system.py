@@ -5,10 +5,12 @@ yield starting near zero needs. The span's two numbers ride along as constant un
 once, and their derivatives come with the others'.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import stop_gradient
+from numpy.typing import NDArray
 
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann, logarithmic
@@ -30,10 +32,14 @@ class Unknowns(NamedTuple):
     state: Array
 
     @staticmethod
-    def of(vector: Array, model: Model) -> "Unknowns":
-        """Take the vector apart."""
-        species = len(model.particles)
-        return Unknowns(vector[0], vector[1], vector[2 : 2 + species], vector[2 + species :])
+    def of(vector: Any, model: Model) -> "Unknowns":
+        """Take vectors apart along their last axis."""
+        end = 2 + len(model.particles)
+        return Unknowns(vector[..., 0], vector[..., 1], vector[..., 2:end], vector[..., end:])
+
+    def with_span_held(self) -> "Unknowns":
+        """For Newton's method, which never moves the span. That spares it the rates' derivatives by the clock."""
+        return self._replace(first_clock=stop_gradient(self.first_clock), ticks=stop_gradient(self.ticks))
 
     def moment(self, time: Scalar, model: Model) -> Moment:
         """The universe at a time from 0 to 1."""
@@ -47,21 +53,18 @@ def first(model: Model) -> Array:
     return jnp.hstack([start, end - start, boltzmann.initial(model, background).W, background.initial_state()])
 
 
-def slope(time: Scalar, vector: Array, model: Model) -> Array:
+def slope(time: Scalar, unknowns: Unknowns, model: Model) -> Array:
     """Their derivative."""
-    unknowns = Unknowns.of(vector, model)
     moment = unknowns.moment(time, model)
     growth = logarithmic.growth(boltzmann.terms(model, moment), model.wiring, unknowns.W)
     return unknowns.ticks * jnp.hstack([jnp.zeros(2), growth, moment.flow])
 
 
-def today(vector: Array, model: Model) -> Array:
+def today(unknowns: Unknowns, model: Model) -> Array:
     """Each species' ln(n/s) today, from the unknowns at time 1."""
-    unknowns = Unknowns.of(vector, model)
     return boltzmann.today(model.wiring, unknowns.W, unknowns.moment(1.0, model))
 
 
-def steps(vector: Array, model: Model) -> tuple[Array, Array]:
-    """A safe first step from the unknowns at time 0, and the longest step."""
-    ticks = Unknowns.of(vector, model).ticks
-    return 1e-3 / (ticks + jnp.abs(slope(0.0, vector, model)).max()), LONGEST_STEP / ticks
+def steps(ticks: NDArray, slopes: NDArray) -> tuple[float, float]:
+    """A safe first step for some models, given their spans and their slopes at time 0; and the longest step."""
+    return 1e-3 / (ticks.max() + abs(slopes).max()), LONGEST_STEP / ticks.max()

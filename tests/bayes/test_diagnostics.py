@@ -16,21 +16,15 @@ from bayes_freezein.solvers.interface import Solver
 from bayes_freezein.solvers.quadrature import Gauss
 
 
-def test_after_a_divergence_the_surrogate_gradient_gives_the_same_posterior(monkeypatch):
-    advance = chains.advance
-
-    def diverge_thrice_a_chunk_at_first(ridge, gradient, state):
-        state, statistics = advance(ridge, gradient, state)
-        forced = (np.arange(chains.CHUNK) < 3) & (gradient == "exact")
-        return state, statistics | {"diverging": statistics["diverging"] | forced}
-
-    assert bf.infer(paper(C_PRIOR))["nuts"].diagnostics["gradient"] == "exact"
-    monkeypatch.setattr(chains, "advance", diverge_thrice_a_chunk_at_first)
-    posterior = bf.infer(paper(C_PRIOR))["nuts"]
-    counts = {key: posterior.diagnostics[key] for key in ("divergences", "restarts", "divergences_before_restarts")}
-    assert counts == {"divergences": 0, "restarts": 1, "divergences_before_restarts": 4 * 3}
-    assert "surrogate gradient; 0 divergences (12 before 1 restart" in posterior.checks()
-    assert (posterior["C"].mean(), posterior["C"].std()) == approx((-11.696521, 0.008335), abs=4e-4)
+@pytest.mark.parametrize("dimensions", [1, 6, 24, 64])
+def test_the_leapfrog_steps_turn_alike_and_err_alike_in_any_number_of_dimensions(dimensions):
+    step, stiffness = chains._leapfrog(dimensions)
+    kick, drift = np.array([[1, 0], [-step * stiffness / 2, 1]]), np.array([[1, step], [0, 1]])
+    once = kick @ drift @ kick
+    assert np.degrees(np.arccos(np.trace(once) / 2)) == approx(67, rel=1e-12)
+    before = np.random.default_rng(0).normal(size=(4000, dimensions, 2))
+    energy_errors = ((before @ once.T) ** 2 - before**2).sum(axis=(1, 2)) / 2
+    assert energy_errors.std() == approx(0.35 * np.sqrt(min(dimensions, 6)), rel=0.15)
 
 
 def test_the_surrogate_gradient_samples_the_model_and_not_the_charts():

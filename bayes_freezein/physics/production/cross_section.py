@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 
 from bayes_freezein.numerics import panels
+from bayes_freezein.numerics.fusion import running, stored
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics import boltzmann
 from bayes_freezein.physics.background import HOT_E_FOLDS
@@ -69,7 +70,7 @@ class CrossSectionRate(Scattering):
         widths = jnp.diff(edges)[:, None]
         nodes = Energies(start, edges[:-1, None] + widths * panels.NODES, widths * panels.WEIGHTS)
         at, log_sigma = self._sample(nodes, model)
-        log_weights = self._log_weights(at, log_sigma, model)
+        log_weights = stored(self._log_weights(at, log_sigma, model))
         log_totals, means = _running(log_weights, at.excess)
 
         size = len(widths) - len(_LADDER) + _WINDOW  # any of the other edges may lie in the window
@@ -148,7 +149,7 @@ class CrossSectionRate(Scattering):
         trial = self._sigma(at.sqrt_s, model)
         valid = (trial > 0) & (trial < jnp.inf)
         sigma = self._sigma(jnp.where(valid, at.sqrt_s, at.sqrt_s.ravel()[jnp.where(valid, trial, 0).argmax()]), model)
-        return at, jnp.where(valid, jnp.log(jnp.where(valid, sigma, 1.0)), _LOG_NOTHING)
+        return at, log_or_nothing(jnp.where(valid, sigma, 0.0))
 
     def _starts(self, model: Model) -> Array:
         """The energies at which sigma may begin."""
@@ -176,11 +177,14 @@ class CrossSectionRate(Scattering):
         return jnp.sort(jnp.concatenate([jnp.zeros(1), ladder, *inner]))
 
 
+def log_or_nothing(sigma: Array) -> Array:
+    """ln sigma, or a number far below any other where it has no logarithm."""
+    valid = (sigma > 0) & (sigma < jnp.inf)
+    return jnp.where(valid, jnp.log(jnp.where(valid, sigma, 1.0)), _LOG_NOTHING)
+
+
 def _running(log_weights: Array, values: Array) -> tuple[Array, Array]:
-    """For each panel together with all before it: ln of the nodes' total weight, and the weighted mean of a value."""
-
-    def merged(log_weights: Array, values: Array) -> tuple[Array, Array]:
-        return jax.nn.logsumexp(log_weights, axis=1), jnp.sum(jax.nn.softmax(log_weights, axis=1) * values, axis=1)
-
-    log_weights, values = merged(log_weights, values)
-    return merged(jnp.where(jnp.tri(len(values), dtype=bool), log_weights, -jnp.inf), values)
+    """For each panel with all before it: ln of the nodes' total weight, and the weighted mean of a positive value."""
+    log_terms = jnp.stack([log_weights, log_weights + jnp.log(values)], axis=1)
+    log_totals, log_sums = running(jnp.logaddexp, jax.nn.logsumexp(log_terms, axis=2)).T
+    return log_totals, jnp.exp(log_sums - log_totals)

@@ -28,6 +28,10 @@ class Parents(NamedTuple):
     strength: Scalar
     log_scale: Array
 
+    def moment(self, T: Array, order: int) -> Array:
+        """e^z int p^order n dE for each of them."""
+        return self.gas.moment(self.mass / T, order)
+
 
 class FromParents(Production):
     """A channel whose rate and spectrum follow from its `parents`."""
@@ -55,8 +59,8 @@ class FromParents(Production):
         rate = squares = jnp.zeros(())
         for parents, weight in groups:
             z, rest, weight = parents.mass / T, parents.momentum**2, stored(weight)
-            rates = weight * parents.gas.moment(z, 1)
-            from_motion = weight * parents.gas.moment(z, 3) * (model.mass**2 + 4 * rest / 3) / z**2
+            rates = weight * parents.moment(T, 1)
+            from_motion = weight * parents.moment(T, 3) * (model.mass**2 + 4 * rest / 3) / z**2
             rate += summed(rates)
             squares += summed(rates * rest + from_motion)
         return self._log_rate_from(rate, log_unit, T, model), squares / rate
@@ -83,5 +87,5 @@ class FromParents(Production):
 
 def total(groups: Sequence[tuple[Parents, Array]], T: Array) -> Array:
     """The sum of the weighted parents' rates."""
-    rates = (weight * parents.gas.moment(parents.mass / T, 1) for parents, weight in groups)
+    rates = (weight * parents.moment(T, 1) for parents, weight in groups)
     return jnp.array([summed(rate) for rate in rates]).sum()

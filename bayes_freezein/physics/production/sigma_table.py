@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bayes_freezein.numerics.spline import Spline
+from bayes_freezein.numerics.spline import Spline, interval
 
 
 class SigmaTable(eqx.Module):
@@ -39,8 +39,10 @@ class SigmaTable(eqx.Module):
 
     def __call__(self, sqrt_s: Array) -> Array:
         rows, values = jnp.asarray(self.sqrt_s), jnp.asarray(self.sigma)
-        above = jnp.searchsorted(rows, sqrt_s, side="right").clip(1, len(rows) - 1)
+        row = interval(rows, sqrt_s)
+        low, high, first, last = rows[row], rows[row + 1], values[row], values[row + 1]
+        line = first + (last - first) * jnp.clip((sqrt_s - low) / (high - low), 0, 1)
         beyond = self.slope * jnp.log(jnp.maximum(sqrt_s / rows[-1], 1))
         curve = jnp.exp(jnp.minimum(self.logs(jnp.log(sqrt_s)) + beyond, 300))
-        curved = (values[above] > 0) & ((values[above - 1] > 0) | (sqrt_s > rows[-1]))
-        return jnp.where(sqrt_s < rows[0], 0.0, jnp.where(curved, curve, jnp.interp(sqrt_s, rows, values)))
+        curved = (last > 0) & ((first > 0) | (sqrt_s > rows[-1]))
+        return jnp.where(sqrt_s < rows[0], 0.0, jnp.where(curved, curve, line))

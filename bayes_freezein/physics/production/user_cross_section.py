@@ -18,7 +18,7 @@ from bayes_freezein.numerics.fusion import stored, summed
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.component import Requirement, consent
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.production.cross_section import CrossSectionRate
+from bayes_freezein.physics.production.cross_section import CrossSectionRate, log_or_nothing
 from bayes_freezein.physics.production.mass_blind import BEYOND_TABLE, MassBlind
 from bayes_freezein.physics.production.parents import total
 from bayes_freezein.physics.production.scattering import Energies, panel_energies, velocity
@@ -34,15 +34,20 @@ _BELOW_TABLE = (
 
 
 class _Collisions(NamedTuple):
-    """The pairs that make R at one temperature, with what each adds to it."""
+    """The groups of pairs that make R at one temperature, with what each pair adds to it."""
 
-    sqrt_s: Array
-    rates: Array
+    sqrt_s: list[Array]
+    rates: list[Array]
     log_unit: Array
     """That of their weights, as in `weighted_parents`."""
 
-    def mean(self, values: Array) -> Array:
-        return summed(self.rates * values) / summed(self.rates)
+    def total(self, function: Callable[[Array], Scalar] = jnp.ones_like) -> Array:
+        """The sum of the rates, each times a function of its sqrt(s)."""
+        groups = zip(self.sqrt_s, self.rates, strict=True)
+        return jnp.array([summed(rates * function(sqrt_s)) for sqrt_s, rates in groups]).sum()
+
+    def mean(self, function: Callable[[Array], Scalar]) -> Array:
+        return self.total(function) / self.total()
 
 
 class CrossSection(CrossSectionRate):
@@ -90,12 +95,12 @@ class FixedCrossSection(MassBlind, CrossSection):
 
     def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
         log_unit, groups = self.weighted_parents(T, model)
-        sqrt_s = jnp.hstack([parents.mass for parents, _ in groups])
-        rates = stored(jnp.hstack([weight * parents.gas.moment(parents.mass / T, 1) for parents, weight in groups]))
+        sqrt_s = [parents.mass for parents, _ in groups]
+        rates = [stored(weight * parents.moment(T, 1)) for parents, weight in groups]
         return self._doubts(_Collisions(sqrt_s, rates, log_unit), T, model)
 
     def _doubts(self, collisions: _Collisions, T: Array, model: Model) -> dict[str, Scalar]:
-        mass_effect = collisions.mean((2 * model.mass / collisions.sqrt_s) ** 2)
+        mass_effect = collisions.mean(lambda sqrt_s: (2 * model.mass / sqrt_s) ** 2)
         return self.other_mass_doubt(mass_effect, self._is_for_lighter_mass(model))
 
     def _is_for_lighter_mass(self, model: Model) -> Array | bool:
@@ -104,8 +109,9 @@ class FixedCrossSection(MassBlind, CrossSection):
 
     def _sample(self, at: Energies, model: Model) -> tuple[Energies, Array]:
         """A change of mass leaves the points where they are, so sigma's slope is never needed."""
-        held, log_sigma = jax.lax.stop_gradient(super()._sample(at, model))
-        return Energies(at.start, held.excess + (held.start - at.start), held.weight), log_sigma
+        held = jax.lax.stop_gradient(at)
+        log_sigma = log_or_nothing(self._sigma(held.sqrt_s, model))
+        return Energies(at.start, held.excess + (held.start - at.start), held.weight), jax.lax.stop_gradient(log_sigma)
 
     def _starts(self, model: Model) -> Array:
         return jnp.append(super()._starts(model), self.panel_edges)
@@ -140,9 +146,9 @@ class TabulatedCrossSection(FixedCrossSection):
 
     def _doubts(self, collisions: _Collisions, T: Array, model: Model) -> dict[str, Scalar]:
         doubts = super()._doubts(collisions, T, model)
-        doubts[_ABOVE_TABLE] = collisions.mean(collisions.sqrt_s > self.table.sqrt_s[-1])
+        doubts[_ABOVE_TABLE] = collisions.mean(lambda sqrt_s: sqrt_s > self.table.sqrt_s[-1])
         if not self.zero_below:
-            doubts[_BELOW_TABLE] = self._missing_below(collisions.log_unit, T, model) / summed(collisions.rates)
+            doubts[_BELOW_TABLE] = self._missing_below(collisions.log_unit, T, model) / collisions.total()
         return doubts
 
     def _is_for_lighter_mass(self, model: Model) -> Array:
