@@ -16,7 +16,7 @@ from bayes_freezein.cards.schema import Prior
 from bayes_freezein.errors import InputError
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.component import Parameter
-from bayes_freezein.physics.eos import BUILT_IN, TabulatedEos
+from bayes_freezein.physics.eos import BUILT_IN, LARGEST_PULL, TabulatedEos
 from bayes_freezein.solvers.ode import default_solver
 from bayes_freezein.solvers.points import Points, quick_points
 
@@ -30,7 +30,9 @@ def with_eos_error(card: Card) -> Card:
     """The card with a standard Normal prior on `eos_pull`, unless it says otherwise or has another table of g(T)."""
     if EOS_PULL in card.document["cosmology"] or not card.model.has_default_eos:
         return card
-    priors = card.priors | {EOS_PULL: Prior(prior="normal", loc=0.0, scale=1.0)}
+    # With the model's own limits as the prior's ends, no step of a sampler can pass them.
+    prior = Prior(prior="truncated_normal", loc=0.0, scale=1.0, low=-LARGEST_PULL, high=LARGEST_PULL)
+    priors = card.priors | {EOS_PULL: prior}
     return dataclasses.replace(card, priors=priors, model=card.model.replace({EOS_PULL: 0.0}))
 
 
