@@ -24,6 +24,7 @@ from bayes_freezein.bayes.ridge import BRANCH, LATENT, Ridge
 from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.io.job import Job
 from bayes_freezein.numerics.batching import in_threads, take
+from bayes_freezein.numerics.fusion import UNOPTIMISED
 from bayes_freezein.progress import progress
 
 type Position = dict[str, Array]
@@ -71,7 +72,7 @@ def _leapfrog(dimensions: int) -> tuple[float, float]:
     return float(2 * np.sin(_TURN / 2) / np.sqrt(stiffness)), float(stiffness)
 
 
-@cached_jit
+@partial(cached_jit, compiler_options=UNOPTIMISED)
 def _first_state(ridge: Ridge, start: ParamInfo, key: Array) -> HMCState:
     state = _kernel(ridge).init(key, 0, start)
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # without weak types, as it is after a chunk

@@ -6,6 +6,7 @@ particle can go to a stronger solver.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ from bayes_freezein.bayes import mixture
 from bayes_freezein.bayes.evaluation import Evaluation
 from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.numerics.batching import take
+from bayes_freezein.numerics.fusion import UNOPTIMISED
 
 _KEPT = 0.4  # the share of the particles that stay effective in a step
 _MAX_STEPS = 80
@@ -122,9 +124,9 @@ class _Annealing:
         return (1 - fraction) * before + fraction * after if fraction else before
 
 
-_resample = jax.jit(resampling.systematic, static_argnums=2)
+_resample = jax.jit(resampling.systematic, static_argnums=2, compiler_options=UNOPTIMISED)
 
 
-@cached_jit
+@partial(cached_jit, compiler_options=UNOPTIMISED)
 def _step_length(change: Array, remaining: Array) -> Array:
     return ess.ess_solver(lambda change: change, change, _KEPT, remaining, solver.dichotomy)

@@ -26,6 +26,7 @@ from bayes_freezein.bayes.ridge import BRANCH, LATENT, Ridge
 from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.cards.schema import Inference
 from bayes_freezein.errors import NoResultError
+from bayes_freezein.numerics.fusion import UNOPTIMISED
 from bayes_freezein.progress import progress
 
 STEPS = 200
@@ -69,7 +70,7 @@ def pareto_k(log_weights: NDArray) -> float:
     return float(_pareto_k(log_weights))
 
 
-@cached_jit
+@partial(cached_jit, compiler_options=UNOPTIMISED)
 def _pareto_k(log_weights: Array) -> Array:
     return psis_weights(log_weights)[1]
 

@@ -16,6 +16,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.cache.traced import cached_jit
+from bayes_freezein.numerics.fusion import UNOPTIMISED
 from bayes_freezein.physics.model import Model
 from bayes_freezein.pinn import equation, paper
 from bayes_freezein.pinn.box import uniform
@@ -47,7 +48,7 @@ def on_points(fit: Fit) -> OnPoints:
     return OnPoints(clock, values, slopes, count * step * _adjoint(jacobians, at_end, step))
 
 
-_with_slopes = jax.jit(equation.with_slopes)
+_with_slopes = cached_jit(equation.with_slopes, compiler_options=UNOPTIMISED)
 
 
 def _adjoint(jacobians: NDArray, at_end: NDArray, step: float) -> NDArray:

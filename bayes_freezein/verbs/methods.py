@@ -25,7 +25,6 @@ from bayes_freezein.io.job import Job, open_job
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.fingerprint import digest
 from bayes_freezein.progress import progress
-from bayes_freezein.report.page import write_held_report
 from bayes_freezein.verbs import options
 from bayes_freezein.verbs.cluster import run_tasks
 
@@ -98,6 +97,8 @@ def finish(
             raise _store_finished(runs, folder, failure, _earlier_results(runs, folder, reference))
         write_runs(folder, {run.label: run.files() for run in runs}, overwrite, reference)
         if reference is not None:
+            from bayes_freezein.report.page import write_held_report  # Matplotlib takes a while to load
+
             write_held_report(folder)
 
 
