@@ -2,8 +2,6 @@
 
 import numpy as np
 import xarray as xr
-from jax import Array
-from jax.tree_util import Partial
 from numpy.typing import NDArray
 
 from bayes_freezein.bayes.arviz_boundary import dataset
@@ -15,9 +13,9 @@ from bayes_freezein.bayes.ridge import JACOBIAN, prior_site
 from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.curve import QUANTILES, yield_band
+from bayes_freezein.solvers.freeze_out import thermal_log_omega_h2
 from bayes_freezein.solvers.interface import HOPELESS
-from bayes_freezein.solvers.mapping import Values, derived_at, map_points
-from bayes_freezein.solvers.ode import Ode
+from bayes_freezein.solvers.mapping import Values, derived_at
 
 STORED_DRAWS = 4000
 """Of the prior."""
@@ -80,12 +78,8 @@ def _at_probes(problem: Problem) -> NDArray:
     points = problem.at_probes
     log_omega_h2 = np.where(points.invalid, np.nan, points.log_omega_h2)
     if (thermalised := ~points.invalid & (points.error > HOPELESS)).any():
-        log_omega_h2[thermalised] = map_points(Partial(_by_ode), problem.card.model, take(problem.probes, thermalised))
+        log_omega_h2[thermalised] = thermal_log_omega_h2(problem.card.model, take(problem.probes, thermalised))[0]
     return log_omega_h2
-
-
-def _by_ode(model: Model) -> Array:
-    return model.total_log_omega_h2(Ode().unchecked()(model).log_yields)
 
 
 def _replicas(joint: Joint, log_omega_h2: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:

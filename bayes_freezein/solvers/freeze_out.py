@@ -1,4 +1,4 @@
-"""A quick estimate of the density at any coupling, to steer searches through regions that need no accuracy."""
+"""The density alone, without the flags, at couplings that are too strong for the quadrature. It steers searches."""
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from bayes_freezein.physics.constants import LOG_ZERO
 from bayes_freezein.physics.history import Budget
 from bayes_freezein.physics.model import Model
 from bayes_freezein.solvers.mapping import Values, map_points
+from bayes_freezein.solvers.ode import Ode
 from bayes_freezein.solvers.points import quick_points
 from bayes_freezein.solvers.quadrature import Quadrature
 
@@ -20,6 +21,16 @@ def rough_log_omega_h2(model: Model, values: Values) -> NDArray:
     if model.wiring.coupled:  # then that solver follows freeze-out itself
         return quick_points(model, values).log_omega_h2
     return map_points(Partial(_rough), model, values)
+
+
+def thermal_log_omega_h2(model: Model, values: Values) -> tuple[NDArray, NDArray]:
+    """ln omega_h2 at each point by the coarsest ODE solver, and its error."""
+    return map_points(Partial(_by_ode), model, values, lanes=Ode.lanes)
+
+
+def _by_ode(model: Model) -> tuple[Array, Array]:
+    log_yields, error = Ode()(model)
+    return model.total_log_omega_h2(log_yields), error
 
 
 def _rough(model: Model) -> Array:

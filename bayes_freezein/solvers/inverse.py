@@ -18,7 +18,7 @@ from bayes_freezein.numerics.batching import count, take
 from bayes_freezein.numerics.roots import Search, newton, refine, search
 from bayes_freezein.physics.component import Parameter
 from bayes_freezein.physics.model import Model
-from bayes_freezein.solvers.freeze_out import rough_log_omega_h2
+from bayes_freezein.solvers.freeze_out import rough_log_omega_h2, thermal_log_omega_h2
 from bayes_freezein.solvers.interface import HOPELESS, Solution
 from bayes_freezein.solvers.mapping import Values
 from bayes_freezein.solvers.points import AUTO, QUADRATURE, Ladder, quick_points
@@ -33,6 +33,8 @@ _REMOTE = 40.0
 _POWER_LAW_STEPS = 8  # with weak back-reaction, each gains a digit or so
 _POWER_LAW_MISS = 0.3  # beyond this miss the density does not follow the power law, and the grid takes over
 _MARGIN = 1e-2  # the share of the tolerance that the root may use up
+_SAFETY = 3.0  # a miss of this many times its error surely has the right sign
+_ROUGH_ERROR = 0.7  # times that, it covers the most by which a rough density is low
 _PAST_ROOT = 0.01  # in e-folds of the rate: there the density is surely above the target
 _LARGEST_FREE = 600.0  # the exponential of a free coordinate overflows soon after
 _POLISH_STEPS = 2  # the solvers nearly agree, so the start is already close
@@ -101,11 +103,18 @@ class RootProblem(Inversion):
         values = self.at(free, index)
         points = quick_points(self.model, values)
         miss, error = np.where(points.invalid, np.nan, points.log_omega_h2 - self.log_omega_h2), points.error
+
+        def unsure() -> NDArray:
+            return ~points.invalid & ~(np.abs(miss) >= _SAFETY * error) & (error > self.tolerance)
+
         if (strong := ~points.invalid & (error > HOPELESS)).any():
             miss[strong] = rough_log_omega_h2(self.model, take(values, strong)) - self.log_omega_h2
-            error = np.where(strong, 0.7, error)
-        if (unsure := (np.abs(miss) < 3 * error) & (error > self.tolerance)).any():
-            miss[unsure] = self.exact_miss(AUTO, free[unsure], index[unsure])
+            error[strong] = _ROUGH_ERROR
+        if (near := strong & unsure()).any():
+            log_omega_h2, error[near] = thermal_log_omega_h2(self.model, take(values, near))
+            miss[near] = log_omega_h2 - self.log_omega_h2
+        if (left := unsure()).any():
+            miss[left] = self.exact_miss(AUTO, free[left], index[left])
         return miss
 
     def exact_miss(self, solver: Ladder, free: NDArray, index: NDArray) -> NDArray:
