@@ -4,6 +4,9 @@ JAX compiles anew for each shape, so the points are padded into blocks of a fixe
 is traced, runs over only the filled part of a block, a few points at a time: these are its lanes, as in SIMD.
 Compilers call this strip mining. Threads share out the blocks.
 
+A GPU needs large arrays to repay the start of each operation, but its memory is limited. So there the function's
+largest array decides the lanes: a whole block for a cheap function, and fewer for one that needs much memory.
+
 The points are given as columns: a pytree of arrays whose first axis has one entry per point.
 """
 
@@ -17,6 +20,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.core import Jaxpr, subjaxprs
 from jax.tree_util import Partial
 from numpy.typing import NDArray
 
@@ -26,7 +30,13 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 _FEW = 16_000  # up to this many points, several lanes do not repay their longer compilation
 _SMALL_BLOCK = 256  # cheap to pad, even for a single point
 _LARGE_BLOCK = 4096  # for many points, so that the cost of each call is negligible
-_CPU_LANES = 32  # enough for a CPU's vector instructions; an accelerator takes a whole block at once
+_CPU_LANES = 32  # enough for a CPU's vector instructions
+_GPU_ARRAY = 2**24  # the entries of the largest array over all lanes: enough to occupy a GPU, in 128 MiB
+
+
+def on_gpu() -> bool:
+    """Whether JAX computes on a GPU, or on any other accelerator."""
+    return jax.default_backend() != "cpu"
 
 
 def count(columns: Any) -> int:
@@ -65,12 +75,12 @@ def map_in_blocks(function: Partial, columns: Any, lanes: int | None = None) -> 
     """`function(point)` at each point of `columns`, as columns of NumPy arrays.
 
     What the `Partial` binds is traced, so new values do not recompile. `lanes` is the number of points that are
-    evaluated together, and must divide 256. By default it follows from the number of points.
+    evaluated together, and must divide 256. By default it follows from the number of points. A GPU is too slow
+    for a single lane, so there 1 counts as the default.
     """
     points = count(columns)
     size, lanes = _layout(points, lanes)
-    share_of_a_core = lanes * -(-points // (CORES * lanes))  # rounded up to fill the lanes
-    filled = min(size, share_of_a_core)
+    filled = min(size, _share_of_a_core(points, lanes)) if lanes else size
 
     def block(start: int) -> Any:
         padded = np.minimum(start + np.arange(size), points - 1)
@@ -78,20 +88,42 @@ def map_in_blocks(function: Partial, columns: Any, lanes: int | None = None) -> 
         result = _map_block(function, take(columns, padded), used, size, lanes)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[:used], result)
 
-    blocks = in_threads(block, range(0, points, filled))
+    each = map if on_gpu() else in_threads  # threads would queue for one GPU, each holding a block's memory
+    blocks = each(block, range(0, points, filled))
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *blocks)
 
 
-def _layout(points: int, lanes: int | None) -> tuple[int, int]:
-    """The size of a block, and the number of lanes."""
+def _share_of_a_core(points: int, lanes: int) -> int:
+    """Rounded up to fill the lanes."""
+    return lanes * -(-points // (CORES * lanes))
+
+
+def _layout(points: int, lanes: int | None) -> tuple[int, int | None]:
+    """The size of a block, and the number of lanes. That is None if it is to follow from the function's arrays."""
+    if on_gpu() and lanes in (None, 1):
+        return _LARGE_BLOCK, None
     if lanes or points <= _FEW:
         return _SMALL_BLOCK, lanes or 1
-    return _LARGE_BLOCK, _CPU_LANES if jax.default_backend() == "cpu" else _LARGE_BLOCK
+    return _LARGE_BLOCK, _CPU_LANES
+
+
+def _gpu_lanes(function: Partial, columns: Any, size: int) -> int:
+    """The largest power of two, up to `size`, at which no array of the function outgrows `_GPU_ARRAY`."""
+    whole_block = jax.make_jaxpr(jax.vmap(function, axis_size=size))(columns)
+    fitting = max(size * _GPU_ARRAY // _largest_array(whole_block.jaxpr), 1)
+    return min(size, 2 ** (fitting.bit_length() - 1))
+
+
+def _largest_array(program: Jaxpr) -> int:
+    """The entries of the largest array that a traced program computes, within its loops and calls too."""
+    sizes = [getattr(result.aval, "size", 1) for step in program.eqns for result in step.outvars]
+    return max([1, *sizes, *map(_largest_array, subjaxprs(program))])
 
 
 @partial(cached_jit, static_argnames=("size", "lanes"))
-def _map_block(function: Partial, columns: Any, used: int, size: int, lanes: int) -> Any:
+def _map_block(function: Partial, columns: Any, used: int, size: int, lanes: int | None) -> Any:
     """The results for a block of `size` points, of which only the first `used` mean anything."""
+    lanes = lanes or _gpu_lanes(function, columns, size)
 
     # Jitted so that it is traced once for both its shapes and its use.
     @jax.jit
