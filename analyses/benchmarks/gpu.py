@@ -64,8 +64,7 @@ def numbers(verb, card, result):
         case "train":
             grids = {name: np.geomspace(*ends, CHECKS) for name, ends in result.ranges.items()}
             return numbers("scan", card, bf.scan(card, set=grids, network=result))
-    posterior = result.best
-    return np.log([posterior[name] for name in [*posterior.facts["free"], "omega_h2"]])
+    return np.log([result.best[name] for name in [*bf.load_card(card).priors, "omega_h2"]])
 
 
 def difference(verb, on_cpu, on_gpu):
