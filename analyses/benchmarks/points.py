@@ -1,5 +1,6 @@
 """The warm cost of one point, each at new parameter values, and the paper's model beside SciPy's LSODA."""
 
+import tempfile
 import time
 
 import lsoda
@@ -9,6 +10,7 @@ import bayes_freezein as bf
 
 rng = np.random.default_rng(0)
 DECAY = {"kind": "decay", "parent_mass": 1e3, "width": 1e-22, "statistics": "bose"}
+HOT = {"kind": "standard", "T_reheat": 1e5}
 EARLY_MATTER = {"kind": "early_matter", "T_end": 0.01, "T_reheat": 1e7, "density_ratio": 0.01}
 MODELS = {
     "higgs_portal": ({"kind": "higgs_portal", "lambda_hs": 2e-11}, {"kind": "standard", "T_reheat": 1e6}),
@@ -16,6 +18,18 @@ MODELS = {
     "decay": (DECAY, {"kind": "standard"}),
     "decay in early_matter": (DECAY, EARLY_MATTER),
 }
+
+
+class Mediator(bf.CrossSection):
+    g: float = bf.positive(power=2.0)
+    M: float = bf.positive()
+
+    def sigma(self, sqrt_s, model):
+        s = sqrt_s**2
+        return self.g**2 * s / ((s - self.M**2) ** 2 + (0.01 * self.M**2) ** 2)
+
+    def resonances(self, model):
+        return [(self.M, 0.01 * self.M)]
 
 
 def seconds(work):
@@ -71,5 +85,10 @@ def papers_model(form, **beta):
 print("| ms a point | `relic_density` | `scan` | `relic` |\n|---|---|---|---|")
 for name, tables in MODELS.items():
     real_model(name, *tables)
+real_model("a subclass with a resonance", Mediator(g=1e-12, M=3e3), HOT)
+with tempfile.TemporaryDirectory() as scratch:
+    sqrt_s = np.geomspace(1.0, 1e7, 400)
+    np.savetxt(f"{scratch}/sigma.dat", np.stack([sqrt_s, 1e-23 / (sqrt_s**2 + 1e5)], axis=1), header="sqrt_s sigma")
+    real_model("cross_section", {"kind": "cross_section", "file": f"{scratch}/sigma.dat", "any_mass": True}, HOT)
 papers_model("paper, switch")
 papers_model("paper, smooth", beta=2.0)

@@ -2,7 +2,7 @@
 
 Cold means an empty compilation cache. A command's time is the whole process's. In Python, cold is the first call
 after `import bayes_freezein`, and warm the second. Words on the command line select the rows that contain them.
-A cell stays empty if its run would take longer than the environment's PATIENCE, by default 60 seconds.
+A dash stands where the work has no size to scale. The whole table takes hours.
 """
 
 import json
@@ -11,12 +11,19 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import tomli_w
 
-PATIENCE = float(os.environ.get("PATIENCE", 60))
+
+def log_uniform(low, high):
+    return {"prior": "log_uniform", "low": low, "high": high}
+
+
+CARDS = Path(__file__).absolute().parents[2] / "inference"
+NO_SIZE = "–"
 HOT = {"kind": "standard", "T_reheat": 1e5}
 ANY_MASS = {"norm": 1.0, "any_mass": True}
 DECAY = {"kind": "decay", "parent_mass": 1e3, "width": 1e-22, "statistics": "bose"}
@@ -57,6 +64,24 @@ MODELS = {
         10**3,
     ),
     "higgs_portal": ({"kind": "higgs_portal", "lambda_hs": 2e-11}, HOT, "lambda_hs", 1e-13, 1e-9, 10**3),
+    "dark_photon": ({"kind": "dark_photon", "kappa": 2e-10}, {"kind": "standard"}, "kappa", 1e-13, 1e-8, 10**3),
+    "field_decay, reheating": (
+        {"kind": "field_decay", "field_mass": 1e10, "branching": 1e-7},
+        {"kind": "reheating", "H_start": 1e8, "T_end": 1e5},
+        "branching",
+        1e-11,
+        1e-3,
+        10**3,
+    ),
+    "decay, piecewise": (
+        DECAY,
+        HOT | {"kind": "piecewise", "T_low": 10.0, "T_high": 1e4, "segments": 6, "gamma": 0.5},
+        "width",
+        1e-28,
+        1e-16,
+        10**4,
+    ),
+    "decay, custom": (DECAY, HOT | {"kind": "custom", "file": "hubble.dat"}, "width", 1e-28, 1e-16, 10**4),
     "cross_section": ({"kind": "cross_section", "file": "sigma.dat"} | ANY_MASS, HOT, "norm", 1e-6, 1e4, 200),
     "rate": (
         {"kind": "rate", "file": "rate.dat"} | ANY_MASS,
@@ -67,6 +92,12 @@ MODELS = {
         10**4,
     ),
 }
+# With the coupling fixed, the ridge must be searched for: the production, and the cosmology.
+FIXED_COUPLINGS = {
+    "decay": (DECAY | {"parent_mass": log_uniform(300.0, 1e4)}, HOT),
+    "uv": ({"kind": "uv", "scale": 1e14}, HOT | {"T_reheat": log_uniform(1e2, 1e8)}),
+    "higgs_portal": ({"kind": "higgs_portal", "lambda_hs": 2e-11}, HOT | {"T_reheat": log_uniform(20.0, 1e5)}),
+}
 IN_PYTHON = """
 import json, sys, time, bayes_freezein as bf
 verb, arguments, options = json.loads(sys.argv[1])
@@ -76,10 +107,6 @@ for _ in range(2):
     getattr(bf, verb)(*arguments, **options)
     print(time.perf_counter() - start)
 """
-
-
-def log_uniform(low, high):
-    return {"prior": "log_uniform", "low": low, "high": high}
 
 
 def masses(n):
@@ -96,6 +123,16 @@ def superwimp(mass=100.0, sigma_v=2e-10):
         ],
         "cosmology": HOT,
     }
+
+
+def example(name):
+    """One of the project's cards, with the default method and settings."""
+    tables = tomllib.loads((CARDS / f"{name}.toml").read_text(encoding="utf-8"))
+    return {key: table for key, table in tables.items() if key != "inference"}
+
+
+def posterior(title, card):
+    return f"infer: {title}", "infer", card, {"out": "run"}, (card, {"draws": 12_500})
 
 
 def jobs():
@@ -115,7 +152,7 @@ def jobs():
             {"out": "scan.nc"},
             (card(masses(10 * points)), {}),
         )
-        yield f"infer: {title}, 2 parameters", "infer", free, {"out": "run"}, (free, {"draws": 12_500})
+        yield posterior(f"{title}, 2 parameters", free)
         if title == "paper":
             yield "relic: paper, by PINN", "relic", card(), {"solver": "pinn"}, None
             yield "train: paper, 2 parameters", "train", free, {"out": "net"}, None
@@ -127,13 +164,20 @@ def jobs():
                 cosmology=HOT | {"T_reheat": log_uniform(100.0, 1e6)},
                 lambda_hs=log_uniform(low, high),
             )
-            yield "infer: higgs_portal, 3 parameters", "infer", three, {"out": "run"}, None
+            yield posterior("higgs_portal, 3 parameters", three)
     yield "relic: two species", "relic", superwimp(), {}, None
     yield "solve: two species", "solve", superwimp(), {"for_": "bath.sigma_v"}, None
     tenfold = (superwimp(masses(10**4)), {})
     yield "scan: two species, 1,000 points", "scan", superwimp(masses(10**3)), {"out": "scan.nc"}, tenfold
     free = superwimp(log_uniform(70.0, 300.0), log_uniform(1e-11, 1e-7))
-    yield "infer: two species, 2 parameters", "infer", free, {"out": "run"}, None
+    yield posterior("two species, 2 parameters", free)
+    for title, (production, cosmology) in FIXED_COUPLINGS.items():
+        free = {"dark_matter": {"mass": log_uniform(1.0, 100.0)}, "production": production, "cosmology": cosmology}
+        yield posterior(f"{title}, coupling fixed", free)
+    for name in ("five_parameters", "cold_higgs_portal"):
+        yield posterior(name, example(name))
+    slopes = example("expansion_history")
+    yield posterior("24 slopes of piecewise", slopes | {"cosmology": slopes["cosmology"] | {"segments": 24}})
     yield "infer: no card", "infer", None, {}, None
     yield "compare: no card, with its report", "compare", None, {"out": "runs"}, None
     yield "report: that comparison", "report", "runs", {}, None
@@ -161,29 +205,33 @@ def command(cache, verb, card, options):
     return process(cache, "-m", "bayes_freezein", verb, *arguments(card), *flags, "--overwrite")
 
 
-def main():
+def write_tables():
     grid = np.geomspace(1.0, 1e7, 400)
     np.savetxt("sigma.dat", np.stack([grid, 1e-23 / (grid**2 + 1e5)], axis=1), header="sqrt_s sigma")
     np.savetxt("rate.dat", np.stack([grid, 1e-26 * grid**2 * np.exp(-200 / grid)], axis=1), header="T rate")
+    hubble = np.geomspace(1e-6, 1e6, 400)
+    np.savetxt("hubble.dat", np.stack([hubble, np.hypot(1, hubble / 100)], axis=1), header="T hubble_ratio")
+
+
+def main():
+    write_tables()
     print(
         "| Seconds | Command, cold | Command, warm | Python, cold | Python, warm | GB | 10 times, warm | GB |\n"
         + "|---" * 8
         + "|"
     )
-    print(f"| --help | {process('.', '-m', 'bayes_freezein', '--help')[0]:.2f} | | | | | | |")
     for index, (title, verb, card, options, larger) in enumerate(jobs()):
         if sys.argv[1:] and not any(word in title for word in sys.argv[1:]):
             continue
         cache = Path(f"cache{index}").absolute()
         cold, memory, _ = command(cache, verb, card, options)
-        cells = [f"{cold:.1f}", "", "", "", f"{memory:.2f}", "", ""]
-        if cold < PATIENCE:
-            call = json.dumps([verb, arguments(card), options | {"overwrite": True}])
-            first, second = map(float, process(Path(f"python{index}").absolute(), "-c", IN_PYTHON, call)[2].split())
-            cells[1:4] = f"{command(cache, verb, card, options)[0]:.1f}", f"{first:.1f}", f"{second:.2g}"
-            if larger and 10 * second < PATIENCE:
-                seconds, memory, _ = command(cache, verb, larger[0], options | larger[1])
-                cells[5:] = f"{seconds:.1f}", f"{memory:.2f}"
+        warm, _, _ = command(cache, verb, card, options)
+        call = json.dumps([verb, arguments(card), options | {"overwrite": True}])
+        first, second = map(float, process(Path(f"python{index}").absolute(), "-c", IN_PYTHON, call)[2].split())
+        cells = [f"{cold:.1f}", f"{warm:.1f}", f"{first:.1f}", f"{second:.3g}", f"{memory:.2f}", NO_SIZE, NO_SIZE]
+        if larger:
+            seconds, memory, _ = command(cache, verb, larger[0], options | larger[1])
+            cells[5:] = f"{seconds:.1f}", f"{memory:.2f}"
         print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 

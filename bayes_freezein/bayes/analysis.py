@@ -165,15 +165,17 @@ class Analysis:
         solve = partial(ladder, joint.model, tolerance=float(joint.tolerance), flags=self.card.data.flags)
         firsts, each = distinct(outcome.flat())  # chains and resampling repeat draws
         points = solve(joint.physical(take(outcome.flat(), firsts))).at(each)
-        agreement, evidence, rng = against_importance(outcome, self.fit.sample), self._evidence, self._rng(method)
+        sampled, network_facts, evidence, rng = outcome, {}, self._evidence, self._rng(method)
         if outcome.at is not None and outcome.diagnostics["solver"] == "pinn":
             from bayes_freezein.bayes.surrogate import corrected
 
             outcome, points, shift = corrected(joint, outcome, points, rng)
-            agreement |= self._network_facts
+            network_facts = self._network_facts
             if self._is_on_network:
                 evidence = evidence | {"log_evidence": self.fit.sample.log_evidence + shift}
-        diagnostics = outcome.diagnostics | cross_check(self.card, joint, outcome, points, self._accuracy) | agreement
+        # The solver is judged first, since an inexact one would also make the methods disagree.
+        diagnostics = outcome.diagnostics | cross_check(self.card, joint, outcome, points, self._accuracy)
+        diagnostics |= against_importance(sampled, self.fit.sample) | network_facts
         facts = {"method": method, "diagnostics": diagnostics, "solutions": self.fit.solutions} | evidence
         return record(self.problem, outcome, points, solve, self._shared_groups, rng, **facts)
 

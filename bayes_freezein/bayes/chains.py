@@ -23,7 +23,7 @@ from bayes_freezein.bayes.mixture import resample
 from bayes_freezein.bayes.ridge import BRANCH, LATENT, Ridge
 from bayes_freezein.cache.traced import cached_jit
 from bayes_freezein.io.job import Job
-from bayes_freezein.numerics.batching import in_threads, take
+from bayes_freezein.numerics.batching import in_threads, on_gpu, take
 from bayes_freezein.numerics.fusion import UNOPTIMISED
 from bayes_freezein.progress import progress
 
@@ -108,7 +108,7 @@ def advance(ridge: Ridge, state: HMCState) -> tuple[HMCState, dict[str, Array]]:
 
 def lockstep(ridge: Ridge) -> bool:
     """Whether chains run as one vectorised program rather than in threads: on a GPU, or to share SciPy's steps."""
-    return jax.default_backend() != "cpu" or not ridge.joint.solver.compiled
+    return on_gpu() or not ridge.joint.solver.compiled
 
 
 class Chains:

@@ -17,6 +17,7 @@ import numpy as np
 from jax import Array
 
 from bayes_freezein.numerics import kronrod, radau
+from bayes_freezein.numerics.batching import take
 from bayes_freezein.physics.boltzmann import Terms, slowed
 from bayes_freezein.physics.history import History
 from bayes_freezein.physics.model import Model
@@ -59,7 +60,7 @@ class Ode(Solver):
         return self.level <= 1 or np.isfinite(error)
 
     def unchecked(self) -> "Ode":
-        """Nothing then uses the second method's solve, so the compiler drops it."""
+        """It leaves out the second method."""
         return Ode(self.level, checked=False)
 
     def _follow(self, model: Model, coarse: History) -> History:
@@ -69,19 +70,17 @@ class Ode(Solver):
         clock, weights = quadrature.spread(edges, self.level, (METHOD.nodes, METHOD.weights))
         check_clock, check_weights = quadrature.spread(edges, self.level, (CHECK.nodes, CHECK.weights))
         # One history holds the points of both methods, so that the rates are compiled once.
-        both = History.of(model, background, edges, jnp.append(clock, check_clock), weights)
+        both = History.of(model, background, edges, jnp.append(clock, check_clock) if self.checked else clock, weights)
         all_terms = slowed(both.terms, both.wiring, TIGHT_COUPLING)
-        terms = jax.tree.map(lambda column: column[: len(clock)], all_terms)
-        check_terms = jax.tree.map(lambda column: column[len(clock) :], all_terms)
-        history = dataclasses.replace(both, clock=clock, terms=terms)
+        history = dataclasses.replace(both, clock=clock, terms=take(all_terms, slice(len(clock))))
 
         log_units = _log_units(jax.lax.stop_gradient(history))
-        yields, log_unit = _march(METHOD, history, log_units, weights, terms)
-        check, _ = _march(CHECK, history, log_units, check_weights, check_terms)
-        error = _difference(yields[-1], check[-1], history.wiring)
-        return dataclasses.replace(
-            history, log_yields=log_unit + jnp.log(jnp.maximum(yields, _NOTHING)), yield_error=error
-        )
+        yields, log_unit = _march(METHOD, history, log_units, weights, history.terms)
+        history = dataclasses.replace(history, log_yields=log_unit + jnp.log(jnp.maximum(yields, _NOTHING)))
+        if not self.checked:
+            return history
+        check, _ = _march(CHECK, history, log_units, check_weights, take(all_terms, slice(len(clock), None)))
+        return dataclasses.replace(history, yield_error=_difference(yields[-1], check[-1], history.wiring))
 
 
 def default_solver(model: Model, level: int = 0) -> Solver:

@@ -5,6 +5,7 @@ from concurrent.futures import CancelledError
 from itertools import islice
 from typing import Any
 
+from bayes_freezein.cache.folder import cache_folder, enable_cache
 from bayes_freezein.errors import InputError, InterruptedJobError
 
 CONNECT_SECONDS = 10
@@ -34,7 +35,7 @@ def run_tasks[Task, Result](
         def top_up() -> None:
             room = 2 * sum(client.nthreads().values()) + BACKLOG - len(sent)
             for task in islice(waiting, max(room, 0)):
-                future = client.submit(function, task, pure=False)
+                future = client.submit(_on_worker, function, task, cache_folder() is not None, pure=False)
                 sent[future] = task
                 running.add(future)
 
@@ -46,3 +47,10 @@ def run_tasks[Task, Result](
                 top_up()
         except (KilledWorker, OSError, CancelledError) as error:
             raise InterruptedJobError(f"the cluster failed ({error}); run again to resume.") from None
+
+
+def _on_worker[Task, Result](function: Callable[[Task], Result], task: Task, with_cache: bool) -> Result:
+    """A worker keeps its programs in a cache of its own if the command does, so a new one need not compile them."""
+    if with_cache:
+        enable_cache()
+    return function(task)
