@@ -21,11 +21,12 @@ from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.cross_section import CrossSectionRate, log_or_nothing
 from bayes_freezein.physics.production.mass_blind import BEYOND_TABLE, MassBlind
 from bayes_freezein.physics.production.parents import total
-from bayes_freezein.physics.production.scattering import Energies, panel_energies, velocity
+from bayes_freezein.physics.production.scattering import Energies, panel_rule, panel_width, velocity
 from bayes_freezein.physics.production.sigma_table import SigmaTable
 
 _ROUNDED_THRESHOLD = 0.99
 """A table's first energy may be rounded, and so fall below 2m by this factor."""
+_POINTS_BELOW = 12  # for the energies below a table
 _ABOVE_TABLE = BEYOND_TABLE + "extend it to higher energies, or lower T_reheat."
 _BELOW_TABLE = (
     "the sigma table starts above the threshold sqrt(s) = 2 mass, and the energies between could add more than 1% to "
@@ -161,11 +162,11 @@ class TabulatedCrossSection(FixedCrossSection):
         It assumes an s wave, for which sigma grows as one over the velocity.
         """
         first_energy, first_sigma = self.table.sqrt_s[0], self.table.sigma[0]
-        at = panel_energies(2 * model.mass, first_energy, T, points=12)
+        width, (nodes, weights) = panel_width(2 * model.mass, first_energy, T), panel_rule(_POINTS_BELOW)
+        at = Energies(2 * model.mass, width * nodes, width * weights)
         s_wave = velocity(first_energy, model.mass) / at.velocity(model.mass)
         log_sigma = jnp.log(first_sigma * s_wave) + self.table.log_growth_below(at.sqrt_s)
-        log_weights = self._log_weights(at, log_sigma, model) + at.excess / T  # `at` has a Boltzmann factor already
-        missing = self._colliding(at.excess, log_weights, T, model)
+        missing = self._colliding(at.excess, self._log_weights(at, log_sigma, model), T, model)
         weight = jnp.exp(jnp.minimum(missing.log_scale - log_unit, 300))
         return total([(missing, weight)], T)
 
