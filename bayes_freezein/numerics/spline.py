@@ -40,9 +40,7 @@ class Spline(eqx.Module):
     @classmethod
     def monotone(cls, x: NDArray, y: NDArray) -> Self:
         """Through a table's rows, without overshooting between them."""
-        from scipy.interpolate import PchipInterpolator
-
-        return cls.hermite(x, y, PchipInterpolator(x, y)(x, 1), uniform=False)
+        return cls.hermite(x, y, _monotone_slopes(x, y), uniform=False)
 
     def __call__(self, x: Scalar) -> Array:
         """The value at one point."""
@@ -82,6 +80,29 @@ def interval(knots: Array, x: Scalar) -> Array:
 def _entry(table: Array, index: Array) -> Array:
     """table[index] for an index that is known to be in range, which compiles to fewer operations."""
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _monotone_slopes(x: NDArray, y: NDArray) -> NDArray:
+    """Those of SciPy's `PchipInterpolator`, whose import would cost a command a third of its time.
+
+    Each is a weighted harmonic mean of the secants beside it, or zero at an extremum (Fritsch and Butland, SIAM J. Sci.
+    Stat. Comput. 5, 300).
+    """
+    steps = np.diff(x)
+    secants = np.diff(y) / steps
+    if len(steps) == 1:
+        return secants.repeat(2)
+    before, after = secants[:-1], secants[1:]
+    share = (steps[:-1] + 2 * steps[1:]) / (3 * (steps[:-1] + steps[1:]))
+    is_monotone = np.sign(before) * np.sign(after) > 0
+    inner = is_monotone * before * after / np.where(is_monotone, share * after + (1 - share) * before, 1)
+    return np.hstack([_end_slope(steps, secants), inner, _end_slope(steps[::-1], secants[::-1])])
+
+
+def _end_slope(steps: NDArray, secants: NDArray) -> float:
+    """That of the parabola through the first three rows, held between zero and three times the first secant."""
+    slope = secants[0] + (secants[0] - secants[1]) * steps[0] / (steps[0] + steps[1])
+    return np.clip(slope, *sorted([0, 3 * secants[0]]))
 
 
 def cubic_interpolation(x: NDArray, y: NDArray, at: NDArray) -> NDArray:

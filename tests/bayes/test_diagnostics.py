@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 import pytest
 from comparing import approx
-from examples import C_PRIOR, paper
+from examples import C_PRIOR, decay, paper
 from scipy import stats
 
 import bayes_freezein as bf
 from bayes_freezein.bayes import analysis, chains, charts, couplings, importance, nuts
 from bayes_freezein.bayes.mixture import Mixture
-from bayes_freezein.bayes.problem import Problem
+from bayes_freezein.bayes.problem import Problem, with_eos_error
 from bayes_freezein.solvers.interface import Solver
 from bayes_freezein.solvers.quadrature import Gauss
 
@@ -25,6 +25,14 @@ def test_the_leapfrog_steps_turn_alike_and_err_alike_in_any_number_of_dimensions
     before = np.random.default_rng(0).normal(size=(4000, dimensions, 2))
     energy_errors = ((before @ once.T) ** 2 - before**2).sum(axis=(1, 2)) / 2
     assert energy_errors.std() == approx(0.35 * np.sqrt(min(dimensions, 6)), rel=0.15)
+
+
+def test_no_step_leaves_the_range_of_the_default_pull():
+    """With an unbounded coordinate, the surrogate's heavy tails would reach where the model is invalid."""
+    card = decay(width={"prior": "log_uniform", "low": 1e-28, "high": 1e-16})
+    axis = Problem(with_eos_error(bf.load_card(card)), None, None, 0).joint.axes["eos_pull"]
+    pulls, _ = axis.from_standard(np.array([-40.0, -1.0, 1.0, 40.0]))
+    assert pulls == approx([-8, -1, 1, 8], abs=0.05)
 
 
 def test_the_surrogate_gradient_samples_the_model_and_not_the_charts():

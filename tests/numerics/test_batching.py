@@ -57,3 +57,9 @@ def test_a_model_gives_the_same_densities_as_in_the_cpus_layout(monkeypatch):
     monkeypatch.setattr(batching, "on_gpu", lambda: False)
     assert not wide.failed.any()
     assert_allclose(wide.log_omega_h2, bf.relic_points(card, points).log_omega_h2, rtol=1e-12)
+
+
+def test_distinct_points_restore_all_the_points():
+    columns = {"a": np.array([2.0, 1.0, 2.0, 2.0]), "b": np.array([[0, 1], [0, 1], [0, 1], [0, 2]])}
+    firsts, each = batching.distinct(columns)
+    assert sorted(firsts) == [0, 1, 3] and firsts[each].tolist() == [0, 1, 0, 3]

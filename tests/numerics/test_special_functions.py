@@ -9,7 +9,8 @@ from scipy.interpolate import PchipInterpolator
 
 from bayes_freezein.numerics import kronrod
 from bayes_freezein.numerics.bessel import k1e, k2e
-from bayes_freezein.numerics.spline import Spline
+from bayes_freezein.numerics.fusion import running
+from bayes_freezein.numerics.spline import Spline, interval
 
 X = np.append(np.geomspace(1e-12, 1e3, 2000), [2.0, np.nextafter(2, 0), 1e8])
 
@@ -26,9 +27,32 @@ def test_bessel_functions_and_their_derivatives_match_scipy(ours, order):
 def test_the_kronrod_rule_is_exact_for_polynomials(degree):
     assert kronrod.NODES**degree @ kronrod.WEIGHTS == approx(1 / (degree + 1), rel=1e-13)
     if degree < 14:
-        running = kronrod.NODES ** (degree + 1) / (degree + 1)
-        np.testing.assert_allclose(kronrod.NODES**degree @ kronrod.RUNNING, running, atol=1e-13)
+        integrals = kronrod.NODES ** (degree + 1) / (degree + 1)
+        np.testing.assert_allclose(kronrod.NODES**degree @ kronrod.RUNNING, integrals, atol=1e-13)
         assert abs(kronrod.NODES**degree @ kronrod.NULL) < 1e-13
+
+
+@given(st.lists(st.tuples(st.floats(0.01, 10), st.integers(-5, 5)), min_size=2, max_size=8))
+def test_a_monotone_spline_is_scipys(rows):
+    steps, y = np.array(rows).T
+    x = steps.cumsum()
+    expected = PchipInterpolator(x, y).c[::-1].T
+    np.testing.assert_allclose(Spline.monotone(x, y).coefficients, expected, rtol=1e-9, atol=1e-7)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 9, 33])
+def test_bisection_finds_the_interval_or_the_nearest(size):
+    knots = np.arange(size) ** 2.0
+    x = np.concatenate([knots - 0.5, knots, knots + 0.5])
+    assert jax.jit(interval)(knots, x).tolist() == np.clip(np.searchsorted(knots, x) - 1, 0, size - 2).tolist()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_running_sum_of_exponentials(reverse):
+    logs = np.array([-np.inf, -900.0, 3.0, -1e30, 800.0, 799.0, -np.inf])
+    order = slice(None, None, -1 if reverse else 1)
+    expected = np.logaddexp.accumulate(logs[order])[order]
+    np.testing.assert_allclose(running(jax.numpy.logaddexp, logs, reverse), expected, rtol=1e-15)
 
 
 def test_a_spline_follows_its_table_and_holds_its_ends():

@@ -18,6 +18,7 @@ from bayes_freezein.physics.fingerprint import fingerprint
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.higgs_portal import HiggsPortal
 from bayes_freezein.physics.production.scattering import velocity
+from bayes_freezein.physics.production.sigma_table import SigmaTable
 from bayes_freezein.physics.production.user_cross_section import CrossSection
 from bayes_freezein.physics.species import DarkMatter
 
@@ -197,6 +198,12 @@ def test_a_table_with_zeros_and_its_continuation(tmp_path):
     (share,) = (share for share in doubts.values() if share > 0)
     assert threshold == approx(300.0)
     assert share == approx(integral(1e3, 5e3, 7e4) / totals[-1], rel=1e-5)
+
+
+@pytest.mark.parametrize(("lowest", "opening"), [(0.5, 2.0), (2.5, 2.5), (4.0, 5.0), (4.5, 5.0), (7.0, 7.0)])
+def test_a_table_opens_at_the_row_before_its_next_positive_one(lowest, opening):
+    table = SigmaTable.of(np.arange(1.0, 7.0), np.array([0.0, 0.0, 1.0, 0.0, 0.0, 1.0]))
+    assert table.opening(lowest) == opening
 
 
 @pytest.mark.slow

@@ -166,12 +166,15 @@ class CrossSectionRate(Scattering):
             edges += [mass - distance, mass + distance]
         return edges
 
+    def _opening(self, model: Model) -> Scalar:
+        """Where sigma begins. `threshold` passes over an opening at which rounding has made sigma vanish."""
+        start, threshold = 2 * model.mass, self.threshold(model)
+        opens_earlier = jnp.any(self._sigma(start + (threshold - start) * jnp.asarray(panels.NODES), model) > 0)
+        return jnp.where(opens_earlier, start, threshold)
+
     def _edges(self, model: Model) -> Array:
         """The panels' edges in sqrt(s) - 2m, ascending. The first panel ends where sigma begins."""
-        start, threshold = 2 * model.mass, self.threshold(model)
-        # `threshold` passes over an opening at which rounding has made sigma vanish.
-        opens_earlier = jnp.any(self._sigma(start + (threshold - start) * jnp.asarray(panels.NODES), model) > 0)
-        opening = jnp.where(opens_earlier, start, threshold)
+        start, opening = 2 * model.mass, self._opening(model)
         ladder = opening - start + opening * _LADDER
         inner = [jnp.maximum(edges - start, ladder[0]) for edges in self._features(model)]
         return jnp.sort(jnp.concatenate([jnp.zeros(1), ladder, *inner]))

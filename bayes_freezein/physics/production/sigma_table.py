@@ -9,6 +9,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bayes_freezein.numerics.spline import Spline, interval
+from bayes_freezein.numerics.types import Scalar
 
 
 class SigmaTable(eqx.Module):
@@ -30,6 +31,12 @@ class SigmaTable(eqx.Module):
         before = max(np.searchsorted(x, x[-1] - 0.1) - 1, 0)
         slope = np.asarray((y[-1] - y[before]) / (x[-1] - x[before]))
         return cls(sqrt_s, sigma, Spline.monotone(x[distinct], y[distinct]), slope)
+
+    def opening(self, lowest: Scalar) -> Array:
+        """The least energy from `lowest` on above which sigma is positive, or `lowest` if the rows have none."""
+        is_open = ((self.sigma[:-1] > 0) | (self.sigma[1:] > 0)) & (self.sqrt_s[1:] > lowest)
+        first = jnp.min(jnp.where(is_open, self.sqrt_s[:-1], jnp.inf))
+        return jnp.where(is_open.any(), jnp.maximum(first, lowest), lowest)
 
     def log_growth_below(self, sqrt_s: Array) -> Array:
         """ln(sigma/first row's) if the table went on downwards: along its first slope, but never falling."""

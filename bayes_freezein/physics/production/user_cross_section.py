@@ -141,9 +141,12 @@ class TabulatedCrossSection(FixedCrossSection):
     def sigma(self, sqrt_s: Array, model: Model) -> Array:
         return self.table(sqrt_s)
 
-    def thresholds(self, model: Model) -> list[Scalar]:
-        first = jnp.argmax(jnp.asarray(self.table.sigma) > 0)
-        return [jnp.asarray(self.table.sqrt_s)[jnp.maximum(first - 1, 0)]]
+    def threshold(self, model: Model) -> Scalar:
+        return self.table.opening(2 * model.mass)
+
+    def _opening(self, model: Model) -> Scalar:
+        """The rows leave no doubt about it."""
+        return self.threshold(model)
 
     def _doubts(self, collisions: _Collisions, T: Array, model: Model) -> dict[str, Scalar]:
         doubts = super()._doubts(collisions, T, model)
@@ -171,8 +174,7 @@ class TabulatedCrossSection(FixedCrossSection):
         return total([(missing, weight)], T)
 
     def _features(self, model: Model) -> list[Array]:
-        """Its one threshold is where the panels begin."""
-        return [jnp.asarray(self.panel_edges), jnp.asarray(self.table.sqrt_s[-1:])]
+        return [*super()._features(model), jnp.asarray(self.table.sqrt_s[-1:])]
 
     def requirements(self, model: Model) -> list[Requirement]:
         """None: the survey has compared the rule with every row."""
