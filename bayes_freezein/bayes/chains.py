@@ -42,7 +42,8 @@ def _kernel(ridge: Ridge) -> NUTS:
     step, stiffness = _leapfrog(len(ridge.axes))
 
     def potential(position: Position) -> Array:
-        return potential_energy(ridge.whole, (True,), {}, position)
+        """It chooses among charts even if there is one, so that one program serves for any number."""
+        return potential_energy(ridge.whole, (), {"several_charts": True}, position)
 
     def surrogate(position: Position) -> Array:
         """Without its heavy tails, a chain would stick wherever the posterior reaches beyond the charts."""

@@ -34,8 +34,7 @@ _LEAST_ALLOWED = 0.25  # a prior with less of itself in the parameter's domain w
 
 
 type Family = Callable[[], dist.Distribution]
-"""A pytree that builds a distribution. NumPyro's own order their leaves anew in each process, which would defeat the
-compilation cache."""
+"""A pytree that builds a distribution within a compiled program. On the host, each step of that would compile alone."""
 _BUILDERS = {
     "normal": partial(dist.Normal, validate_args=False),
     "log_normal": partial(dist.LogNormal, validate_args=False),
