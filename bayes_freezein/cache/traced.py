@@ -28,7 +28,7 @@ type Program = Callable[..., Any]
 _CHECKED: dict[int, int] = {zstd.CompressionParameter.checksum_flag: True}
 
 
-def cached_jit[Function: Callable[..., Any]](function: Function, **settings: Any) -> Function:
+def cached_jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
     """`jax.jit` with its `settings`, for a function that is traced once for all processes.
 
     The result can be neither differentiated nor mapped, so this is for functions that are called from the host.
@@ -47,7 +47,7 @@ def cached_jit[Function: Callable[..., Any]](function: Function, **settings: Any
         program = _read(path) or _trace(of_traced, traced, path)
         return program(*traced)
 
-    return jax.jit(lookup, **settings)  # type: ignore[return-value]
+    return jax.jit(lookup, **settings)
 
 
 def _bind_static(function: Callable[..., Any], arguments: tuple, options: dict[str, Any]) -> tuple[Program, list[Any]]:
@@ -57,7 +57,8 @@ def _bind_static(function: Callable[..., Any], arguments: tuple, options: dict[s
 
     def call(*traced: Any) -> Any:
         fresh = dict(zip(places, traced, strict=True))
-        arguments, options = structure.unflatten(fresh.get(place, leaf) for place, leaf in enumerate(leaves))
+        renewed = [fresh.get(place, leaf) for place, leaf in enumerate(leaves)]
+        arguments, options = jax.tree.unflatten(structure, renewed)
         return function(*arguments, **options)
 
     return call, [leaves[place] for place in places]

@@ -102,7 +102,8 @@ def _monotone_slopes(x: NDArray, y: NDArray) -> NDArray:
 def _end_slope(steps: NDArray, secants: NDArray) -> float:
     """That of the parabola through the first three rows, held between zero and three times the first secant."""
     slope = secants[0] + (secants[0] - secants[1]) * steps[0] / (steps[0] + steps[1])
-    return np.clip(slope, *sorted([0, 3 * secants[0]]))
+    low, high = sorted([0, 3 * secants[0]])
+    return np.clip(slope, low, high)
 
 
 def cubic_interpolation(x: NDArray, y: NDArray, at: NDArray) -> NDArray:

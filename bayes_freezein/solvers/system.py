@@ -65,6 +65,7 @@ def today(unknowns: Unknowns, model: Model) -> Array:
     return boltzmann.today(model.wiring, unknowns.W, unknowns.moment(1.0, model))
 
 
-def steps(ticks: NDArray, slopes: NDArray) -> tuple[float, float]:
+def steps(ticks: Array, slopes: NDArray) -> tuple[float, float]:
     """A safe first step for some models, given their spans and their slopes at time 0; and the longest step."""
-    return 1e-3 / (ticks.max() + abs(slopes).max()), LONGEST_STEP / ticks.max()
+    longest_span = float(ticks.max())
+    return 1e-3 / (longest_span + abs(slopes).max()), LONGEST_STEP / longest_span
