@@ -88,22 +88,21 @@ def _monotone_slopes(x: NDArray, y: NDArray) -> NDArray:
     Each is a weighted harmonic mean of the secants beside it, or zero at an extremum (Fritsch and Butland, SIAM J. Sci.
     Stat. Comput. 5, 300).
     """
-    steps = np.diff(x)
-    secants = np.diff(y) / steps
+    steps = np.diff(x).reshape(-1, *[1] * (y.ndim - 1))
+    secants = np.diff(y, axis=0) / steps
     if len(steps) == 1:
-        return secants.repeat(2)
+        return secants.repeat(2, axis=0)
     before, after = secants[:-1], secants[1:]
     share = (steps[:-1] + 2 * steps[1:]) / (3 * (steps[:-1] + steps[1:]))
     is_monotone = np.sign(before) * np.sign(after) > 0
     inner = is_monotone * before * after / np.where(is_monotone, share * after + (1 - share) * before, 1)
-    return np.hstack([_end_slope(steps, secants), inner, _end_slope(steps[::-1], secants[::-1])])
+    return np.concatenate([[_end_slope(steps, secants)], inner, [_end_slope(steps[::-1], secants[::-1])]])
 
 
-def _end_slope(steps: NDArray, secants: NDArray) -> float:
+def _end_slope(steps: NDArray, secants: NDArray) -> NDArray:
     """That of the parabola through the first three rows, held between zero and three times the first secant."""
     slope = secants[0] + (secants[0] - secants[1]) * steps[0] / (steps[0] + steps[1])
-    low, high = sorted([0, 3 * secants[0]])
-    return np.clip(slope, low, high)
+    return np.clip(slope, np.minimum(3 * secants[0], 0), np.maximum(3 * secants[0], 0))
 
 
 def cubic_interpolation(x: NDArray, y: NDArray, at: NDArray) -> NDArray:

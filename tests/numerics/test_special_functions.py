@@ -32,11 +32,12 @@ def test_the_kronrod_rule_is_exact_for_polynomials(degree):
         assert abs(kronrod.NODES**degree @ kronrod.NULL) < 1e-13
 
 
-@given(st.lists(st.tuples(st.floats(0.01, 10), st.integers(-5, 5)), min_size=2, max_size=8))
-def test_a_monotone_spline_is_scipys(rows):
-    steps, y = np.array(rows).T
-    x = steps.cumsum()
-    expected = PchipInterpolator(x, y).c[::-1].T
+@pytest.mark.parametrize("columns", [1, slice(1, None)])
+@given(st.lists(st.tuples(st.floats(0.01, 10), st.integers(-5, 5), st.integers(-5, 5)), min_size=2, max_size=8))
+def test_a_monotone_spline_is_scipys(columns, rows):
+    table = np.array(rows)
+    x, y = table[:, 0].cumsum(), table[:, columns]
+    expected = PchipInterpolator(x, y).c[::-1].swapaxes(0, 1)
     np.testing.assert_allclose(Spline.monotone(x, y).coefficients, expected, rtol=1e-9, atol=1e-7)
 
 

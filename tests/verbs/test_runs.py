@@ -64,7 +64,7 @@ def test_an_interrupted_run_resumes_to_the_same_draws_but_not_with_another_card(
     with pytest.raises(bf.InputError, match=r"C was .*1\.25.* and is now .*2\.0"):
         bf.infer(paper(C_PRIOR | {"scale": 2.0}), tmp_path)
     resumed = bf.infer(CARD, tmp_path)
-    assert saved[:3] == ["chains-0-exact-0", "chains-0-exact-1", "chains-0-exact-1"]
+    assert saved[:3] == ["chains-0-0", "chains-0-1", "chains-0-1"]
     np.testing.assert_array_equal(resumed["nuts"]["C"], bf.infer(CARD)["nuts"]["C"])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["nuts.nc", "resolved_card.toml"]
 
