@@ -38,7 +38,7 @@ def program(tmp_path, monkeypatch):
     return run
 
 
-def test_a_program_is_cached_jit_for_each_signature(program):
+def test_a_program_is_traced_once_for_each_signature(program):
     for _ in range(2):
         assert program(2.0) == jax.tree.map(lambda _: 4.0, RESULTS)
         assert program(2.0, "abc") == jax.tree.map(lambda _: 6.0, RESULTS)

@@ -32,7 +32,7 @@ type Position = dict[str, Array]
 CHUNK = 125
 """Draws in one compiled call."""
 SAVE_SECONDS = 2.0
-_TREE_DEPTH = 3  # two doublings cross the proposal's bulk; longer trajectories only run out into its tails
+_TREE_DEPTH = 3  # one doubling more than crosses the proposal's bulk; longer trajectories run out into its tails
 _TURN = np.radians(67)  # of a standard Normal's oscillation in one step, so that three steps make a U-turn
 _OVERSHOOT = 0.36  # ln of the factor by which the steps widen a Normal's variance, which helps in the tails
 _FEW_DIMENSIONS = 6  # with more, that is lessened so that the error in the energy stays the same
@@ -178,7 +178,7 @@ class Chains:
 def _first(ridge: Ridge, starts: Sample, rng: np.random.Generator) -> HMCState:
     """A chain that starts at a posterior draw.
 
-    The first gradient is a standard Normal's. It steers one step, and saves compiling the model a second time.
+    The first gradient is a standard Normal's. It steers one step, and saves NumPyro from running the model for it.
     """
     row = resample(starts.log_weights, 1, rng)[0]
     branch, log_branch = ridge.branch_for(starts.charts[row], rng)

@@ -189,7 +189,7 @@ class Model(eqx.Module):
         """The model to use when the named parameters vary. It raises InputError if the parts do not fit together."""
         _ = self.wiring  # it raises if a channel names a species wrongly
         is_pulled = "eos_pull" in names or self.cosmology.eos_pull is not None
-        if is_pulled and not is_built_in(self.unpulled_eos, DEFAULT_EOS):
+        if is_pulled and not self.has_default_eos:
             raise InputError(f"eos_pull shifts {DEFAULT_EOS} by its published error, so it goes with no other eos.")
 
         def update(part: Component) -> Component:
