@@ -147,7 +147,7 @@ class CrossSectionRate(Scattering):
     def _sample(self, at: Energies, model: Model) -> tuple[Energies, Array]:
         """The points and ln sigma. Where it has no logarithm it is asked elsewhere, for finite gradients."""
         trial = self._sigma(at.sqrt_s, model)
-        valid = (trial > 0) & (trial < jnp.inf)
+        valid = _has_logarithm(trial)
         sigma = self._sigma(jnp.where(valid, at.sqrt_s, at.sqrt_s.ravel()[jnp.where(valid, trial, 0).argmax()]), model)
         return at, log_or_nothing(jnp.where(valid, sigma, 0.0))
 
@@ -182,8 +182,12 @@ class CrossSectionRate(Scattering):
 
 def log_or_nothing(sigma: Array) -> Array:
     """ln sigma, or a number far below any other where it has no logarithm."""
-    valid = (sigma > 0) & (sigma < jnp.inf)
+    valid = _has_logarithm(sigma)
     return jnp.where(valid, jnp.log(jnp.where(valid, sigma, 1.0)), _LOG_NOTHING)
+
+
+def _has_logarithm(sigma: Array) -> Array:
+    return (sigma > 0) & (sigma < jnp.inf)
 
 
 def _running(log_weights: Array, values: Array) -> tuple[Array, Array]:

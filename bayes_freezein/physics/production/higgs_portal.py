@@ -9,6 +9,11 @@ The resonance of D is the decay h -> SS, so that is counted once. Each method be
 factor lambda_hs^2 b.
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -19,7 +24,7 @@ from bayes_freezein.physics.constants import HBAR_C, NUCLEON_MASS
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.observables import observable
 from bayes_freezein.physics.production import higgs_width as sm
-from bayes_freezein.physics.production.parents import Parents
+from bayes_freezein.physics.production.parents import Parents, Totals
 from bayes_freezein.physics.production.scattering import (
     Energies,
     Scattering,
@@ -35,28 +40,38 @@ POINTS = 10
 """For a pair that is followed from its threshold to any energy."""
 PANEL_POINTS = 8
 
-# The published width is integrated over panels that end where it bends. Each has the statistics of the pair that it
-# is mostly made of, and that pair's mass. A W that is off its mass shell counts as a lighter one.
+
+class _Panel(NamedTuple):
+    """A range of sqrt(s) over which the published width is smooth, and the pair that it is mostly made of."""
+
+    low: float
+    high: float
+    statistics: str
+    mass: float
+    """A W that is off its mass shell counts as a lighter one."""
+    is_above_pole: bool = False
+
+
 _POLE_ZONE = np.array([0.8, 0.995, 1.0, 1.005, 1.1])
-"""The edges of the panels across the resonance, in units of m_h."""
-_BELOW_POLE = (
-    # low, high, statistics, mass
-    (2 * sm.PION_MASS, 0.8, "bose", sm.PION_MASS),
-    (0.8, 2 * sm.KAON_MASS, "bose", sm.PION_MASS),  # the rise to the f0(980)
-    (2 * sm.KAON_MASS, sm.MESONS_END, "bose", sm.KAON_MASS),
-    (sm.MESONS_END, 2 * sm.TAU_MASS, "bose", 0.0),  # gluons
-    (2 * sm.TAU_MASS, sm.SPECTATORS_END, "fermi", sm.TAU_MASS),
-    (sm.SPECTATORS_END, 14.0, "fermi", 4.0),  # b quarks open
-    (14.0, 40.0, "fermi", sm.BOTTOM_MASS),
-    (40.0, np.inf, "fermi", sm.BOTTOM_MASS),
+"""The edges of the panels across the resonance, in units of m_h. The other panels stop short of them."""
+_LIGHT_PANELS = (
+    _Panel(2 * sm.PION_MASS, 0.8, "bose", sm.PION_MASS),
+    _Panel(0.8, 2 * sm.KAON_MASS, "bose", sm.PION_MASS),  # the rise to the f0(980)
+    _Panel(2 * sm.KAON_MASS, sm.MESONS_END, "bose", sm.KAON_MASS),
+    _Panel(sm.MESONS_END, 2 * sm.TAU_MASS, "bose", 0.0),  # gluons
+    _Panel(2 * sm.TAU_MASS, sm.SPECTATORS_END, "fermi", sm.TAU_MASS),
+    _Panel(sm.SPECTATORS_END, 14.0, "fermi", 4.0),  # b quarks open
 )
-_ABOVE_POLE = (
-    (0.0, 2 * sm.W_MASS, "bose", 55.0),
-    (2 * sm.W_MASS, 2 * sm.Z_MASS, "bose", sm.W_MASS),
-    (2 * sm.Z_MASS, sm.HEAVIEST, "bose", sm.W_MASS),
+_PANELS_AROUND_POLE = (
+    _Panel(14.0, 40.0, "fermi", sm.BOTTOM_MASS),
+    _Panel(40.0, np.inf, "fermi", sm.BOTTOM_MASS),
+    _Panel(0.0, 2 * sm.W_MASS, "bose", 55.0, is_above_pole=True),
+    _Panel(2 * sm.W_MASS, 2 * sm.Z_MASS, "bose", sm.W_MASS, is_above_pole=True),
+    _Panel(2 * sm.Z_MASS, sm.HEAVIEST, "bose", sm.W_MASS, is_above_pole=True),
 )
-_LOWS, _HIGHS, _STATISTICS, _MASSES = zip(*_ABOVE_POLE, *_BELOW_POLE, strict=True)
-_IS_ABOVE = np.arange(len(_LOWS))[:, None] < len(_ABOVE_POLE)
+
+type _Source = Callable[[Array, Model], tuple[Equilibrium | Pairs, Energies, Array]]
+"""From T and the model to a part of the integral: its gas, its energies and G there."""
 
 # The squared amplitudes of the heavy pairs, in x = m_X^2/s and b_X^2 = 1 - 4x, so that nothing cancels at a threshold.
 _AMPLITUDES = np.array(
@@ -115,13 +130,29 @@ class HiggsPortal(Scattering):
         return invisible / (invisible + self.Gamma_h)
 
     def parents(self, T: Array, model: Model) -> list[Parents]:
+        sources = [self._light_leptons, self._heavy_pairs, *(source for source, _ in self._bounded_sources())]
+        return [self._colliding(source, T, model) for source in sources]
+
+    def totals(self, T: Array, model: Model, with_squares: bool) -> Totals:
+        """Energies below the threshold are skipped. For a heavy scalar they are two thirds of the work."""
+
+        def over(*sources: _Source) -> Totals:
+            return Totals.of([self._colliding(source, T, model) for source in sources], T, model, with_squares)
+
+        parts = [over(self._light_leptons, self._heavy_pairs)]
+        for source, highest in self._bounded_sources():
+            parts.append(jax.lax.cond(2 * model.mass < highest, partial(over, source), Totals.nothing))
+        return Totals.merged(parts)
+
+    def _bounded_sources(self) -> list[tuple[_Source, Scalar]]:
+        """The parts of the integral that end, each with its highest sqrt(s)."""
+        off_pole = [(partial(self._off_pole, each), each[-1].high) for each in (_LIGHT_PANELS, _PANELS_AROUND_POLE)]
+        return [*off_pole, (self._pole, _POLE_ZONE[-1] * self.m_h)]
+
+    def _colliding(self, source: _Source, T: Array, model: Model) -> Parents:
+        gas, at, G = source(T, model)
         log_coupling = 2 * jnp.log(self.lambda_hs) + jnp.log(model.dark_matter.dof)
-        groups = []
-        for part in (self._light_leptons, self._off_pole, self._pole, self._heavy_pairs):
-            gas, at, G = part(T, model)
-            log_scale = log_coupling - (at.start - 2 * model.mass) / T
-            groups.append(colliding(gas, at, G * at.velocity(model.mass), log_scale, model))
-        return groups
+        return colliding(gas, at, G * at.velocity(model.mass), log_coupling - (at.start - 2 * model.mass) / T, model)
 
     def _light_leptons(self, T: Array, model: Model) -> tuple[Pairs, Energies, Array]:
         """Electrons and muons. They matter only far below m_h, so their propagator can do without its pole."""
@@ -131,13 +162,14 @@ class HiggsPortal(Scattering):
         propagator = 1 / ((at.sqrt_s**2 + self.m_h**2) ** 2 + (self.m_h * self.total_width(model)) ** 2)
         return self._pairs(("fermi", "fermi"), mass, T), at, sm.VACUUM**2 * at.sqrt_s * width * propagator
 
-    def _off_pole(self, T: Array, model: Model) -> tuple[Pairs, Energies, Array]:
-        """The published width, on either side of the resonance."""
-        low, high = jnp.array(_LOWS)[:, None], jnp.array(_HIGHS)[:, None]
-        low = jnp.where(_IS_ABOVE, jnp.maximum(low, _POLE_ZONE[-1] * self.m_h), low)
-        high = jnp.where(_IS_ABOVE, high, jnp.minimum(high, _POLE_ZONE[0] * self.m_h))
-        at = panel_energies(jnp.maximum(low, 2 * model.mass), high, T, PANEL_POINTS)
-        return self._pairs(_STATISTICS, jnp.array(_MASSES), T), at, self._from_published_width(at, model)
+    def _off_pole(self, panels: tuple[_Panel, ...], T: Array, model: Model) -> tuple[Pairs, Energies, Array]:
+        """The published width, away from the resonance."""
+        lows, highs, statistics, masses, are_above = zip(*panels, strict=True)
+        low, high, is_above = (np.array(column)[:, None] for column in (lows, highs, are_above))
+        start = jnp.where(is_above, jnp.maximum(low, _POLE_ZONE[-1] * self.m_h), low)
+        end = jnp.where(is_above, high, jnp.minimum(high, _POLE_ZONE[0] * self.m_h))
+        at = panel_energies(jnp.maximum(start, 2 * model.mass), end, T, PANEL_POINTS)
+        return self._pairs(statistics, jnp.array(masses), T), at, self._from_published_width(at, model)
 
     def _pole(self, T: Array, model: Model) -> tuple[Equilibrium, Energies, Array]:
         """Higgs bosons of the plasma. The width is scaled to `Gamma_h`, so that the resonance's area is the decay."""

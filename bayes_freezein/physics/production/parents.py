@@ -33,6 +33,42 @@ class Parents(NamedTuple):
         return self.gas.moment(self.mass / T, order)
 
 
+class Totals(NamedTuple):
+    """Sums over parents, in units of exp(log_unit)."""
+
+    log_unit: Array
+    rate: Array
+    squares: Array
+    """Each parent's rate times the mean p^2 that it gives the dark matter. It is zero unless it was asked for."""
+
+    @classmethod
+    def of(cls, groups: Sequence[Parents], T: Array, model: Model, with_squares: bool) -> "Totals":
+        """Boost p* by the parents' momentum P: <p^2> = p*^2 + <P^2>(m^2 + 4 p*^2/3)/M^2."""
+        log_unit, weights = weighted(groups)
+        rate = squares = jnp.zeros(())
+        for parents, weight in zip(groups, weights, strict=True):
+            weight = stored(weight) if with_squares else weight
+            rates = weight * parents.moment(T, 1)
+            rate += summed(rates)
+            if with_squares:
+                z, rest = parents.mass / T, parents.momentum**2
+                from_motion = weight * parents.moment(T, 3) * (model.mass**2 + 4 * rest / 3) / z**2
+                squares += summed(rates * rest + from_motion)
+        return cls(log_unit, rate, squares)
+
+    @classmethod
+    def nothing(cls) -> "Totals":
+        """Those over no parents."""
+        return cls(jnp.full((), -jnp.inf, float), jnp.zeros(()), jnp.zeros(()))
+
+    @classmethod
+    def merged(cls, parts: Sequence["Totals"]) -> "Totals":
+        """The sum of several, in the largest of their units."""
+        log_units, rates, squares = map(jnp.stack, zip(*parts, strict=True))
+        factors = jnp.exp(log_units - log_units.max())
+        return cls(log_units.max(), jnp.sum(factors * rates), jnp.sum(factors * squares))
+
+
 class FromParents(Production):
     """A channel whose rate and spectrum follow from its `parents`."""
 
@@ -40,33 +76,23 @@ class FromParents(Production):
     def parents(self, T: Array, model: Model) -> Sequence[Parents]:
         """The parents that decay at this temperature. `log_scale` leaves out their common -threshold/T."""
 
-    def weighted_parents(self, T: Array, model: Model) -> tuple[Array, list[tuple[Parents, Array]]]:
-        """The logarithm of a unit, and the parents with their weights in that unit."""
-        groups = self.parents(T, model)
-        log_unit = jax.lax.stop_gradient(jnp.max(jnp.array([group.log_scale.max() for group in groups])))
-        return log_unit, [(group, group.strength * jnp.exp(group.log_scale - log_unit)) for group in groups]
+    def totals(self, T: Array, model: Model, with_squares: bool) -> Totals:
+        """The sums over the `parents`."""
+        return Totals.of(self.parents(T, model), T, model, with_squares)
 
     def log_rate(self, T: Array, model: Model) -> Array:
-        log_unit, groups = self.weighted_parents(T, model)
-        return self._log_rate_from(total(groups, T), log_unit, T, model)
+        return self._log_rate_from(self.totals(T, model, with_squares=False), T, model)
 
     def mean_square_momentum(self, T: Array, model: Model) -> Array:
         return self.log_rate_and_square_momentum(T, model)[1]
 
     def log_rate_and_square_momentum(self, T: Array, model: Model) -> tuple[Array, Array]:
-        """The parents' part of both. Boost p* by their momentum P: <p^2> = p*^2 + <P^2>(m^2 + 4 p*^2/3)/M^2."""
-        log_unit, groups = self.weighted_parents(T, model)
-        rate = squares = jnp.zeros(())
-        for parents, weight in groups:
-            z, rest, weight = parents.mass / T, parents.momentum**2, stored(weight)
-            rates = weight * parents.moment(T, 1)
-            from_motion = weight * parents.moment(T, 3) * (model.mass**2 + 4 * rest / 3) / z**2
-            rate += summed(rates)
-            squares += summed(rates * rest + from_motion)
-        return self._log_rate_from(rate, log_unit, T, model), squares / rate
+        """The parents' part of both."""
+        totals = self.totals(T, model, with_squares=True)
+        return self._log_rate_from(totals, T, model), totals.squares / totals.rate
 
-    def _log_rate_from(self, rate: Array, log_unit: Array, T: Array, model: Model) -> Array:
-        return jnp.log(rate) + 2 * jnp.log(T) + log_unit - self.threshold(model) / T
+    def _log_rate_from(self, totals: Totals, T: Array, model: Model) -> Array:
+        return jnp.log(totals.rate) + 2 * jnp.log(T) + totals.log_unit - self.threshold(model) / T
 
     def momentum_distribution(self, p: Array, T: Array, model: Model) -> Array:
         """A parent of momentum P spreads the daughter's energy evenly over a range 2 p* P/M.
@@ -80,12 +106,13 @@ class FromParents(Production):
             low = 2 * z * jnp.sinh((jnp.arcsinh(p / m) - jnp.arcsinh(rest / m)) / 2) ** 2
             return parents.gas.between(z, low, 2 * z * p * rest / m**2) * z / (2 * rest)
 
-        _, groups = self.weighted_parents(T, model)
-        per_energy = sum(jnp.sum(weight * density(parents)) for parents, weight in groups)
-        return per_energy * p**2 / jnp.hypot(p, m) / total(groups, T)
+        groups = self.parents(T, model)
+        _, weights = weighted(groups)
+        per_energy = sum(jnp.sum(weight * density(parents)) for parents, weight in zip(groups, weights, strict=True))
+        return per_energy * p**2 / jnp.hypot(p, m) / Totals.of(groups, T, model, with_squares=False).rate
 
 
-def total(groups: Sequence[tuple[Parents, Array]], T: Array) -> Array:
-    """The sum of the weighted parents' rates."""
-    rates = (weight * parents.moment(T, 1) for parents, weight in groups)
-    return jnp.array([summed(rate) for rate in rates]).sum()
+def weighted(groups: Sequence[Parents]) -> tuple[Array, list[Array]]:
+    """The logarithm of a unit that has no derivative, and each group's strength exp(log_scale) in that unit."""
+    log_unit = jax.lax.stop_gradient(jnp.max(jnp.array([group.log_scale.max() for group in groups])))
+    return log_unit, [group.strength * jnp.exp(group.log_scale - log_unit) for group in groups]

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from bayes_freezein.numerics.fusion import stored
 from bayes_freezein.numerics.types import Scalar
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.parents import FromParents, Parents
@@ -103,7 +104,7 @@ def resonance_energies(
     growth = jnp.expm1(span * t)
     rising = half_width / 2 * jnp.exp(first)
     falling = half_width / 2 * jnp.exp(-first) / (1 + growth)
-    excess = growth * (rising + falling)
+    excess = stored(growth * (rising + falling))
     slope = rising * (1 + growth) + falling
     return Energies(low, excess, span * weight * slope * jnp.exp(-excess / T))
 

@@ -20,7 +20,7 @@ from bayes_freezein.physics.component import Requirement, consent
 from bayes_freezein.physics.model import Model
 from bayes_freezein.physics.production.cross_section import CrossSectionRate, log_or_nothing
 from bayes_freezein.physics.production.mass_blind import BEYOND_TABLE, MassBlind
-from bayes_freezein.physics.production.parents import total
+from bayes_freezein.physics.production.parents import weighted
 from bayes_freezein.physics.production.scattering import Energies, panel_rule, panel_width, velocity
 from bayes_freezein.physics.production.sigma_table import SigmaTable
 
@@ -40,7 +40,7 @@ class _Collisions(NamedTuple):
     sqrt_s: list[Array]
     rates: list[Array]
     log_unit: Array
-    """That of their weights, as in `weighted_parents`."""
+    """That of their weights, as `weighted` gives it."""
 
     def total(self, function: Callable[[Array], Scalar] = jnp.ones_like) -> Array:
         """The sum of the rates, each times a function of its sqrt(s)."""
@@ -95,9 +95,10 @@ class FixedCrossSection(MassBlind, CrossSection):
     smoothness = np.inf
 
     def doubts(self, T: Array, model: Model) -> dict[str, Scalar]:
-        log_unit, groups = self.weighted_parents(T, model)
-        sqrt_s = [parents.mass for parents, _ in groups]
-        rates = [stored(weight * parents.moment(T, 1)) for parents, weight in groups]
+        groups = self.parents(T, model)
+        log_unit, weights = weighted(groups)
+        sqrt_s = [parents.mass for parents in groups]
+        rates = [stored(weight * parents.moment(T, 1)) for parents, weight in zip(groups, weights, strict=True)]
         return self._doubts(_Collisions(sqrt_s, rates, log_unit), T, model)
 
     def _doubts(self, collisions: _Collisions, T: Array, model: Model) -> dict[str, Scalar]:
@@ -171,7 +172,7 @@ class TabulatedCrossSection(FixedCrossSection):
         log_sigma = jnp.log(first_sigma * s_wave) + self.table.log_growth_below(at.sqrt_s)
         missing = self._colliding(at.excess, self._log_weights(at, log_sigma, model), T, model)
         weight = jnp.exp(jnp.minimum(missing.log_scale - log_unit, 300))
-        return total([(missing, weight)], T)
+        return summed(weight * missing.moment(T, 1))
 
     def _features(self, model: Model) -> list[Array]:
         return [*super()._features(model), jnp.asarray(self.table.sqrt_s[-1:])]
