@@ -22,6 +22,12 @@ def test_a_run_of_format_1(tmp_path):
     assert bf.load_card(folder / "resolved_card.toml").priors["C"].scale == 1.25
 
 
+def test_a_run_that_restarted_its_chains_still_says_so():
+    posterior = bf.load_run(STORED / "run_format_1")["nuts"]
+    posterior.diagnostics.update(divergences=0, restarts=1, divergences_before_restarts=7)
+    assert "0 divergences (7 before 1 restart(s))" in posterior.checks()
+
+
 def test_a_comparison_of_format_1(tmp_path):
     shutil.copy(STORED / "comparison_format_1.json", tmp_path / "comparison.json")
     for label in ("one", "other"):

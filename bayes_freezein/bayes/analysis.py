@@ -29,7 +29,9 @@ from bayes_freezein.physics.boltzmann import background_of
 from bayes_freezein.progress import progress
 from bayes_freezein.solvers.bdf import Bdf
 from bayes_freezein.solvers.interface import Solver
+from bayes_freezein.solvers.mapping import Values
 from bayes_freezein.solvers.ode import Ode
+from bayes_freezein.solvers.points import Points
 
 if TYPE_CHECKING:
     from bayes_freezein.bayes.surrogate import Surrogate
@@ -158,26 +160,35 @@ class Analysis:
         facts = {"solver": solver.name, "charts": ridge.charts, "smc_log_evidence": self._explored.log_evidence}
         return dataclasses.replace(outcome, diagnostics=facts | outcome.diagnostics)
 
-    def _checked(self, method: str, outcome: Outcome) -> Posterior:
+    def _checked(self, method: str, sampled: Outcome) -> Posterior:
         """The method's draws solved again classically, compared with its own solver, and recorded."""
-        joint = self.problem.joint
-        ladder = ladder_from(self.fit.ridge.joint.solver)
-        solve = partial(ladder, joint.model, tolerance=float(joint.tolerance), flags=self.card.data.flags)
-        firsts, each = distinct(outcome.flat())  # chains and resampling repeat draws
-        points = solve(joint.physical(take(outcome.flat(), firsts))).at(each)
-        sampled, network_facts, evidence, rng = outcome, {}, self._evidence, self._rng(method)
-        if outcome.at is not None and outcome.diagnostics["solver"] == "pinn":
-            from bayes_freezein.bayes.surrogate import corrected
-
-            outcome, points, shift = corrected(joint, outcome, points, rng)
-            network_facts = self._network_facts
-            if self._is_on_network:
-                evidence = evidence | {"log_evidence": self.fit.sample.log_evidence + shift}
+        joint, rng = self.problem.joint, self._rng(method)
+        firsts, each = distinct(sampled.flat())  # chains and resampling repeat draws
+        outcome, points = sampled, self._solve(joint.physical(take(sampled.flat(), firsts))).at(each)
+        evidence = self._evidence
+        if sampled.at is not None and sampled.diagnostics["solver"] == "pinn":
+            outcome, points, evidence = self._corrected(sampled, points, rng)
         # The solver is judged first, since an inexact one would also make the methods disagree.
         diagnostics = outcome.diagnostics | cross_check(self.card, joint, outcome, points, self._accuracy)
-        diagnostics |= against_importance(sampled, self.fit.sample) | network_facts
+        diagnostics |= against_importance(sampled, self.fit.sample)
         facts = {"method": method, "diagnostics": diagnostics, "solutions": self.fit.solutions} | evidence
-        return record(self.problem, outcome, points, solve, self._shared_groups, rng, **facts)
+        return record(self.problem, outcome, points, self._solve, self._shared_groups, rng, **facts)
+
+    def _solve(self, values: Values) -> Points:
+        """Points of the posterior by the classical solvers, with their flags."""
+        joint, ladder = self.problem.joint, ladder_from(self.fit.ridge.joint.solver)
+        return ladder(joint.model, values, float(joint.tolerance), self.card.data.flags)
+
+    def _corrected(
+        self, sampled: Outcome, points: Points, rng: np.random.Generator
+    ) -> tuple[Outcome, Points, dict[str, float | None]]:
+        """Draws on the network, their classical `points` and the evidence, all for the classical likelihood."""
+        from bayes_freezein.bayes.surrogate import corrected
+
+        outcome, points, shift = corrected(self.problem.joint, sampled, points, rng)
+        outcome = dataclasses.replace(outcome, diagnostics=outcome.diagnostics | self._network_facts)
+        shifted = {"log_evidence": self.fit.sample.log_evidence + shift} if self._is_on_network else {}
+        return outcome, points, self._evidence | shifted
 
     def _solver(self, method: str) -> Solver | None:
         """The solver that was asked for, or None for the cheapest that serves."""

@@ -5,6 +5,7 @@ bring close to the posterior. The draws are chosen by the model's exact density,
 arXiv:1206.1901, section 5.5). The surrogate costs nothing, needs no warm-up, and carries a chain from chart to chart.
 """
 
+import dataclasses
 import time
 from functools import partial
 from typing import Any
@@ -40,6 +41,8 @@ _FEW_DIMENSIONS = 6  # with more, that is lessened so that the error in the ener
 
 def _kernel(ridge: Ridge) -> NUTS:
     step, stiffness = _leapfrog(len(ridge.axes))
+    # No step reads the solver's error. The draws are solved again with it.
+    ridge = ridge.with_joint(dataclasses.replace(ridge.joint, solver=ridge.joint.solver.unchecked()))
 
     def potential(position: Position) -> Array:
         """It chooses among charts even if there is one, so that one program serves for any number."""

@@ -103,7 +103,7 @@ class Solver(eqx.Module):
         return True
 
     def unchecked(self) -> "Solver":
-        """A cheaper twin that may give no error estimate, for searches that only steer."""
+        """A cheaper twin that gives the same yields, but may give no estimate of their error."""
         return self
 
     def for_flags(self, history: History) -> History:

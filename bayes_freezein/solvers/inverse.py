@@ -104,18 +104,19 @@ class RootProblem(Inversion):
         points = quick_points(self.model, values)
         miss, error = np.where(points.invalid, np.nan, points.log_omega_h2 - self.log_omega_h2), points.error
 
-        def unsure() -> NDArray:
-            return ~points.invalid & ~(np.abs(miss) >= _SAFETY * error) & (error > self.tolerance)
-
         if (strong := ~points.invalid & (error > HOPELESS)).any():
             miss[strong] = rough_log_omega_h2(self.model, take(values, strong)) - self.log_omega_h2
             error[strong] = _ROUGH_ERROR
-        if (near := strong & unsure()).any():
+        if (near := strong & self._is_unsure(miss, error)).any():
             log_omega_h2, error[near] = thermal_log_omega_h2(self.model, take(values, near))
             miss[near] = log_omega_h2 - self.log_omega_h2
-        if (left := unsure()).any():
+        if (left := ~points.invalid & self._is_unsure(miss, error)).any():
             miss[left] = self.exact_miss(AUTO, free[left], index[left])
         return miss
+
+    def _is_unsure(self, miss: NDArray, error: NDArray) -> NDArray:
+        """Where the error is beyond the tolerance, and could change the sign of the miss."""
+        return ~(np.abs(miss) >= _SAFETY * error) & (error > self.tolerance)
 
     def exact_miss(self, solver: Ladder, free: NDArray, index: NDArray) -> NDArray:
         """ln(omega_h2/target) by a given solver, NaN where it fails."""

@@ -12,6 +12,7 @@ import pytest
 from examples import log_uniform, paper, reheating, two_species
 
 import bayes_freezein as bf
+from bayes_freezein.cache.folder import cache_folder
 from bayes_freezein.verbs.cluster import run_tasks
 
 DARK_PHOTON = {"dark_matter": {"mass": 1.0}, "production": {"kind": "dark_photon", "kappa": 2e-11}}
@@ -34,6 +35,16 @@ def test_an_adaptive_cluster_starts_from_no_worker_and_grows():
             if len(workers) == 2:
                 break
     assert len(workers) == 2
+
+
+@pytest.mark.parametrize("with_cache", [False, True])
+def test_a_worker_keeps_its_programs_only_if_the_command_does(cluster, with_cache):
+    def has_cache(task):
+        return cache_folder() is not None
+
+    if with_cache:
+        bf.enable_cache()
+    assert list(run_tasks(has_cache, ["task"], cluster[0])) == [("task", with_cache)]
 
 
 @pytest.fixture
