@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
-from verbs import MODELS, log_uniform, masses, superwimp
+from models import KINDS, masses
 
 import bayes_freezein as bf
 
@@ -22,36 +22,23 @@ CPU_CORES = 2
 CHECKS = 30  # the values of each parameter at which two networks are compared
 
 
-def card_of(kind, mass=100.0, is_coupling_free=False):
-    if kind == "two species":
-        return superwimp(mass, log_uniform(1e-11, 1e-7)) if is_coupling_free else superwimp(mass)
-    production, cosmology, coupling, low, high, _ = MODELS[kind]
-    if is_coupling_free:
-        production = production | {coupling: log_uniform(low, high)}
-    return {"dark_matter": {"mass": mass}, "production": production, "cosmology": cosmology}
-
-
-def free_card(kind):
-    return card_of(kind, log_uniform(70.0, 300.0), is_coupling_free=True)
-
-
 def jobs():
     """Each row: its title, the verb, the card's tables and the options."""
     scans = {"paper": 10**6, "decay": 10**5, "decay, early_matter": 10**4, "higgs_portal": 10**4, "two species": 10**4}
     for kind, points in scans.items():
-        yield f"scan: {kind}, {points:,} points", "scan", card_of(kind, masses(points)), {}
-    curve = card_of("higgs_portal", masses(200))
+        yield f"scan: {kind}, {points:,} points", "scan", KINDS[kind].card(masses(points)), {}
+    curve = KINDS["higgs_portal"].card(masses(200))
     yield "scan --for: higgs_portal, 200 masses", "scan", curve, {"for_": "lambda_hs"}
-    yield "relic: higgs_portal", "relic", card_of("higgs_portal"), {}
+    yield "relic: higgs_portal", "relic", KINDS["higgs_portal"].card(), {}
     for kind in ("paper", "two species"):
-        yield f"relic: {kind}, by PINN", "relic", card_of(kind), {"solver": "pinn"}
+        yield f"relic: {kind}, by PINN", "relic", KINDS[kind].card(), {"solver": "pinn"}
     for kind in ("paper", "decay"):
-        yield f"train: {kind}", "train", free_card(kind), {}
+        yield f"train: {kind}", "train", KINDS[kind].free(), {}
     for kind in ("paper", "decay"):
         for chains in (4, 256):
-            yield f"nuts: {kind}, {chains} chains", "infer", free_card(kind), {"chains": chains}
+            yield f"nuts: {kind}, {chains} chains", "infer", KINDS[kind].free(), {"chains": chains}
     for kind in ("decay", "higgs_portal"):
-        yield f"importance: {kind}", "infer", free_card(kind), {"methods": "importance"}
+        yield f"importance: {kind}", "infer", KINDS[kind].free(), {"methods": "importance"}
 
 
 def numbers(verb, card, result):

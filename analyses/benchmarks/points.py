@@ -2,18 +2,18 @@
 
 import tempfile
 import time
+from contextlib import chdir
 
 import lsoda
 import numpy as np
+from models import DECAY, HIGGS_PORTAL, HOT, KINDS, write_tables
 
 import bayes_freezein as bf
 
 rng = np.random.default_rng(0)
-DECAY = {"kind": "decay", "parent_mass": 1e3, "width": 1e-22, "statistics": "bose"}
-HOT = {"kind": "standard", "T_reheat": 1e5}
 EARLY_MATTER = {"kind": "early_matter", "T_end": 0.01, "T_reheat": 1e7, "density_ratio": 0.01}
 MODELS = {
-    "higgs_portal": ({"kind": "higgs_portal", "lambda_hs": 2e-11}, {"kind": "standard", "T_reheat": 1e6}),
+    "higgs_portal": (HIGGS_PORTAL, {"kind": "standard", "T_reheat": 1e6}),
     "dark_photon": ({"kind": "dark_photon", "kappa": 2e-11}, {"kind": "standard"}),
     "decay": (DECAY, {"kind": "standard"}),
     "decay in early_matter": (DECAY, EARLY_MATTER),
@@ -86,9 +86,8 @@ print("| ms a point | `relic_density` | `scan` | `relic` |\n|---|---|---|---|")
 for name, tables in MODELS.items():
     real_model(name, *tables)
 real_model("a subclass with a resonance", Mediator(g=1e-12, M=3e3), HOT)
-with tempfile.TemporaryDirectory() as scratch:
-    sqrt_s = np.geomspace(1.0, 1e7, 400)
-    np.savetxt(f"{scratch}/sigma.dat", np.stack([sqrt_s, 1e-23 / (sqrt_s**2 + 1e5)], axis=1), header="sqrt_s sigma")
-    real_model("cross_section", {"kind": "cross_section", "file": f"{scratch}/sigma.dat", "any_mass": True}, HOT)
+with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+    write_tables()
+    real_model("cross_section", KINDS["cross_section"].production, HOT)
 papers_model("paper, switch")
 papers_model("paper, smooth", beta=2.0)
