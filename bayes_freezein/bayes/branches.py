@@ -2,7 +2,8 @@
 
 However the ridge winds through resonances and thresholds, omega_h2 usually rises with a coupling and then falls. A line
 along it then has one crossing on the feeble branch, and one on the thermal. What is left to fit is each branch's shadow
-on the other parameters, which has no thin features.
+on the other parameters. Its only thin feature is the fold at which two branches meet. The lines graze the ridge there,
+so the shadow has a sharp edge with much weight, as a caustic does, and that gets a chart of its own.
 """
 
 import dataclasses
@@ -24,6 +25,8 @@ _UNEVEN = 2.0  # the largest `_unevenness` of a parameter that serves
 _SHALLOW = 0.1  # of the steepest parameter's slope: with less, the shadow would be a thin ridge itself
 _THIN = 5.0  # in widths of the ridge: a prior must be wider than this for its lines to need a search
 _STEEPEST = 0.95  # the quantile of the slopes that stands for their largest, which may be a solver's noise
+_GRAZING = 0.5  # of the steepest slope: with less, a draw lies near a fold
+_FOLD_SHARE = 0.04  # for each branch's chart there, which is about the weight of a fold
 _BROAD_SHARE = 0.08  # of each branch, for a chart as wide as the priors, which reaches what the others leave out
 _FEWEST_DRAWS = 4  # that give a branch a chart of its own
 _DRAWS_A_CHART = 10  # for each parameter
@@ -59,14 +62,25 @@ class Lines(NamedTuple):
         shadows[:, self.column] = np.where(directions[:, self.column] < 0, -1, 1)
         return shadows
 
-    def fitted(self, shadows: NDArray, worth: float, count: int, rng: np.random.Generator) -> Ridge:
-        """Up to `count` charts for each branch, for `shadows` that are `worth` so many independent draws."""
+    def grazing(self, gradients: Gradients) -> NDArray:
+        """The other parameters' coordinates, for those of some points at which the lines graze the ridge."""
+        grazes = _slopes(self.joint, gradients)[:, self.column] < _GRAZING * self.steepest
+        return np.unique(np.delete(gradients.u[grazes], self.column, axis=1), axis=0)
+
+    def fitted(self, shadows: NDArray, worth: float, count: int, fold: NDArray, rng: np.random.Generator) -> Ridge:
+        """Up to `count` charts for each branch, for `shadows` that are `worth` so many independent draws.
+
+        Each branch gets one more for the `fold`, which holds points from `grazing`, unless those are too few.
+        """
         signs, others = shadows[:, self.column], np.delete(shadows, self.column, axis=1)
         parts = []
         for sign in np.unique(signs):
             share = np.mean(signs == sign)
             shadow = _shadow(others[signs == sign], share * worth, count, rng)
             parts.append(self._charts(sign, share, shadow))
+        if len(fold) >= _FEWEST_DRAWS:
+            at_fold = mixture.fit(fold, len(fold), 1, rng)
+            parts += [self._charts(sign, _FOLD_SHARE, at_fold) for sign in np.unique(signs)]
         log_weights, means, factors, limits = map(np.concatenate, zip(*parts, strict=True))
 
         name, size = self.joint.names[self.column], len(self.joint.names)

@@ -89,14 +89,15 @@ class BranchPool(Pool):
         self.lines = lines
         self.rng = rng
         self.particles = np.concatenate([lines.shadows(each.u, each.rows) for each in (checks, scouts)])
-        broad = lines.fitted(self.particles, len(self.particles), 1, rng)
+        self.fold = np.concatenate([lines.grazing(each) for each in (checks, scouts)])
+        broad = lines.fitted(self.particles, len(self.particles), 1, self.fold, rng)
         own_charts = np.argmax(checks.rows @ broad.mixture.factors[..., 0].T, axis=1)
         self.missed = float(charts.missed_by(broad, own_charts, checks).mean())
 
     def fitted(self, count: int, earlier: Sequence[Drawn]) -> Ridge:
         samples = [(self._shadows(ridge, sample), sample) for ridge, sample in earlier]
         shadows, worth = _pooled(self.particles, _GRADIENTS, samples, self.rng)
-        return self.lines.fitted(shadows, worth, count, self.rng)
+        return self.lines.fitted(shadows, worth, count, self.fold, self.rng)
 
     def _shadows(self, ridge: Ridge, sample: Sample) -> NDArray:
         directions = ridge.mixture.factors[sample.charts, :, 0]
@@ -109,8 +110,8 @@ def batch_size(parameters: int) -> int:
 
 
 def gradients_at(ridge: Ridge, u: NDArray) -> Gradients:
-    """At as many of the rows of `u` as are worth their cost."""
-    return Gradients.at(ridge.joint, u[:_GRADIENTS])
+    """At as many of the rows of `u` as are worth their cost. They lie far apart, since neighbours share ancestors."""
+    return Gradients.at(ridge.joint, u[np.linspace(0, len(u) - 1, _GRADIENTS).astype(int)])
 
 
 def _pooled(

@@ -32,10 +32,12 @@ def test_a_prior_that_is_ten_thousand_times_wider_than_the_posterior():
 
 
 @pytest.mark.slow
-def test_a_ridge_that_bends_as_the_species_thermalises():
+@pytest.mark.parametrize(("seed", "methods"), [(0, METHODS), (1, "importance"), (2, "importance")])
+def test_a_ridge_that_bends_as_the_species_thermalises(seed, methods):
+    """It ends in a fold, which holds half of the mean coupling."""
     card = bf.load_card(constant_sigma_v(1e-20), {"eos_pull": 0})
     priors = {"T_reheat": log_uniform(1.0, 1000.0), "sigma_v": log_uniform(1e-20, 1e-9)}
-    run = bf.infer(card, set=priors, methods=METHODS)
+    run = bf.infer(card, set=priors, methods=methods, seed=seed)
     for posterior in run.methods.values():
         assert posterior["sigma_v"].mean() == approx(3.9e-11, rel=0.15)
         assert np.mean(posterior["sigma_v"] > 2e-10) == approx(0.063, abs=0.012)
