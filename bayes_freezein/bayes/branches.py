@@ -3,7 +3,7 @@
 However the ridge winds through resonances and thresholds, omega_h2 usually rises with a coupling and then falls. A line
 along it then has one crossing on the feeble branch, and one on the thermal. What is left to fit is each branch's shadow
 on the other parameters. Its only thin feature is the fold at which two branches meet. The lines graze the ridge there,
-so the shadow has a sharp edge with much weight, as a caustic does, and that gets a chart of its own.
+so the shadow has a sharp edge with much weight, as a caustic does, and that gets charts of its own.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayes_freezein.bayes import charts, mixture
+from bayes_freezein.bayes import charts, importance, mixture
 from bayes_freezein.bayes.charts import Gradients
 from bayes_freezein.bayes.mixture import Mixture
 from bayes_freezein.bayes.model import Joint
@@ -26,10 +26,15 @@ _SHALLOW = 0.1  # of the steepest parameter's slope: with less, the shadow would
 _THIN = 5.0  # in widths of the ridge: a prior must be wider than this for its lines to need a search
 _STEEPEST = 0.95  # the quantile of the slopes that stands for their largest, which may be a solver's noise
 _GRAZING = 0.5  # of the steepest slope: with less, a draw lies near a fold
-_FOLD_SHARE = 0.04  # for each branch's chart there, which is about the weight of a fold
+_FOLD_SHARE = 0.04  # for each of the charts there, which is about the weight of a fold
+_FOLD_DRAWS = 256  # that seek its edge
+_EDGE_DRAWS = 16  # of those, for each of the other parameters: the ones that mark the edge
 _BROAD_SHARE = 0.08  # of each branch, for a chart as wide as the priors, which reaches what the others leave out
 _FEWEST_DRAWS = 4  # that give a branch a chart of its own
 _DRAWS_A_CHART = 10  # for each parameter
+
+type _Charts = tuple[NDArray, NDArray, NDArray, NDArray]
+"""Their log weights, means, factors and limits of t."""
 
 
 class Lines(NamedTuple):
@@ -62,15 +67,30 @@ class Lines(NamedTuple):
         shadows[:, self.column] = np.where(directions[:, self.column] < 0, -1, 1)
         return shadows
 
-    def grazing(self, gradients: Gradients) -> NDArray:
-        """The other parameters' coordinates, for those of some points at which the lines graze the ridge."""
-        grazes = _slopes(self.joint, gradients)[:, self.column] < _GRAZING * self.steepest
-        return np.unique(np.delete(gradients.u[grazes], self.column, axis=1), axis=0)
+    def fold(self, gradients: list[Gradients], rng: np.random.Generator) -> list[Mixture]:
+        """A Gaussian for the shadow of the points at which the lines graze the ridge, and one for the edge within it.
 
-    def fitted(self, shadows: NDArray, worth: float, count: int, fold: NDArray, rng: np.random.Generator) -> Ridge:
-        """Up to `count` charts for each branch, for `shadows` that are `worth` so many independent draws.
+        There are none if too few of the points graze.
+        """
+        grazing = [each.u[_slopes(self.joint, each)[:, self.column] < _GRAZING * self.steepest] for each in gradients]
+        near = np.unique(np.delete(np.concatenate(grazing), self.column, axis=1), axis=0)
+        if len(near) < _FEWEST_DRAWS:
+            return []
+        around = mixture.fit(near, len(near), 1, rng)
 
-        Each branch gets one more for the `fold`, which holds points from `grazing`, unless those are too few.
+        ridge = self._ridge([self._charts(sign, 0.5, around) for sign in (-1.0, 1.0)])
+        draws = importance.draw(ridge, _FOLD_DRAWS, rng, defensive=False)
+        log_shadow = draws.at.log_density() - mixture.log_normal(draws.z[:, :1])
+        densest = np.argsort(log_shadow)[-min(_EDGE_DRAWS * near.shape[1], _FOLD_DRAWS // 4) :]
+        edge = np.delete(ridge.standard(draws.at.values)[densest], self.column, axis=1)
+        return [around, mixture.fit(edge, len(edge), 1, rng)]
+
+    def fitted(
+        self, shadows: NDArray, worth: float, count: int, fold: list[Mixture], rng: np.random.Generator
+    ) -> Ridge:
+        """Up to `count` charts for each branch, and those of the `fold`.
+
+        The `shadows` are `worth` so many independent draws.
         """
         signs, others = shadows[:, self.column], np.delete(shadows, self.column, axis=1)
         parts = []
@@ -78,11 +98,11 @@ class Lines(NamedTuple):
             share = np.mean(signs == sign)
             shadow = _shadow(others[signs == sign], share * worth, count, rng)
             parts.append(self._charts(sign, share, shadow))
-        if len(fold) >= _FEWEST_DRAWS:
-            at_fold = mixture.fit(fold, len(fold), 1, rng)
-            parts += [self._charts(sign, _FOLD_SHARE, at_fold) for sign in np.unique(signs)]
-        log_weights, means, factors, limits = map(np.concatenate, zip(*parts, strict=True))
+            parts += [self._charts(sign, _FOLD_SHARE, gaussian) for gaussian in fold]
+        return self._ridge(parts)
 
+    def _ridge(self, parts: list[_Charts]) -> Ridge:
+        log_weights, means, factors, limits = map(np.concatenate, zip(*parts, strict=True))
         name, size = self.joint.names[self.column], len(self.joint.names)
         ridge = dataclasses.replace(
             charts.plain(self.joint),
@@ -92,8 +112,8 @@ class Lines(NamedTuple):
         log_slopes = charts.constant_slopes(self.steepest, len(means), size)
         return charts.with_charts(ridge, Mixture.of(log_weights, means, factors), factors, log_slopes)
 
-    def _charts(self, sign: float, share: float, shadow: Mixture) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        """A branch's log weights, means, factors and limits of t."""
+    def _charts(self, sign: float, share: float, shadow: Mixture) -> _Charts:
+        """A chart for each of the shadow's components, on the branch along which omega_h2 rises that way."""
         axis = self.joint.axes[self.joint.names[self.column]]
         first, last = np.sort(sign * (axis.free_bounds - axis.free[0]) / axis.free[1])
         start = max(first, -PRIOR_END)

@@ -15,7 +15,7 @@ from bayes_freezein.bayes.shears import Search, SharedSearch
 from bayes_freezein.bayes.warp import Warp
 from bayes_freezein.numerics.batching import take
 
-MAX_CHARTS = 14
+MAX_CHARTS = 16
 """Every ridge has room for this many, so that one compiled program serves."""
 THICK = 0.15
 """With a larger relative error the datum leaves no thin ridge."""

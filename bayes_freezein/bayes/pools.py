@@ -89,8 +89,8 @@ class BranchPool(Pool):
         self.lines = lines
         self.rng = rng
         self.particles = np.concatenate([lines.shadows(each.u, each.rows) for each in (checks, scouts)])
-        self.fold = np.concatenate([lines.grazing(each) for each in (checks, scouts)])
-        broad = lines.fitted(self.particles, len(self.particles), 1, self.fold, rng)
+        self.fold = lines.fold([checks, scouts], rng)
+        broad = lines.fitted(self.particles, len(self.particles), 1, [], rng)
         own_charts = np.argmax(checks.rows @ broad.mixture.factors[..., 0].T, axis=1)
         self.missed = float(charts.missed_by(broad, own_charts, checks).mean())
 
