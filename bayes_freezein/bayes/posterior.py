@@ -208,11 +208,8 @@ class Posterior(Printable):
         """A quantity's draws and bounds, in the logarithm if it is a scale."""
         values = self[name]
         facts = self.facts
-        if name in facts["free"]:
-            # Older runs say only which parameters are positive.
-            is_scale = name in facts.get("logarithmic_priors", facts["logarithmic"])
-        else:
-            is_scale = name in facts["logarithmic"] and standard_deviation(values) > BROAD * values.mean()
+        is_broad = name in facts["free"] or standard_deviation(values) > BROAD * values.mean()
+        is_scale = may_be_scale(name, facts) and is_broad
         bounds = facts["bounds"].get(name, (None, None))
         return Marginal.of(values, bounds, bool(is_scale and values.min() > 0))
 
@@ -338,3 +335,13 @@ class Posterior(Printable):
     def __str__(self) -> str:
         table = aligned(self.summary_cells(), right=True)
         return f"{self.method}\n{table}\nWidth: {self.meaning()}.\nChecks: {self.checks()}."
+
+
+def may_be_scale(name: str, facts: Mapping[str, Any]) -> bool:
+    """Whether tables and plots may show a quantity in its logarithm, given a posterior's `facts`.
+
+    A parameter's prior decides that. Any other quantity need only be positive.
+    """
+    if name in facts["free"] and "logarithmic_priors" in facts:  # older runs say only which parameters are positive
+        return name in facts["logarithmic_priors"]
+    return name in facts["logarithmic"]

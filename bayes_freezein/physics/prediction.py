@@ -15,7 +15,7 @@ from bayes_freezein.physics.background import Background
 from bayes_freezein.physics.constants import DARK_MATTER_OMEGA_H2, LOG_ZERO, ROUNDING
 from bayes_freezein.physics.history import Budget, History
 from bayes_freezein.physics.model import Model
-from bayes_freezein.physics.spectrum import rms_velocity
+from bayes_freezein.physics.spectrum import Velocity, rms_velocity
 
 THERMALISED = 0.9
 """A species has thermalised if back-reaction leaves less than this share of it."""
@@ -110,7 +110,7 @@ class Prediction:
         return {channel: share for budget in self.budgets for channel, share in budget.shares().items()}
 
     @cached_property
-    def velocities(self) -> dict[int, Array | None]:
+    def velocities(self) -> dict[int, Velocity | None]:
         """Each stable species' rms p/m today, by index. It is None if one of its channels defines no spectrum."""
         return {species: rms_velocity(self.model, self.history, species) for species in self.history.wiring.stable}
 

@@ -11,6 +11,7 @@ around that moment.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +37,8 @@ _SETTLED = 0.7
 """The search ends with the first pass that keeps more than this share of its range."""
 _LINE_POINTS = 600
 """The points around a line. They are evenly spaced in asinh(distance over the line's width), up to 0.07 apart."""
+_LAST_GROWTH = 1e-3
+"""A mean square velocity has converged if, at the history's end, it grows by less than this share per tick."""
 
 
 def log_redshift(moment: Moment, history: History) -> Array:
@@ -43,18 +46,28 @@ def log_redshift(moment: Moment, history: History) -> Array:
     return (np.log(ENTROPY_DENSITY_TODAY) + moment.log_volume - history.last.log_entropy) / 3
 
 
-def rms_velocity(model: Model, history: History, species: int = 0) -> Array | None:
+class Velocity(NamedTuple):
+    """The rms of a species' p/m today."""
+
+    rms: Array
+    converges: Array
+    """False if the few particles that are made last dominate it, so that it depends on where the history ends."""
+
+
+def rms_velocity(model: Model, history: History, species: int = 0) -> Velocity | None:
     """The rms of p/m today. None if one of the species' channels defines no spectrum."""
     moments = history.terms.moment
     shares = history.budget(species).shares()
-    total = jnp.zeros(())
+    terms = jnp.zeros_like(history.weights)
     for index, share in shares.items():
         p2 = jax.vmap(partial(_mean_square_momentum, model, model.channels[index]))(moments)
         if p2 is None:
             return None
-        total += jnp.sum(share * p2 * jnp.exp(2 * log_redshift(moments, history)))
-    mean_square = total / sum(share.sum() for share in shares.values())
-    return jnp.sqrt(mean_square) / model.particles[species].mass
+        terms += share * p2 * jnp.exp(2 * log_redshift(moments, history))
+    mean_square = terms.sum() / sum(share.sum() for share in shares.values())
+    last = jnp.argmax(jnp.where(history.weights > 0, history.clock, -jnp.inf))  # the last panels may have no width
+    still_grows = terms[last] / history.weights[last] > _LAST_GROWTH * terms.sum()
+    return Velocity(jnp.sqrt(mean_square) / model.particles[species].mass, ~still_grows)
 
 
 @partial(jax.jit, static_argnames="species")
@@ -105,7 +118,7 @@ def momentum_grid(model: Model, history: History, points: int = 256, species: in
     """
     velocity = jax.jit(rms_velocity, static_argnames="species")(model, history, species=species)
     T_ref = reference_temperature(model, history, species)
-    centre = 0.0 if velocity is None else np.log(velocity * model.particles[species].mass / T_ref)
+    centre = 0.0 if velocity is None else np.log(velocity.rms * model.particles[species].mass / T_ref)
     low, high = centre - _SEARCH_REACH, centre + _SEARCH_REACH
     while True:
         log_q = np.linspace(low, high, _SEARCH_POINTS)

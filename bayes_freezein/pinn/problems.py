@@ -76,6 +76,8 @@ def inverse(
         NoResultError: If training finds no value that gives the density, or the bound misses the tolerance.
     """
     check_settings(tolerance, seed, preset, epochs)
+    if not 0 < unknown_rate < math.inf:
+        raise InputError(f"unknown_rate is {unknown_rate:g}; it must be positive and finite.")
     start = float(start)
     target = float(log_omega_h2)
     # This checks the name, the start and the target for either preset. It trains nothing until `next` is called.

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from bayes_freezein.bayes.posterior import Posterior
+from bayes_freezein.bayes.posterior import Posterior, may_be_scale
 from bayes_freezein.report.contours import RANGE_QUANTILES, smoothed
 from bayes_freezein.report.style import axis_label
 
@@ -39,10 +39,7 @@ class Quantity:
         ends = np.array([np.quantile(sample, RANGE_QUANTILES) for sample in samples])
         low, high = ends[:, 0].min(), ends[:, 1].max()
         facts = holders[0].facts
-        scales = facts["logarithmic"]
-        if name in facts["free"]:  # its prior decides, as in the tables. Older runs say only which are positive
-            scales = facts.get("logarithmic_priors", scales)
-        log10 = name in scales and low >= 0 and high > _LOGARITHMIC_RATIO * low
+        log10 = may_be_scale(name, facts) and low >= 0 and high > _LOGARITHMIC_RATIO * low
         if log10:
             low, high = np.log10(np.maximum([low, high], high * _LOWEST_SHARE))
         high = max(high, np.nextafter(low, np.inf))  # the ends must differ, even if all the draws are equal

@@ -94,6 +94,18 @@ def test_the_spectrum_of_the_fields_decays(cosmology):
     assert np.sqrt(second / number) * spectrum.T_ref == approx(result.rms_velocity, rel=1e-4)
 
 
+def test_an_rms_velocity_that_the_last_decays_dominate_is_not_reported():
+    """While the decays drain the field, the mean square velocity grows as t^(5/2 - 1/k) per e-fold of time."""
+    converging = reheating(FIELD, width_power=0.3)
+    expected = scipy_solution(converging, standard_model_g, rtol=1e-7).rms_velocity["dark_matter"]
+    assert bf.relic(converging).rms_velocity == approx(expected, rel=1e-3)
+    assert bf.relic(reheating(FIELD, width_power=0.42, w=0.9)).wdm_mass_keV > 1  # redshift drains it first
+    for width_power in (0.39, 0.4, 0.45):
+        result = bf.relic(reheating(FIELD | {"branching": 1e-2}, width_power=width_power))
+        assert (result.rms_velocity, result.wdm_mass_keV) == (None, None)
+        assert "lyman_alpha" not in result.flags
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("solver", ["auto", "ode", "bdf"])
 def test_gradients_through_reheating_match_finite_differences(solver):

@@ -55,7 +55,7 @@ def assert_moments(model, tolerance, points=41):
     number, second = (np.trapezoid(density * q**n, np.log(q)) for n in (0, 2))
     assert np.log(number / ENTROPY_DENSITY_TODAY) == approx(float(history.log_free_yields()[0]), abs=tolerance)
     velocity = np.sqrt(second / number) * T_ref / model.mass
-    assert velocity / rms_velocity(model, history) == approx(1, abs=tolerance)
+    assert velocity / rms_velocity(model, history).rms == approx(1, abs=tolerance)
 
 
 def test_a_decay_at_constant_g():
@@ -65,7 +65,7 @@ def test_a_decay_at_constant_g():
     assert spectrum(model, history, Q) == approx(exact, rel=1e-6, abs=0)
     q = momentum_grid(model, history, len(Q))
     assert np.sqrt(np.trapezoid(q**2 * distribution(model, history, q), np.log(q))) == approx(2.958, abs=1e-4)
-    assert wdm_mass_keV(rms_velocity(model, history)) == approx(5.3, rel=0.01)
+    assert wdm_mass_keV(rms_velocity(model, history).rms) == approx(5.3, rel=0.01)
 
 
 def test_the_spectrum_is_rescaled_to_a_solved_yield():

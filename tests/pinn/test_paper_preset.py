@@ -43,6 +43,12 @@ def test_a_short_run_yields_no_result():
         pinn.forward(paper_model(), tolerance=1e-6, preset="paper", epochs=10)
 
 
+@pytest.mark.parametrize("rate", [0, -1e-3, np.nan, np.inf])
+def test_the_unknowns_learning_rate_must_be_positive(rate):
+    with pytest.raises(bf.InputError, match="unknown_rate"):
+        pinn.inverse(paper_model(), "C", TARGET, start=-11, tolerance=0.1, preset="paper", unknown_rate=rate)
+
+
 def test_a_real_model_is_refused():
     with pytest.raises(bf.InputError, match="use the fast preset"):
         pinn.forward(bf.Model(bf.DarkMatter(1.0), bf.Decay(10.0, 1e-20, "bose")), tolerance=1e-4, preset="paper")

@@ -18,6 +18,7 @@ from bayes_freezein.physics.constants import (
 )
 from bayes_freezein.physics.constraints.base import Constraint
 from bayes_freezein.physics.prediction import THERMALISED, Prediction
+from bayes_freezein.physics.spectrum import Velocity
 
 _ZETA_5 = 1.0369277551433699
 FERMI_DIRAC_RMS = np.sqrt(15 * _ZETA_5 / ZETA_3)
@@ -59,16 +60,16 @@ class LymanAlpha(Constraint):
         for species, velocity in _known_velocities(prediction).items():
             # Back-reaction replaces the spectrum of birth by the plasma's, wholly so once it takes most particles.
             kept = jnp.minimum(jnp.exp(prediction.log_surviving(species)) / THERMALISED, 1)
-            velocity = kept * velocity + (1 - kept) * _thermal_velocity(prediction, species)
-            ratios.append(prediction.share(species) * self.wdm_mass_keV / wdm_mass_keV(velocity))
+            rms = kept * velocity.rms + (1 - kept) * _thermal_velocity(prediction, species)
+            ratios.append(prediction.share(species) * self.wdm_mass_keV / wdm_mass_keV(rms))
         return jnp.stack(ratios) if ratios else None
 
     def raised(self, prediction: Prediction) -> Array | None:
-        """A thermalised species is not flagged, since its velocity is only an estimate."""
+        """A species is not flagged if its velocity is only an estimate."""
         if (ratio := self.ratio(prediction)) is None:
             return None
-        thermalised = jnp.stack([prediction.thermalised(species) for species in _known_velocities(prediction)])
-        return jnp.any((ratio > 1) & ~thermalised)
+        estimated = jnp.stack([_is_estimate(prediction, *each) for each in _known_velocities(prediction).items()])
+        return jnp.any((ratio > 1) & ~estimated)
 
     def applies(self, prediction: Prediction) -> Requirement:
         unjudged = jnp.asarray(False)
@@ -76,21 +77,30 @@ class LymanAlpha(Constraint):
             freezes_out_cold = prediction.thermalised(species) & ~_decouples_relativistic(prediction, species)
             has_no_spectrum = freezes_out_cold | (velocity is None)
             unjudged |= has_no_spectrum & (prediction.model.particles[species].mass < COLD_MASS)
+        for velocity in _known_velocities(prediction).values():
+            unjudged |= ~velocity.converges
         return Requirement(
-            ~unjudged, "has a light species that freezes out cold or has no spectrum, which lyman_alpha cannot judge"
+            ~unjudged,
+            "has a light species that freezes out cold or has no spectrum, or a species whose rms velocity diverges, "
+            "which lyman_alpha cannot judge",
         )
 
     def quantities(self, prediction: Prediction) -> dict[str, Array]:
-        """Each stable species' `rms_velocity` and `wdm_mass_keV`, which are NaN if it has thermalised.
+        """Each stable species' `rms_velocity` and `wdm_mass_keV`, which are NaN where they are only estimates.
 
         The names have the species' name in front, except for the dark matter.
         """
         quantities: dict[str, Array] = {}
         for species, velocity in _known_velocities(prediction).items():
             prefix = f"{prediction.history.wiring.names[species]}." if species else ""
-            velocity = jnp.where(prediction.thermalised(species), jnp.nan, velocity)
-            quantities |= {f"{prefix}rms_velocity": velocity, f"{prefix}wdm_mass_keV": wdm_mass_keV(velocity)}
+            rms = jnp.where(_is_estimate(prediction, species, velocity), jnp.nan, velocity.rms)
+            quantities |= {f"{prefix}rms_velocity": rms, f"{prefix}wdm_mass_keV": wdm_mass_keV(rms)}
         return quantities
+
+
+def _is_estimate(prediction: Prediction, species: int, velocity: Velocity) -> Array:
+    """Whether a species' rms velocity cannot be trusted, because it diverges or the species has thermalised."""
+    return prediction.thermalised(species) | ~velocity.converges
 
 
 def _thermal_velocity(prediction: Prediction, species: int) -> Array:
@@ -116,6 +126,6 @@ def _decouples_relativistic(prediction: Prediction, species: int) -> Array:
     return jnp.asarray(reactions_per_particle) < 1 - THERMALISED
 
 
-def _known_velocities(prediction: Prediction) -> dict[int, Array]:
+def _known_velocities(prediction: Prediction) -> dict[int, Velocity]:
     """The rms p/m today of each stable species that has a spectrum, by the species' index."""
     return {species: velocity for species, velocity in prediction.velocities.items() if velocity is not None}
