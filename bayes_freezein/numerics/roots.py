@@ -170,7 +170,9 @@ def secant(
     """
 
     def unfinished(now: _Iterate) -> Array:
-        return (jnp.abs(now.last_value) >= tolerance) & (now.x != now.last_x) & (now.steps < _MAX_TRACED_STEPS)
+        # The last step must use a measured slope, even if the start is within the tolerance. That takes two values.
+        is_close = (jnp.abs(now.last_value) < tolerance) & (now.steps >= 2)
+        return ~is_close & (now.x != now.last_x) & (now.steps < _MAX_TRACED_STEPS)
 
     def advance(now: _Iterate) -> _Iterate:
         value = function(now.x)

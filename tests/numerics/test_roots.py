@@ -73,3 +73,10 @@ def test_the_secant_method_does_not_leap_over_a_hill_beyond_a_plateau(height):
 def test_the_secant_method_remembers_the_top_of_a_hill_that_is_too_low():
     root = secant(lambda x: -0.01 - (x - 3) ** 2, jnp.asarray(6.0), limits=(0.0, 20.0), tolerance=1e-6, steepest=6.0)
     assert not root.found and float(root.nearest) == approx(3, abs=0.1)
+
+
+@pytest.mark.parametrize("root", [-4e-4, 0.0, 1e-4, 0.3])
+def test_the_secant_method_corrects_a_poor_slope_even_if_it_starts_within_its_tolerance(root):
+    found = secant(lambda x: 2 * (x - root), jnp.asarray(1.5), limits=(-1.0, 1.0), tolerance=1e-3)
+    assert found.found
+    assert float(found.x) == approx(root, abs=1e-12)
